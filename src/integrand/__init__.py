@@ -1,0 +1,1 @@
+"""Bayesian inference that integrates out what it can and checks the answer."""

@@ -1,0 +1,1 @@
+"""Numerical methods. They see a `Target` and know nothing of models."""

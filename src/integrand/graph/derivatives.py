@@ -1,0 +1,75 @@
+"""Reverse-mode differentiation. Derivatives are expressions, so second derivatives need nothing new."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from .arrays import broadcast_to, sum_to
+from .elementwise import add, weigh, where
+from .evaluation import evaluate
+from .node import OPERATIONS, Array, Expr, apply, dependents, variable, wrap
+
+# These pass exact zeros back to elements that they did not use, where a partial derivative may be infinite or NaN.
+_SELECTING = ("where", "weigh", "minimum", "maximum", "max", "take", "exp")
+
+
+def gradient(output: Expr, inputs: Sequence[Expr], adjoint: Expr | None = None) -> list[Expr]:
+    """The derivatives of `(adjoint * output).sum()` in each input, which may be any node of the graph."""
+    active = dependents([output], inputs)
+    parts: dict[Expr, list[Expr]] = defaultdict(list)
+    parts[output].append(broadcast_to(1 if adjoint is None else adjoint, output.shape))
+    may_hold_zeros = set() if adjoint is None else {output}
+    ends = set(inputs)
+    for node in reversed(active):
+        if node in ends or node not in parts:
+            continue
+        g = _accumulate(parts.pop(node))
+        for position, arg in enumerate(node.args):
+            if arg in active and (part := _pull(g, node, position, node in may_hold_zeros)) is not None:
+                parts[arg].append(sum_to(part, arg.shape))
+                if node.op in _SELECTING or node in may_hold_zeros:
+                    may_hold_zeros.add(arg)
+    return [_accumulate(parts[x]) if x in parts else broadcast_to(0, x.shape) for x in inputs]
+
+
+def _pull(g: Expr, node: Expr, position: int, may_hold_zeros: bool) -> Expr | None:
+    operation = OPERATIONS[node.op]
+    if operation.partials is None:
+        return None if operation.pullback is None else operation.pullback(g, node, position)
+    if (partial := operation.partials[position]) is None:
+        return None
+    slope = partial(node, *node.args, *node.attrs)
+    if node.op in ("where", "minimum", "maximum"):
+        return where(slope, g, 0)
+    return weigh(g, slope) if may_hold_zeros else g * slope
+
+
+def _accumulate(parts: list[Expr]) -> Expr:
+    """Scatters merge into one, so that a loop over x[i] does not cost a whole array for each i."""
+    scatters = [x for x in parts if x.op == "scatter"]
+    if len(scatters) > 1:
+        merged = apply("scatter", *[arg for x in scatters for arg in x.args], attrs=scatters[0].attrs)
+        parts = [merged, *(x for x in parts if x.op != "scatter")]
+    return reduce(add, parts)
+
+
+def directional(output: Expr, directions: Mapping[Expr, Expr]) -> Expr:
+    """The forward derivative of `output` as each input moves along its direction, by two reverse passes."""
+    adjoint = variable("adjoint", output.shape)
+    pulled = gradient(output, list(directions), adjoint)
+    paired = reduce(add, [weigh(v, g).sum() for g, v in zip(pulled, directions.values(), strict=True)], wrap(0))
+    return gradient(paired, [adjoint])[0]
+
+
+def hessian(output: Expr, x: Expr, values: Mapping[Expr, Any]) -> Array:
+    """The matrix of second derivatives of a scalar in the flattened `x`, at one point."""
+    direction = variable("direction", x.shape)
+    (row,) = gradient(gradient(output, [x])[0], [x], direction)
+    at = {v: np.asarray(value)[None] for v, value in values.items()}
+    (rows,) = evaluate([row], at | {direction: np.eye(x.size).reshape(x.size, *x.shape)})
+    return rows.reshape(x.size, x.size)

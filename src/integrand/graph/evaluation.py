@@ -1,0 +1,83 @@
+"""The NumPy evaluator, batched over draws or grid points."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from .node import MAX_ELEMENTS, OPERATIONS, Array, Expr, walk
+
+CHUNK_ELEMENTS = 2**16  # the largest intermediate array of a chunk stays in the cache
+MIN_CHUNK = 32  # NumPy's inner loops run along the batch, and short ones are slow
+MAX_CHUNK_ELEMENTS = 2**22
+
+
+class Evaluator:
+    """A function from batches of the inputs to batches of the outputs, prepared once for many calls.
+
+    Every array in and out has the batch as its first axis. An input whose batch has length 1 is shared by all.
+    Invalid arithmetic gives NaN or an infinity, silently.
+    """
+
+    def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr]) -> None:
+        nodes = list(walk(outputs, known=set(inputs)))
+        if missing := [node.name for node in nodes if node.op == "variable"]:
+            raise ModelError(f"No value is known for {', '.join(missing)}. Does it belong to another model?")
+        self.outputs, self.inputs = list(outputs), list(inputs)
+        self._constants = {node: node.value[..., None] for node in nodes if node.is_constant}
+        last_reader = {arg: node for node in nodes for arg in node.args} | dict.fromkeys(outputs)
+        self._steps = [
+            (node, partial(OPERATIONS[node.op].compute, *node.attrs), {x for x in node.args if last_reader[x] is node})
+            for node in nodes
+            if node.args
+        ]
+        largest = max([1] + [node.size for node in nodes if node.args])
+        self._chunk = max(CHUNK_ELEMENTS // largest, MIN_CHUNK) if largest * MIN_CHUNK <= MAX_CHUNK_ELEMENTS else 1
+
+    def __call__(self, *batches: Any) -> list[Array]:
+        arrays = [np.asarray(x, dtype=float) for x in batches]
+        count = next((len(x) for x in arrays if len(x) != 1), 1)
+        for output in self.outputs:
+            check_batch(count, output.shape)
+        results = [np.empty((count, *output.shape)) for output in self.outputs]
+        with np.errstate(all="ignore"):
+            for start in range(0, count, self._chunk):
+                chunk = slice(start, start + self._chunk)
+                values = self._run([x if len(x) == 1 else x[chunk] for x in arrays])
+                for result, output in zip(results, self.outputs, strict=True):
+                    result[chunk] = values[output].transpose(-1, *range(output.ndim))
+        return results
+
+    def _run(self, arrays: list[Array]) -> dict[Expr, Array]:
+        # Inside, the batch is the last axis: NumPy's broadcasting then lines shapes up by itself.
+        values = dict(self._constants)
+        for node, x in zip(self.inputs, arrays, strict=True):
+            values[node] = np.ascontiguousarray(x.transpose(*range(1, x.ndim), 0))
+        for node, compute, spent in self._steps:
+            values[node] = compute(*[values[x] for x in node.args])
+            for x in spent:
+                del values[x]
+        return values
+
+
+def check_batch(count: int, shape: tuple[int, ...]) -> None:
+    if count * np.prod(shape, dtype=float) > MAX_ELEMENTS:
+        raise ModelError(
+            f"{count:,} draws of an array of shape {shape} are past the limit of {MAX_ELEMENTS:,} numbers. "
+            "Ask for a slice or a sum of it, or for fewer draws."
+        )
+
+
+def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, Any]) -> list[Array]:
+    """The outputs for a batch of values; see `Evaluator`."""
+    return Evaluator(outputs, list(values))(*values.values())
+
+
+def evaluate_at(outputs: Sequence[Expr], point: Mapping[Expr, Any]) -> list[Array]:
+    """The outputs at one point, with no batch axis."""
+    batch = {x: np.broadcast_to(value, (1, *x.shape)) for x, value in point.items()}
+    return [result[0] for result in evaluate(outputs, batch)]

@@ -1,0 +1,101 @@
+"""Linear algebra on expressions. Leading axes are stacks of matrices, as in NumPy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from .arrays import moveaxis, reshape, scatter, sum
+from .elementwise import where
+from .node import Expr, apply, constant
+
+MAX_DENSE_SIDE = 10_000
+
+
+def swap(x: Any) -> Expr:
+    """Each matrix transposed."""
+    return moveaxis(x, -1, -2)
+
+
+def lower(x: Expr) -> Expr:
+    """Each matrix with zeros above the diagonal."""
+    return where(np.tri(x.shape[-2], x.shape[-1]), x, 0)
+
+
+def diagonal(x: Expr) -> Expr:
+    """The diagonal of each matrix."""
+    along = np.arange(min(x.shape[-2:]))
+    return x[..., along, along]
+
+
+def diag(x: Any) -> Expr:
+    """The diagonal matrix of a vector, or the diagonal of a matrix."""
+    x = constant(x)
+    if x.ndim == 0:
+        raise ModelError(f"diag needs a vector or a matrix, but {x!r} is a scalar.")
+    return diagonal(x) if x.ndim > 1 else scatter((x.size, x.size), [(x, np.arange(x.size) * (x.size + 1))])
+
+
+def outer(a: Any, b: Any) -> Expr:
+    return reshape(a, (-1, 1)) * reshape(b, -1)
+
+
+def _check_inner(what: str, a: Expr, b: Expr) -> None:
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        raise ModelError(
+            f"Shapes {a.shape} and {b.shape} do not fit {what}: the first needs as many columns as the second has rows."
+        )
+
+
+def _square(what: str, x: Any) -> Expr:
+    x = constant(x)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ModelError(f"{what} needs a square matrix, but {x!r} has shape {x.shape}.")
+    if x.shape[-1] > MAX_DENSE_SIDE:
+        raise ModelError(f"{what} of a dense matrix with {x.shape[-1]:,} rows is past the limit of {MAX_DENSE_SIDE:,}.")
+    return x
+
+
+def matmul(a: Any, b: Any) -> Expr:
+    a, b = constant(a), constant(b)
+    _check_inner("a matrix product", a, b)
+    if a.ndim == b.ndim == 1:
+        return sum(a * b)
+    if a.ndim == 1:
+        return matmul(swap(b), a)
+    if b.ndim == 1:
+        return reshape(apply("matmul", reshape(a, (a.size // max(b.size, 1), b.size)), b[:, None]), a.shape[:-1])
+    return apply("matmul", a, b)
+
+
+def cholesky(x: Any) -> Expr:
+    """The lower Cholesky factor of a symmetric matrix; NaN unless it is positive definite."""
+    return apply("cholesky", _square("cholesky", x))
+
+
+def from_cholesky(factor: Any) -> Expr:
+    """L L', where the caller vouches that L is lower triangular with a positive diagonal. `cholesky` undoes it."""
+    return apply("from_cholesky", _square("from_cholesky", factor))
+
+
+def _solve(op: str, a: Any, b: Any, *attrs: Any) -> Expr:
+    a, b = _square(op, a), constant(b)
+    _check_inner("a linear system", a, b)
+    return apply(op, a, b, attrs=attrs) if b.ndim > 1 else apply(op, a, b[:, None], attrs=attrs)[..., 0]
+
+
+def solve(a: Any, b: Any) -> Expr:
+    """The x with a @ x = b; NaN if `a` is singular."""
+    return _solve("solve", a, b)
+
+
+def solve_triangular(factor: Any, b: Any, transposed: bool = False) -> Expr:
+    """The x with L @ x = b, or L.T @ x = b. Only the lower triangle of L is read."""
+    return _solve("solve_triangular", factor, b, transposed)
+
+
+def inv(a: Any) -> Expr:
+    a = _square("inv", a)
+    return solve(a, np.eye(a.shape[-1]))

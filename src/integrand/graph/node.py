@@ -1,0 +1,235 @@
+"""The expression node, and the one door through which nodes are made.
+
+`apply` folds constants, runs the simplifier's rules and shares equal nodes, so every graph is simplified as it is
+built and again whenever something is substituted into it. All values are float64; truth values are 0 and 1.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import DataError, ModelError, require
+from .operators import Operators
+
+Shape = tuple[int, ...]
+Array = np.ndarray
+
+MAX_ELEMENTS = 500_000_000
+MAX_REWRITE_DEPTH = 40  # rules build nodes, which run rules; past this depth a node is left as written
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One row of the table of operations.
+
+    `compute(*attrs, *arrays)` works on arrays with one extra, last axis for the batch (of length 1 where a value is
+    the same for the whole batch). An elementwise operation has `partials`, one `(result, *args) -> Expr` for each
+    argument, or None where the derivative is zero. Any other has a `pullback(adjoint, node, position)`.
+    """
+
+    shape: Callable[..., Shape]
+    compute: Callable[..., Array]
+    partials: tuple[Callable[..., Any] | None, ...] | None = None
+    pullback: Callable[[Expr, Expr, int], Expr | None] | None = None
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.partials is not None
+
+
+OPERATIONS: dict[str, Operation] = {}
+RULES: dict[str, list[Callable[..., Expr | None]]] = defaultdict(list)
+
+
+class Expr(Operators):
+    """An immutable array expression with a static shape. It follows NumPy's arithmetic, indexing and broadcasting."""
+
+    __slots__ = ("__weakref__", "args", "attrs", "bounds", "compact", "op", "serial", "shape", "size", "value")
+
+    def __init__(self, op: str, args: tuple[Expr, ...], attrs: tuple[Any, ...], shape: Shape, value: Any = None):
+        self.op, self.args, self.attrs, self.shape = op, args, attrs, shape
+        self.size = math.prod(shape)
+        self.value: Any = value  # a constant's read-only array; otherwise None
+        self.compact: Expr | None = None  # the smaller expression that this one merely broadcasts
+        self.bounds: tuple[float, float] | None = None  # remembered by `bounds`
+        self.serial = next(_serials)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op == "constant"
+
+    @property
+    def name(self) -> str:
+        """The name of a variable."""
+        return str(self.attrs[0])
+
+
+_serials = itertools.count()
+_shared: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+
+
+class _Rewriting(threading.local):
+    depth = 0
+
+
+_rewriting = _Rewriting()
+
+
+def variable(name: str, shape: Shape = (), integer: bool = False, token: str | None = None) -> Expr:
+    """A new input. The `token` is its identity, which survives saving and pickling."""
+    _check_size(shape)
+    attrs = (name, integer, token or os.urandom(12).hex())
+    return _shared.setdefault(("variable", attrs), Expr("variable", (), attrs, shape))
+
+
+def wrap(value: Any) -> Expr:
+    """A constant that takes over `value` without a check or a copy."""
+    array = np.asarray(value, dtype=float)
+    if array.ndim:
+        array = array.view()
+        array.flags.writeable = False
+        return Expr("constant", (), (), array.shape, array)
+    key = ("constant", float(array).hex())
+    found = _shared.get(key)
+    return _shared.setdefault(key, Expr("constant", (), (), (), array.copy())) if found is None else found
+
+
+def to_floats(value: Any, name: str) -> Array:
+    """A private float copy of users' numbers, in which every kind of gap has become NaN."""
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O" and hasattr(value, "isna"):  # pandas' NA cannot be cast
+            array = np.where(np.asarray(value.isna()), np.nan, array)
+        if array.dtype.kind in "biufO":
+            return np.array(array, dtype=float, order="C")
+        problem = f"it holds {array.dtype.name} values such as {array.flat[0].item()!r}"
+    except (TypeError, ValueError) as error:
+        problem = str(error)
+    raise DataError(f"{name} must be numbers in a rectangular array, but {problem}. Convert or code it as numbers.")
+
+
+def constant(value: Any, name: str = "constant") -> Expr:
+    """Numbers as an expression. Expressions pass through, and lists that hold expressions are stacked."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, float | int) and value == value:
+        return wrap(value)
+    if isinstance(value, list | tuple) and holds_expression(value):
+        from .arrays import stack
+
+        return stack(value)
+    array = to_floats(value, name)
+    remedy = "Drop that row, or give the gaps a model: m.observe returns the completed data."
+    require(array == array, name, array, "only observed data may have missing values", remedy)
+    return wrap(array)
+
+
+def holds_expression(value: Any) -> bool:
+    return any(map(holds_expression, value)) if isinstance(value, list | tuple) else isinstance(value, Expr)
+
+
+def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
+    """The simplified node for an operation of the table."""
+    args = tuple([x if type(x) is Expr else constant(x) for x in operands])
+    key = (op, attrs, *[x.serial for x in args])
+    node = _shared.get(key)
+    if node is None:
+        node = _shared[key] = _build(op, args, attrs)
+    return node
+
+
+def _build(op: str, args: tuple[Expr, ...], attrs: tuple[Any, ...]) -> Expr:
+    operation = OPERATIONS[op]
+    shape = operation.shape(*attrs, *[x.shape for x in args])
+    _check_size(shape)
+    if operation.partials is not None and any(x.compact is not None for x in args):
+        return _fit(apply(op, *[x if x.compact is None else x.compact for x in args], attrs=attrs), shape)
+    if op == "broadcast":
+        return _broadcast(args[0], shape)
+    if all(x.op == "constant" for x in args):
+        with np.errstate(all="ignore"):
+            return wrap(operation.compute(*attrs, *[x.value[..., None] for x in args])[..., 0])
+    if _rewriting.depth < MAX_REWRITE_DEPTH:
+        _rewriting.depth += 1
+        try:
+            for rule in RULES.get(op, ()):
+                if (simpler := rule(*attrs, *args)) is not None:
+                    return _fit(simpler, shape)
+        finally:
+            _rewriting.depth -= 1
+    return Expr(op, args, attrs, shape)
+
+
+def _fit(x: Expr, shape: Shape) -> Expr:
+    return x if x.shape == shape else apply("broadcast", x, attrs=(shape,))
+
+
+def _broadcast(x: Expr, shape: Shape) -> Expr:
+    if x.shape == shape:
+        return x
+    if x.compact is not None:
+        return _fit(x.compact, shape)
+    node = wrap(np.broadcast_to(x.value, shape)) if x.is_constant else Expr("broadcast", (x,), (shape,), shape)
+    node.compact = x
+    return node
+
+
+def _check_size(shape: Shape) -> None:
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise ModelError(
+            f"An array of shape {shape} is past the limit of {MAX_ELEMENTS:,} elements. "
+            "If a column of shape (n, 1) met a row of shape (n,) by accident, flatten the column."
+        )
+
+
+def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> Iterator[Expr]:
+    """Every node under `roots` once, arguments first, without recursion. Nodes in `known` are not entered."""
+    seen: set[Expr] = set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, is_ready = stack.pop()
+        if is_ready:
+            yield node
+        elif node not in seen and node not in known:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend([(x, False) for x in reversed(node.args)])
+
+
+def variables(*roots: Expr) -> list[Expr]:
+    """The variables that the expressions mention, in order of appearance."""
+    return [node for node in walk(roots) if node.op == "variable"]
+
+
+def dependents(roots: Iterable[Expr], inputs: Iterable[Expr]) -> dict[Expr, None]:
+    """The nodes under `roots` that depend on any of `inputs`, those included, as an ordered set."""
+    found = dict.fromkeys(inputs)
+    for node in walk(roots, known=set(found)):
+        if any(x in found for x in node.args):
+            found[node] = None
+    return found
+
+
+def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Any]) -> list[Expr]:
+    """The expressions with some of their nodes replaced, simplified afresh."""
+    new = {old: _fit(constant(value), old.shape) for old, value in replacements.items()}
+    for node in walk(roots, known=new):
+        if any(x in new for x in node.args):
+            new[node] = apply(node.op, *[new.get(x, x) for x in node.args], attrs=node.attrs)
+    return [new.get(root, root) for root in roots]

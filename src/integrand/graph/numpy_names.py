@@ -1,0 +1,62 @@
+"""The counterpart of each NumPy or SciPy function that accepts expressions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import ModelError
+from . import arrays, elementwise, matrices
+from .elementwise import exp, floor, log
+from .node import OPERATIONS, constant
+
+_SAME_NAME = {
+    arrays: "reshape broadcast_to transpose moveaxis concatenate stack sum max min any all mean var std cumsum argmax "
+    "argmin diff",
+    matrices: "matmul diag outer cholesky solve inv",
+    elementwise: "logit xlogy logaddexp clip",
+}
+
+_COUNTERPARTS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(elementwise, name) for name, operation in OPERATIONS.items() if operation.is_elementwise},
+    **{name: getattr(module, name) for module, names in _SAME_NAME.items() for name in names.split()},
+    "absolute": elementwise.abs,
+    "fabs": elementwise.abs,
+    "positive": constant,
+    "reciprocal": lambda x: 1 / x,
+    "ceil": lambda x: -floor(-x),
+    "exp2": lambda x: exp(x * math.log(2)),
+    "log2": lambda x: log(x) / math.log(2),
+    "log10": lambda x: log(x) / math.log(10),
+    "hypot": lambda a, b: elementwise.sqrt(elementwise.square(a) + elementwise.square(b)),
+    "arctanh": lambda x: 0.5 * (elementwise.log1p(x) - elementwise.log1p(-x)),
+    "greater": lambda a, b: elementwise.less(b, a),
+    "greater_equal": lambda a, b: elementwise.less_equal(b, a),
+    "not_equal": lambda a, b: ~elementwise.equal(a, b),
+    "bitwise_and": elementwise.logical_and,
+    "bitwise_or": elementwise.logical_or,
+    "invert": elementwise.logical_not,
+    "gammaln": elementwise.lgamma,
+    "betaln": elementwise.log_beta,
+    "ndtr": elementwise.normal_cdf,
+    "log_ndtr": elementwise.log_normal_cdf,
+    "amax": arrays.max,
+    "amin": arrays.min,
+    "dot": lambda a, b: matrices.matmul(a, b) if constant(a).ndim and constant(b).ndim else constant(a) * b,
+    "trace": lambda x: matrices.diagonal(x).sum(-1),
+    "ravel": lambda x: arrays.reshape(x, -1),
+    "column_stack": lambda parts: arrays.concatenate([arrays.reshape(x, (len(x), -1)) for x in parts], 1),
+    "shape": lambda x: x.shape,
+    "ndim": lambda x: x.ndim,
+    "size": lambda x: x.size,
+}
+
+
+def numpy_counterpart(name: str) -> Callable[..., Any]:
+    if name not in _COUNTERPARTS:
+        raise ModelError(
+            f"NumPy's {name} does not work on expressions. Write it with integrand's functions, "
+            "or apply it to the draws, post[x], after the fit."
+        )
+    return _COUNTERPARTS[name]

@@ -1,0 +1,139 @@
+"""NumPy forms of the special functions that SciPy lacks, or loses in the tails.
+
+The series and continued fractions use arithmetic alone, so the code generator runs the same ones on its own values.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray
+
+LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+STIRLING_FROM = 10.0  # the series below is good to rounding from here on
+STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
+FAR_TAIL = 1e-250  # below this, an incomplete gamma or beta function is found in logs
+FRACTION_TERMS = 12  # enough that far out, for shapes up to 1e8
+
+
+def scipy_special(name: str) -> Callable[..., Array]:
+    """A function of scipy.special, which is imported at the first call."""
+
+    def call(*arrays: Any) -> Array:
+        from scipy import special
+
+        return getattr(special, name)(*arrays)
+
+    return call
+
+
+lgamma, ndtr, log_ndtr = scipy_special("gammaln"), scipy_special("ndtr"), scipy_special("log_ndtr")
+
+
+def expit(x: Array) -> Array:
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1.0) / (1 + small)
+
+
+def log_expit(x: Array) -> Array:
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+
+
+def log1mexp(x: Array) -> Array:
+    """log(1 - exp(x)) for x <= 0."""
+    return np.where(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def inverse_mills(x: Array) -> Array:
+    """The normal density over the normal CDF."""
+    return math.sqrt(2 / math.pi) / scipy_special("erfcx")(-x / math.sqrt(2))
+
+
+def polygamma(order: int, x: Array) -> Array:
+    return scipy_special("digamma")(x) if order == 0 else scipy_special("polygamma")(order, x)
+
+
+def stirling_series(order: int, x: Any) -> Any:
+    """A derivative of Stirling's remainder, for x >= STIRLING_FROM."""
+    inverse = 1 / x
+    square = inverse * inverse
+    total: Any = 0.0
+    for k, coefficient in reversed(list(enumerate(STIRLING_SERIES))):
+        total = total * square + coefficient * math.prod(-(2 * k + 1 + j) for j in range(order))
+    for _ in range(order + 1):
+        total = total * inverse
+    return total
+
+
+def stirling(order: int, x: Array) -> Array:
+    """A derivative of Stirling's remainder, lgamma(x) - (x - 1/2) log x + x - log sqrt(2 pi)."""
+    if order == 0:
+        direct = lgamma(x) - (x - 0.5) * np.log(x) + x - LOG_SQRT_2PI
+    elif order == 1:
+        direct = polygamma(0, x) - np.log(x) + 0.5 / x
+    else:
+        leading = math.factorial(order - 2) / x ** (order - 1) + 0.5 * math.factorial(order - 1) / x**order
+        direct = polygamma(order - 1, x) - (-1) ** order * leading
+    return np.where(x < STIRLING_FROM, direct, stirling_series(order, x))
+
+
+def beta_fraction(a: Any, b: Any, x: Any) -> Any:
+    """x^a (1 - x)^b / (B(a, b) I_x(a, b)), far in the lower tail (DLMF 8.17.22)."""
+    value: Any = 1.0
+    for m in reversed(range(FRACTION_TERMS)):
+        even = (m + 1) * (b - m - 1) * x / ((a + 2 * m + 1) * (a + 2 * m + 2))
+        odd = (a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1))
+        value = 1 - odd / (1 + even / value)
+    return a * value
+
+
+def lower_gamma_fraction(a: Any, x: Any) -> Any:
+    """x^a exp(-x) / (Gamma(a) P(a, x)), far in the lower tail (DLMF 8.9.1)."""
+    value: Any = a + 2 * FRACTION_TERMS
+    for m in reversed(range(FRACTION_TERMS)):
+        value = a + 2 * m - (a + m) * x / (a + 2 * m + 1 + (m + 1) * x / value)
+    return value
+
+
+def upper_gamma_fraction(a: Any, x: Any) -> Any:
+    """x^a exp(-x) / (Gamma(a) Q(a, x)), far in the upper tail (Legendre's fraction)."""
+    value: Any = x - a + 2 * FRACTION_TERMS + 1
+    for m in reversed(range(FRACTION_TERMS)):
+        value = x - a + 2 * m + 1 + (m + 1) * (a - m - 1) / value
+    return value
+
+
+def _log_of_tail(mass: Array, rest: Array, far: Callable[..., Array], *arrays: Array) -> Array:
+    """log(mass), given rest = 1 - mass and a formula for where the mass underflows."""
+    result = np.where(mass > 0.5, np.log1p(-rest), np.log(mass))
+    if (is_far := mass < FAR_TAIL).any():
+        value = far(*(np.broadcast_to(x, mass.shape)[is_far] for x in arrays))
+        result[is_far] = np.where(np.isnan(value), -np.inf, value)
+    return result
+
+
+def log_gamma_tail(upper: bool, a: Array, x: Array) -> Array:
+    """The log of the regularised incomplete gamma function: Q(a, x) if `upper`, otherwise P(a, x)."""
+    below, above = scipy_special("gammainc")(a, x), scipy_special("gammaincc")(a, x)
+    fraction = upper_gamma_fraction if upper else lower_gamma_fraction
+
+    def far(a: Array, x: Array) -> Array:
+        return a * np.log(x) - x - lgamma(a) - np.log(fraction(a, x))
+
+    return _log_of_tail(above, below, far, a, x) if upper else _log_of_tail(below, above, far, a, x)
+
+
+def log_beta_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """log I_x(a, b). The caller supplies y = 1 - x, which it may know more exactly than x."""
+    flip = y < x
+    smaller = np.where(flip, b, a), np.where(flip, a, b), np.minimum(x, y)
+    below, above = scipy_special("betainc")(*smaller), scipy_special("betaincc")(*smaller)
+
+    def far(a: Array, b: Array, x: Array, y: Array) -> Array:
+        return a * np.log(x) + b * np.log(y) - scipy_special("betaln")(a, b) - np.log(beta_fraction(a, b, x))
+
+    return _log_of_tail(np.where(flip, above, below), np.where(flip, below, above), far, a, b, x, y)

@@ -1,0 +1,191 @@
+"""The rows of the table of operations that move, reduce or mix elements. `arrays` and `matrices` are their faces.
+
+Every array here has the batch as its last axis.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import arrays, matrices
+from .elementwise import broadcast_shapes, where
+from .node import OPERATIONS, Array, Expr, Operation, Shape, apply
+
+
+def _reduced(axes: tuple[int, ...], shape: Shape) -> Shape:
+    return tuple(n for axis, n in enumerate(shape) if axis not in axes)
+
+
+def _spread(x: Expr, node: Expr) -> Expr:
+    """A reduction's result or adjoint, back in the shape of what was reduced."""
+    return arrays.broadcast_to(arrays.keep_axes(x, node.attrs[0], node.args[0].shape), node.args[0].shape)
+
+
+def _max_pullback(g: Expr, node: Expr, _: int) -> Expr:
+    is_largest = node.args[0] == _spread(node, node)
+    return where(is_largest, _spread(g / is_largest.sum(node.attrs[0]), node), 0)
+
+
+def _take(x: Array, index: Array) -> Array:
+    flat = x.reshape(-1, x.shape[-1])
+    is_valid = (index >= 0) & (index < len(flat))
+    position = np.where(is_valid, index, 0).astype(np.intp)
+    if index.shape[-1] == 1:
+        taken = flat.take(position[..., 0], axis=0)
+    else:
+        taken = flat[position, np.arange(flat.shape[1])]
+    return taken if is_valid.all() else np.where(is_valid, taken, np.nan)
+
+
+def _scatter(shape: Shape, *pairs: Array) -> Array:
+    size, batch = math.prod(shape), max(x.shape[-1] for x in pairs)
+    total = np.zeros(size * batch)
+    for x, index in zip(pairs[::2], pairs[1::2], strict=True):
+        position = np.where((index >= 0) & (index < size), index, 0).astype(np.intp) * batch + np.arange(batch)
+        np.add.at(total, position.ravel(), np.broadcast_to(x, position.shape).ravel())
+    return total.reshape(*shape, batch)
+
+
+def _rank(x: Array) -> Array:
+    """From 1 for the smallest. Ties share the mean of their ranks."""
+    order = np.argsort(x, axis=-2)
+    ordered = np.take_along_axis(x, order, axis=-2)
+    n = x.shape[-2]
+    place = np.arange(1.0, n + 1)[:, None]
+    starts = np.where(np.diff(ordered, axis=-2, prepend=np.nan) == 0, 1, place)
+    ends = np.where(np.diff(ordered, axis=-2, append=np.nan) == 0, n, place)
+    first, last = np.maximum.accumulate(starts, axis=-2), np.flip(np.minimum.accumulate(np.flip(ends, -2), axis=-2), -2)
+    ranks = np.empty(x.shape)
+    np.put_along_axis(ranks, order, (first + last) / 2, axis=-2)
+    return ranks
+
+
+def _on_matrices(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Adapt a function of stacked matrices, which wants the batch before the matrix axes."""
+
+    def compute(*given: Any) -> Array:
+        stacks = (np.moveaxis(x, -1, -3) if isinstance(x, np.ndarray) else x for x in given)
+        return np.moveaxis(function(*stacks), -3, -1)
+
+    return compute
+
+
+def _nan_where_singular(function: Callable[..., Array], *stacks: Array) -> Array:
+    """NumPy fails a whole stack for one bad matrix, so halve the stack until the bad ones are found."""
+    try:
+        return function(*stacks)
+    except np.linalg.LinAlgError:
+        batch = np.broadcast_shapes(*(x.shape[:-2] for x in stacks))
+        shape, count = batch + stacks[-1].shape[-2:], math.prod(batch)
+        if count == 1:
+            return np.full(shape, np.nan)
+        flat = [np.broadcast_to(x, batch + x.shape[-2:]).reshape(count, *x.shape[-2:]) for x in stacks]
+        halves = (slice(None, count // 2), slice(count // 2, None))
+        return np.concatenate([_nan_where_singular(function, *(x[h] for x in flat)) for h in halves]).reshape(shape)
+
+
+def _matmul(a: Array, b: Array) -> Array:
+    if a.ndim == b.ndim == 3 and a.shape[-1] == 1:  # one product serves the whole batch
+        return (a[..., 0] @ b.reshape(len(b), b.shape[1] * b.shape[2])).reshape(len(a), *b.shape[1:])
+    if a.ndim == b.ndim == 3 and b.shape[-1] == 1:
+        return b[..., 0].T @ a
+    return _on_matrices(np.matmul)(a, b)
+
+
+def _solve_triangular(transposed: bool, factor: Array, b: Array) -> Array:
+    """Substitution, a row at a time and across the whole batch."""
+    n = factor.shape[-2]
+    x = np.empty(
+        (*np.broadcast_shapes(factor.shape[:-3], b.shape[:-3]), n, b.shape[-2], max(factor.shape[-1], b.shape[-1]))
+    )
+    for i in reversed(range(n)) if transposed else range(n):
+        done = slice(i + 1, n) if transposed else slice(0, i)
+        row = factor[..., done, i, :] if transposed else factor[..., i, done, :]
+        known = np.einsum("...jb,...jkb->...kb", row, x[..., done, :, :])
+        x[..., i, :, :] = (b[..., i, :, :] - known) / factor[..., i, i, None, :]
+    return x
+
+
+def _matrix_shape(a: Shape, b: Shape) -> Shape:
+    return (*broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+
+
+def _matmul_pullback(g: Expr, node: Expr, position: int) -> Expr:
+    a, b = node.args
+    return matrices.swap(a) @ g if position else g @ matrices.swap(b)
+
+
+def _cholesky_pullback(g: Expr, factor: Expr, _: int) -> Expr:
+    """Murray (2016), "Differentiation of the Cholesky decomposition", for a symmetric argument."""
+    n = factor.shape[-1]
+    inner = (matrices.swap(factor) @ matrices.lower(g)) * (np.tri(n) - np.eye(n) / 2)
+    half = matrices.solve_triangular(factor, matrices.swap(matrices.solve_triangular(factor, inner, True)), True)
+    return 0.5 * (half + matrices.swap(half))
+
+
+def _solve_triangular_pullback(g: Expr, x: Expr, position: int) -> Expr:
+    (transposed,), (factor, _) = x.attrs, x.args
+    back = matrices.solve_triangular(factor, g, not transposed)
+    return back if position else -matrices.lower(x @ matrices.swap(back) if transposed else back @ matrices.swap(x))
+
+
+def _solve_pullback(g: Expr, x: Expr, position: int) -> Expr:
+    back = apply("solve", matrices.swap(x.args[0]), g)
+    return back if position else -back @ matrices.swap(x)
+
+
+def _row(name: str, shape: Callable[..., Shape], compute: Callable[..., Array], pullback: Any = None) -> None:
+    OPERATIONS[name] = Operation(shape, compute, pullback=pullback)
+
+
+_row(
+    "reshape",
+    lambda shape, x: shape,
+    lambda shape, x: x.reshape(*shape, x.shape[-1]),
+    lambda g, node, _: g.reshape(node.args[0].shape),
+)
+_row("broadcast", lambda shape, x: shape, lambda shape, x: np.broadcast_to(x, (*shape, x.shape[-1])), lambda g, *_: g)
+_row(
+    "transpose",
+    lambda axes, x: tuple(x[axis] for axis in axes),
+    lambda axes, x: x.transpose(*axes, len(axes)),
+    lambda g, node, _: arrays.transpose(g, tuple(np.argsort(node.attrs[0]))),
+)
+_row("sum", _reduced, lambda axes, x: x.sum(axes), lambda g, node, _: _spread(g, node))
+_row("max", _reduced, lambda axes, x: x.max(axes, initial=-np.inf), _max_pullback)
+
+# take(x, index) reads x's elements by their flat position; one out of range gives NaN.
+_row(
+    "take",
+    lambda x, index: index,
+    _take,
+    lambda g, node, position: None if position else arrays.scatter(node.args[0].shape, [(g, node.args[1])]),
+)
+# scatter(x1, index1, x2, index2, ...) adds each x into zeros at its flat positions.
+_row(
+    "scatter",
+    lambda shape, *pairs: shape,
+    _scatter,
+    lambda g, node, position: None if position % 2 else apply("take", g, node.args[position + 1]),
+)
+
+# These three run along the last axis.
+_row("cumsum", lambda x: x, lambda x: x.cumsum(-2), lambda g, *_: g[..., ::-1].cumsum(-1)[..., ::-1])
+_row("argmax", lambda x: x[:-1], lambda x: x.argmax(-2).astype(float))
+_row("rank", lambda x: x, _rank)
+
+# These take matrices, or stacks of them. A failed factorisation gives NaN.
+_row("matmul", _matrix_shape, _matmul, _matmul_pullback)
+_row("cholesky", lambda x: x, _on_matrices(lambda x: _nan_where_singular(np.linalg.cholesky, x)), _cholesky_pullback)
+_row(
+    "from_cholesky",
+    lambda x: x,
+    _on_matrices(lambda x: x @ x.swapaxes(-1, -2)),
+    lambda g, node, _: (g + matrices.swap(g)) @ node.args[0],
+)
+_row("solve_triangular", lambda _, a, b: _matrix_shape(a, b), _solve_triangular, _solve_triangular_pullback)
+_row("solve", _matrix_shape, _on_matrices(lambda a, b: _nan_where_singular(np.linalg.solve, a, b)), _solve_pullback)
