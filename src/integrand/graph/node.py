@@ -89,11 +89,19 @@ class _Rewriting(threading.local):
 _rewriting = _Rewriting()
 
 
-def variable(name: str, shape: Shape = (), integer: bool = False, token: str | None = None) -> Expr:
-    """A new input. The `token` is its identity, which survives saving and pickling."""
+def variable(
+    name: str,
+    shape: Shape = (),
+    integer: bool = False,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+    token: str | None = None,
+) -> Expr:
+    """A new input, whose values the caller keeps within `bounds`. The `token` is its identity, which survives saving."""
     _check_size(shape)
-    attrs = (name, integer, token or os.urandom(12).hex())
-    return _shared.setdefault(("variable", attrs), Expr("variable", (), attrs, shape))
+    attrs = (name, integer, bounds, token or os.urandom(12).hex())
+    node = Expr("variable", (), attrs, shape)
+    node.bounds = bounds
+    return _shared.setdefault(("variable", attrs), node)
 
 
 def wrap(value: Any) -> Expr:
