@@ -1,0 +1,220 @@
+"""Whether an expression is affine in some variables, and with what coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import broadcast_to, keep_axes, positions
+from .elementwise import where
+from .matrices import inv, solve_triangular
+from .node import Array, Expr, apply, dependents, variables, wrap
+from .products import Power, Product, factorise, is_fixed_view, sources
+
+MAX_ENTRIES = 60_000_000
+
+_PRODUCTS = ("multiply", "weigh", "matmul")  # linear in either argument, but not in both at once
+_LINEAR_IN = {
+    **dict.fromkeys(("add", "subtract", *_PRODUCTS), (0, 1)),
+    **dict.fromkeys(("negative", "divide", "sum", "cumsum", "reshape", "broadcast", "transpose", "take"), (0,)),
+    **dict.fromkeys(("solve", "solve_triangular"), (1,)),
+    "where": (1, 2),
+}
+
+
+class TooLarge(Exception):
+    """The coefficients would not fit in memory."""
+
+
+def is_linear_in(node: Expr, position: int) -> bool:
+    """Whether the node is linear in this argument while those that are not added to it stay fixed."""
+    return position % 2 == 0 if node.op == "scatter" else position in _LINEAR_IN.get(node.op, ())
+
+
+def nonlinear_arguments(node: Expr, active: Mapping[Expr, object]) -> list[Expr]:
+    """The arguments in `active` that keep this node from being affine."""
+    moving = [(position, arg) for position, arg in enumerate(node.args) if arg in active]
+    if node.op in _PRODUCTS and len(moving) == 2:
+        return [min(node.args, key=lambda arg: sum(x.size for x in variables(arg) if x in active))]
+    return [arg for position, arg in moving if not is_linear_in(node, position)]
+
+
+def affine_subset(roots: Sequence[Expr], candidates: Sequence[Expr]) -> list[Expr]:
+    """Candidates in which all the roots are jointly affine. Of two that multiply each other, the larger is kept."""
+    kept = list(candidates)
+    while kept:
+        active = dependents(roots, kept)
+        offending = [arg for node in active for arg in nonlinear_arguments(node, active)]
+        if not offending:
+            break
+        dropped = set(variables(*offending))
+        kept = [x for x in kept if x not in dropped]
+    return kept
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Part of a sparse matrix of coefficients. Entries at the same place add up."""
+
+    rows: Array
+    columns: Array
+    values: Product
+
+
+def coefficients(roots: Sequence[Expr], inputs: Sequence[Expr]) -> list[list[Entries]]:
+    """For each affine root, its Jacobian: a row for each of its elements, a column for each element of the inputs."""
+    found: dict[Expr, list[Entries]] = {}
+    start = 0
+    for x in inputs:
+        found[x] = [Entries(np.arange(x.size), np.arange(start, start + x.size), Product(np.ones(x.size)))]
+        start += x.size
+    active = dependents(roots, inputs)
+    readers = {arg: node for node in active for arg in node.args} | dict.fromkeys(roots)
+    for node in active:
+        if node in found:
+            continue
+        parts = [
+            entries
+            for position, arg in enumerate(node.args)
+            if arg in active
+            for entries in _push(found[arg], node, position)
+        ]
+        found[node] = _merge(parts)
+        for arg in set(node.args):
+            if readers[arg] is node:
+                found.pop(arg, None)
+    return [found.get(root, []) for root in roots]
+
+
+def offsets(roots: Sequence[Expr], origin: Mapping[Expr, Array]) -> list[Expr]:
+    """The affine roots with their inputs at `origin`. Unlike substitution, this knows that 0 times anything is 0."""
+    found = {x: wrap(value) if np.any(value) else None for x, value in origin.items()}
+    for node in dependents(roots, origin):
+        if node in found:
+            continue
+        is_zero = all(found[arg] is None for arg in node.args if arg in found)
+        if is_zero and node.op not in ("add", "subtract", "where", "scatter"):
+            found[node] = None
+        else:
+            found[node] = apply(node.op, *[_or_zero(found.get(x, x), x) for x in node.args], attrs=node.attrs)
+    return [_or_zero(found.get(root, root), root) for root in roots]
+
+
+def _or_zero(value: Expr | None, like: Expr) -> Expr:
+    return broadcast_to(0, like.shape) if value is None else value
+
+
+def _push(parts: list[Entries], node: Expr, position: int) -> Iterator[Entries]:
+    """The entries of an argument, carried through the node."""
+    arg = node.args[position]
+    if node.op in ("reshape", "add") and arg.size == node.size:
+        yield from parts
+        return
+    written, read, factor = _linear_map(node, position)
+    for part in parts:
+        pair, entry = _join(read, part.rows, arg.size)
+        values = part.values.at(entry) if factor is None else part.values.at(entry) * factor.at(pair)
+        rows, columns = written[pair], part.columns[entry]
+        if not values.base.all():
+            kept = np.flatnonzero(values.base)
+            rows, columns, values = rows[kept], columns[kept], values.at(kept)
+        yield Entries(rows, columns, values)
+
+
+def _linear_map(node: Expr, position: int) -> tuple[Array, Array, Product | None]:
+    """The node as a sparse matrix on one argument: flat positions written, flat positions read, and factors."""
+    arg, op = node.args[position], node.op
+    if op in ("matmul", "solve", "solve_triangular", "cumsum"):
+        return _matrix_map(node, position)
+    if op == "sum":
+        written = np.broadcast_to(keep_axes(wrap(positions(node.shape)), node.attrs[0], arg.shape).value, arg.shape)
+        return written.ravel().astype(np.intp), np.arange(arg.size), None
+    if op in ("take", "scatter") and not node.args[position + 1].is_constant:
+        return _selection_map(node, position)
+    if op == "scatter":
+        return node.args[position + 1].value.ravel().astype(np.intp), np.arange(arg.size), None
+    if is_fixed_view(node) or op == "add" or (op == "subtract" and position == 0):
+        return np.arange(node.size), sources(node, position), None
+    if op == "where":
+        factor = where(node.args[0], 2 - position, position - 1)
+    elif op in ("subtract", "negative"):
+        factor = wrap(-1)
+    else:
+        factor = 1 / node.args[1] if op == "divide" else node.args[1 - position]
+    return np.arange(node.size), sources(node, position), factorise(broadcast_to(factor, node.shape))
+
+
+def _selection_map(node: Expr, position: int) -> tuple[Array, Array, Product]:
+    """An index that is itself unknown may pick any element, so each pair has an indicator for its factor."""
+    index = node.args[position + 1]
+    count = node.args[0].size if node.op == "take" else node.size
+    _check(index.size * count)
+    own, other = np.divmod(np.arange(index.size * count), count)
+    factor = factorise(index.reshape(-1, 1) == np.arange(count))
+    return (own, other, factor) if node.op == "take" else (other, own, factor)
+
+
+def _matrix_map(node: Expr, position: int) -> tuple[Array, Array, Product]:
+    arg = node.args[position]
+    out, own = np.arange(node.size).reshape(node.shape), np.arange(arg.size).reshape(arg.shape)
+    if node.op == "cumsum":
+        _check(node.size * node.shape[-1])
+        matrix, out, own = wrap(np.tri(node.shape[-1])), out[..., None], own[..., None]
+    elif node.op == "matmul":
+        matrix = node.args[1 - position]
+    elif node.op == "solve":
+        matrix = inv(node.args[0])
+    else:
+        matrix = solve_triangular(node.args[0], np.eye(node.shape[-2]), *node.attrs)
+    other = np.arange(matrix.size).reshape(matrix.shape)
+    left, right = (own, other) if node.op == "matmul" and position == 0 else (other, own)
+    _check(node.size * left.shape[-1])
+    written, left, right = np.broadcast_arrays(out[..., :, None, :], left[..., :, :, None], right[..., None, :, :])
+    read, used = (left, right) if node.op == "matmul" and position == 0 else (right, left)
+    return written.ravel(), read.ravel(), factorise(matrix).at(used.ravel())
+
+
+def _join(read: Array, rows: Array, size: int) -> tuple[Array, Array]:
+    """All (i, j) with read[i] == rows[j]."""
+    counts = np.bincount(rows, minlength=size)
+    order = np.argsort(rows, kind="stable")
+    if len(rows) == size and counts.all():
+        return np.arange(len(read)), order[read]
+    repeats = counts[read]
+    _check(repeats.sum())
+    pair = np.repeat(np.arange(len(read)), repeats)
+    shift = (counts.cumsum() - counts)[read] - (repeats.cumsum() - repeats)
+    return pair, order[shift[pair] + np.arange(len(pair))]
+
+
+def _merge(parts: list[Entries]) -> list[Entries]:
+    """Join the parts that have the same powers of the same leaves."""
+    groups: dict[tuple[tuple[int, float], ...], list[Entries]] = {}
+    for part in parts:
+        groups.setdefault(tuple((p.leaf.serial, p.exponent) for p in part.values.powers), []).append(part)
+    return [group[0] if len(group) == 1 else _concatenate(group) for group in groups.values()]
+
+
+def _concatenate(parts: list[Entries]) -> Entries:
+    powers = tuple(
+        Power(power.leaf, np.concatenate([part.values.powers[i].which for part in parts]), power.exponent)
+        for i, power in enumerate(parts[0].values.powers)
+    )
+    values = Product(np.concatenate([part.values.base for part in parts]), powers)
+    return Entries(np.concatenate([p.rows for p in parts]), np.concatenate([p.columns for p in parts]), values)
+
+
+def _check(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise TooLarge
+
+
+def dense(parts: Sequence[Entries], shape: tuple[int, int]) -> Array:
+    """The matrix of the entries' numbers, leaving out their powers."""
+    _check(shape[0] * shape[1])
+    matrix = np.zeros(shape[0] * shape[1])
+    for part in parts:
+        np.add.at(matrix, part.rows * shape[1] + part.columns, part.values.base)
+    return matrix.reshape(shape)

@@ -1,0 +1,107 @@
+"""An expression read as numbers times powers of other expressions, however it was spelt.
+
+`sigma[group] / sqrt(n)`, `sqrt(variance / n)` and `(n * precision) ** -0.5` each come out as one power of one leaf.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from .arrays import positions, take
+from .elementwise import multiply
+from .facts import VIEWS, bounds
+from .node import Array, Expr, apply, wrap
+
+MAX_DEPTH = 30  # past this a subexpression counts as a leaf
+
+
+@dataclass(frozen=True)
+class Power:
+    """`leaf.flat[which] ** exponent`."""
+
+    leaf: Expr
+    which: Array
+    exponent: float
+
+    def at(self, chosen: Array) -> Power:
+        return Power(self.leaf, self.which[chosen], self.exponent)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A flat array: `base` times every one of `powers`."""
+
+    base: Array
+    powers: tuple[Power, ...] = ()
+
+    def at(self, chosen: Array) -> Product:
+        return Product(self.base[chosen], tuple(power.at(chosen) for power in self.powers))
+
+    def __mul__(self, other: Product) -> Product:
+        powers = list(self.powers)
+        for new in other.powers:
+            twin = next((p for p in powers if p.leaf is new.leaf and np.array_equal(p.which, new.which)), None)
+            if twin is not None:
+                powers = [p for p in powers if p is not twin]
+                new = Power(new.leaf, new.which, new.exponent + twin.exponent)
+            powers += [new] if new.exponent else []
+        return Product(self.base * other.base, tuple(powers))
+
+    def __pow__(self, exponent: float) -> Product:
+        with np.errstate(all="ignore"):
+            return Product(
+                self.base**exponent, tuple(Power(p.leaf, p.which, p.exponent * exponent) for p in self.powers)
+            )
+
+    def expression(self) -> Expr:
+        terms = [take(p.leaf, wrap(p.which)) ** p.exponent for p in self.powers]
+        return reduce(multiply, terms, wrap(self.base))
+
+
+def sources(node: Expr, position: int = 0) -> Array:
+    """For each element of a view or an elementwise node, the flat position of the argument's element that it reads."""
+    if node.op == "take":
+        return node.args[1].value.ravel().astype(np.intp)
+    arg = node.args[position]
+    if arg.size == node.size and node.op != "transpose":
+        return np.arange(node.size)
+    if arg.size == 1:
+        return np.zeros(node.size, np.intp)
+    if node.op in VIEWS:
+        return apply(node.op, wrap(positions(arg.shape)), attrs=node.attrs).value.ravel().astype(np.intp)
+    return np.broadcast_to(np.arange(arg.size).reshape(arg.shape), node.shape).ravel()
+
+
+def is_fixed_view(node: Expr) -> bool:
+    return node.op in VIEWS and all(index.is_constant for index in node.args[1:])
+
+
+def factorise(x: Expr, depth: int = MAX_DEPTH) -> Product:
+    if x.is_constant:
+        return Product(x.value.ravel())
+
+    def part(position: int) -> Product:
+        inner = factorise(x.args[position], depth - 1)
+        return inner if x.args[position].shape == x.shape and x.op not in VIEWS else inner.at(sources(x, position))
+
+    if depth and is_fixed_view(x):
+        return part(0)
+    if depth and x.op in ("multiply", "divide"):
+        return part(0) * (part(1) if x.op == "multiply" else part(1) ** -1)
+    if depth and x.op == "negative":
+        return Product(-(inner := part(0)).base, inner.powers)
+    if depth and (exponent := constant_exponent(x)) is not None:
+        inner = part(0)
+        if exponent % 1 == 0 or (np.all(inner.base >= 0) and all(bounds(p.leaf)[0] >= 0 for p in inner.powers)):
+            return inner**exponent
+    return Product(np.ones(x.size), (Power(x, np.arange(x.size), 1.0),))
+
+
+def constant_exponent(x: Expr) -> float | None:
+    """The k for which `x` is its first argument to the power k."""
+    if x.op == "power":
+        return float(x.args[1].value) if x.args[1].is_constant and not x.args[1].shape else None
+    return {"square": 2.0, "sqrt": 0.5}.get(x.op)
