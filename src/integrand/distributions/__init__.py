@@ -1,0 +1,19 @@
+"""Each family once: its log density as a graph expression, its support, CDF, moments and sampler."""
+
+# ruff: noqa: F401, I001
+
+from .base import FAMILIES, Distribution, from_record, to_record
+from .bounded import Beta, DiscreteUniform, Flat, FlatInteger, LogFlat, Uniform
+from .categories import Categorical, Discrete, OrderedLogistic
+from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from .matrices import LKJ, InverseWishart, JeffreysCovariance, ScaledInverseWishart, Wishart
+from .mixture import Mixture
+from .positive import (
+    BetaPrime, Exponential, Gamma, HalfCauchy, HalfNormal, HalfStudentT, InverseGamma, LogNormal, Pareto, ScaledF,
+    ScaledInvChi2, Weibull,
+)  # fmt: skip
+from .real import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
+from .supports import Correlation, Counts, Covariance, Integers, Interval, Ordered, Range, Simplex, Support
+from .truncated import Truncated
+from .univariate import Univariate
+from .vectors import Dirichlet, DirichletMultinomial, Multinomial, MvNormal, MvStudentT

@@ -1,0 +1,334 @@
+"""What all distributions share.
+
+A family declares `domains`, a `support` and formulas, which are the methods that take the parameters by name. Formulas
+assume valid parameters and a value in the support; the checks and guards around them are all here.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import ModelError, require
+from ..graph import Array, Expr, Shape
+from .domains import Domain
+from .formulas import choose, guard
+
+FAMILIES: dict[str, type[Distribution]] = {}
+
+
+class Distribution:
+    """A batch of independent random values, whose parameters are numbers or expressions."""
+
+    domains: ClassVar[dict[str, Domain]] = {}
+    support: Any
+    params: dict[str, Expr]
+    parts: tuple[Distribution, ...] = ()  # the distributions that a composite is built from
+
+    def __init_subclass__(cls) -> None:
+        FAMILIES[cls.__name__] = cls
+        if cls.__init__ is Distribution.__init__:
+            cls.__signature__ = _signature(cls.domains)  # type: ignore[attr-defined]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if kwargs or len(args) != len(self.domains):
+            args = self._bind(args, kwargs)
+        self.params = {}
+        for (name, domain), value in zip(self.domains.items(), args, strict=True):
+            self.params[name] = self._accept(name, domain, domain.default if value is None else value)
+        self.batch_shape  # noqa: B018  (raises if the shapes do not fit)
+        self._check(**self.params)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        signature = _signature(self.domains)
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise ModelError(f"Write {self.family}{signature}: {error}.") from None
+        bound.apply_defaults()
+        return bound.args
+
+    def _accept(self, name: str, domain: Domain, value: Any) -> Expr:
+        if value is None or isinstance(value, Distribution):
+            raise ModelError(
+                f"{self.family} needs numbers or an expression for {name}, but got {value!r}. "
+                f'To make it an unknown, declare it first: {name} = m.param("{name}", prior).'
+            )
+        x = g.constant(value, f"{self.family}'s {name}")
+        domain.check(self.family, name, x)
+        return x
+
+    @classmethod
+    def unchecked(cls, params: dict[str, Expr], parts: Sequence[Distribution] = ()) -> Self:
+        new = object.__new__(cls)
+        new.params, new.parts = params, tuple(parts)
+        return new
+
+    # The formulas.
+
+    def _log_density(self, *args: Any, **params: Any) -> Expr:
+        """Takes x."""
+        raise NotImplementedError
+
+    def _moments(self, *args: Any, **params: Any) -> tuple[Any, Any]:
+        """The mean and variance."""
+        raise NotImplementedError
+
+    def _draw(self, *args: Any, **params: Any) -> Array:
+        """Takes a generator and the size of the batch, and gets the parameters as arrays."""
+        raise NotImplementedError
+
+    def _check(self, *args: Any, **params: Any) -> None:
+        """Raise if the parameters, each right by itself, cannot go together."""
+
+    def _agree(self, *args: Any, **params: Any) -> Any:
+        """Where the parameters go together."""
+        return True
+
+    # What it is.
+
+    @property
+    def family(self) -> str:
+        return type(self).__name__
+
+    @property
+    def event_shape(self) -> Shape:
+        return ()
+
+    @property
+    def is_discrete(self) -> bool:
+        return False
+
+    @cached_property
+    def is_proper(self) -> bool:
+        return all(part.is_proper for part in self.parts)
+
+    @property
+    def is_constant(self) -> bool:
+        return all(x.is_constant for x in self.expressions())
+
+    @property
+    def _part_axes(self) -> int:
+        """How many of the last batch axes of the parts this distribution uses up."""
+        return 0
+
+    @cached_property
+    def batch_shape(self) -> Shape:
+        shapes = {name: x.shape[: x.ndim - self.domains[name].rank] for name, x in self.params.items()}
+        for i, part in enumerate(self.parts):
+            shapes[f"{part.family} (part {i})"] = part.batch_shape[: len(part.batch_shape) - self._part_axes]
+        try:
+            return g.broadcast_shapes(*shapes.values())
+        except ModelError as error:
+            listed = " and ".join(f"{name} has batch shape {shape}" for name, shape in shapes.items() if shape)
+            raise ModelError(f"In {self.family}, {listed}. {error}") from None
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.domains:
+            return plain(self.params[name])
+        return object.__getattribute__(self, name)
+
+    def __repr__(self) -> str:
+        return f"{self.family}({', '.join(map(repr, self.params.values()))})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.unchecked, (self.params, self.parts)
+
+    # The same family with other parameters.
+
+    def expressions(self) -> list[Expr]:
+        """Every parameter, those of nested distributions too."""
+        return [*self.params.values(), *(x for part in self.parts for x in part.expressions())]
+
+    def map(self, function: Callable[[Expr], Expr]) -> Self:
+        """The same family with each parameter replaced, unchecked."""
+        params = {name: function(x) for name, x in self.params.items()}
+        return self.unchecked(params, [part.map(function) for part in self.parts])
+
+    def map_batch(self, function: Callable[[Expr, int], Expr], axes: int = 0) -> Self:
+        """Rearrange the batch. The function gets a parameter, and how many of its last axes are not batch axes."""
+        params = {name: function(x, axes + self.domains[name].rank) for name, x in self.params.items()}
+        new = self.unchecked(params, [part.map_batch(function, axes + self._part_axes) for part in self.parts])
+        new.is_proper = self.is_proper  # a drawn shape that underflows to 0 is invalid, not improper
+        return new
+
+    def at(self, values: Mapping[Expr, Array], shape: Shape) -> Self:
+        """Constant parameters from a batch of draws, with a batch shape that broadcasts to `(count, *shape)`."""
+        unknown = [x for x in dict.fromkeys(self.expressions()) if not x.is_constant]
+        drawn = dict(zip(unknown, g.evaluate(unknown, values), strict=True)) if unknown else {}
+
+        def fill(x: Expr, rank: int) -> Expr:
+            if x.is_constant:
+                return x
+            return g.wrap(drawn[x].reshape(len(drawn[x]), *[1] * (len(shape) + rank - x.ndim), *x.shape))
+
+        return self.map_batch(fill)
+
+    def select(self, mask: Array) -> Self:
+        """The batch elements where the mask is true, in a row. The parameters must be constant."""
+
+        def subset(x: Expr, rank: int) -> Expr:
+            if x.ndim <= rank:
+                return x
+            return g.wrap(np.broadcast_to(x.value, mask.shape + x.shape[x.ndim - rank :])[mask])
+
+        return self.map_batch(subset)
+
+    # Expressions.
+
+    def _conditions(self) -> list[Expr]:
+        """What the parameters must satisfy. Kept apart, a condition that all rows share is tested once."""
+        own = [self.domains[name].holds(x) for name, x in self.params.items()]
+        return [*own, g.constant(self._agree(**self.params))]
+
+    def is_valid(self) -> Expr:
+        """Where the parameters are valid, by batch element."""
+        return g.broadcast_to(reduce(operator.and_, self._conditions()), self.batch_shape)
+
+    def _if_valid(self, value: Any, otherwise: float = -np.inf) -> Expr:
+        for condition in sorted(self._conditions(), key=lambda condition: -condition.size):
+            value = choose(condition, value, otherwise)
+        return value
+
+    def _result_shape(self, x: Expr) -> Shape:
+        batch_axes = x.ndim - len(self.event_shape)
+        if batch_axes < 0 or x.shape[batch_axes:] != self.event_shape:
+            raise ModelError(f"A value of {self!r} has shape {self.event_shape}, which does not end shape {x.shape}.")
+        return g.broadcast_shapes(x.shape[:batch_axes], self.batch_shape)
+
+    def _contains(self, x: Expr) -> Expr:
+        return self.support.contains(x)
+
+    def log_density(self, x: Any) -> Expr:
+        """One value for each event: -inf outside the support, and where the parameters are invalid."""
+        x = g.constant(x, "x")
+        shape = self._result_shape(x)
+        return g.broadcast_to(self._if_valid(guard(self._contains(x), self._log_density(x, **self.params))), shape)
+
+    def moments(self) -> tuple[Expr, Expr]:
+        """The mean and variance of each element: inf or NaN where they do not exist."""
+        shape = self.batch_shape + self.event_shape
+        if not self.is_proper:
+            return g.broadcast_to(g.wrap(np.nan), shape), g.broadcast_to(g.wrap(np.nan), shape)
+        is_valid = self.is_valid().reshape(self.batch_shape + (1,) * len(self.event_shape))
+        mean, variance = (g.broadcast_to(choose(is_valid, x, NAN), shape) for x in self._moments(**self.params))
+        return mean, variance
+
+    # Numbers.
+
+    def _arrays(self) -> dict[str, Array]:
+        return {name: x.value for name, x in self.params.items()}
+
+    def _need_proper(self, wanted: str) -> None:
+        if not self.is_proper:
+            raise ModelError(f"{self!r} is improper, so it has no {wanted}. Use a proper distribution, or bound it.")
+
+    def _need_numbers(self, wanted: str) -> None:
+        if not self.is_constant:
+            raise ModelError(
+                f"{self!r} depends on unknowns, so it has no {wanted} yet. "
+                "Use m.simulate before the fit, or post.predict or post.new after it."
+            )
+
+    def _where_valid(self, shape: Shape, function: Callable[..., Array], *arrays: Any) -> Array:
+        """`function(distribution, shape, *arrays)` on the valid part of the batch, and NaN on the rest."""
+        if g.broadcast_shapes(self.batch_shape, shape) != shape:
+            raise ModelError(f"{self!r} has batch shape {self.batch_shape}, which does not broadcast to {shape}.")
+        is_valid = self.is_valid().value != 0
+        with np.errstate(all="ignore"):
+            if is_valid.all():
+                return np.asarray(function(self, shape, *arrays), dtype=float)
+            result, mask = np.full(shape + self.event_shape, np.nan), np.broadcast_to(is_valid, shape)
+            if mask.any():
+                subsets = (np.broadcast_to(x, shape)[mask] for x in arrays)
+                result[mask] = function(self.select(mask), (int(mask.sum()),), *subsets)
+            return result
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        """Floats of shape `shape + event_shape`; NaN where the parameters are invalid."""
+        self._need_proper("draws")
+        self._need_numbers("draws")
+        return self._where_valid(tuple(shape), lambda d, size: d._draw(rng, size, **d._arrays()))
+
+    def check_data(self, name: str, values: Any) -> None:
+        """Raise a DataError for the first value that no values of the unknowns could give. NaN is skipped."""
+        values = np.asarray(values, dtype=float)
+        self._result_shape(g.wrap(values))
+        require(~np.isinf(values), name, values, f"{self.family} needs finite numbers", "Mark a gap with NaN.")
+        self._check_data(name, values)
+
+    def _check_data(self, name: str, values: Array) -> None:
+        """What the family asks of finite data."""
+
+    # Under SciPy's names: numbers in, numbers out.
+
+    def logpdf(self, x: Any) -> Any:
+        """The log density, or the log mass if discrete."""
+        return plain(self.log_density(x))
+
+    def pdf(self, x: Any) -> Any:
+        return plain(g.exp(self.log_density(x)))
+
+    def mean(self) -> Any:
+        return plain(self.moments()[0])
+
+    def var(self) -> Any:
+        return plain(self.moments()[1])
+
+    def std(self) -> Any:
+        return plain(g.sqrt(self.moments()[1]))
+
+    def sample(self, size: int | Sequence[int] = (), seed: Any = None) -> Any:
+        """Independent copies, in an array of shape `size + batch_shape + event_shape`."""
+        copies = tuple(size) if isinstance(size, Sequence) else (size,)
+        if not all(isinstance(n, int | np.integer) and n >= 0 for n in copies):
+            raise ModelError(f"size is {size!r}, but it must be a whole number, 0 or more, or a tuple of them.")
+        shape = (*map(int, copies), *self.batch_shape)
+        g.check_batch(1, shape + self.event_shape)
+        draws = self.draw(np.random.default_rng(seed), shape)
+        if self.is_discrete and np.all((draws == np.floor(draws)) & (np.abs(draws) < 2**63)):
+            draws = draws.astype(np.int64)
+        return draws if draws.ndim else draws.item()
+
+
+NAN = g.wrap(np.nan)
+
+
+def plain(x: Expr) -> Any:
+    """A float or an array if the expression is constant; otherwise the expression."""
+    if not x.is_constant:
+        return x
+    return np.array(x.value) if x.ndim else float(x.value)
+
+
+def _signature(domains: dict[str, Domain]) -> inspect.Signature:
+    kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    defaults = {name: required if domain.default is None else None for name, domain in domains.items()}
+    return inspect.Signature([inspect.Parameter(name, kind, default=default) for name, default in defaults.items()])
+
+
+def to_record(d: Distribution) -> tuple[dict[str, Any], list[Expr]]:
+    """A description in plain lists, dicts and strings, and the expressions that fill it in."""
+
+    def describe(d: Distribution) -> dict[str, Any]:
+        return {"family": d.family, "params": list(d.params), "parts": [describe(part) for part in d.parts]}
+
+    return describe(d), d.expressions()
+
+
+def from_record(description: Mapping[str, Any], expressions: Sequence[Expr]) -> Distribution:
+    remaining = iter(expressions)
+
+    def build(record: Mapping[str, Any]) -> Distribution:
+        if record["family"] not in FAMILIES:
+            raise ModelError(f"No distribution is called {record['family']!r}. Was this saved by a later version?")
+        params = {name: next(remaining) for name in record["params"]}
+        return FAMILIES[record["family"]].unchecked(params, [build(part) for part in record["parts"]])
+
+    return build(description)

@@ -1,0 +1,199 @@
+"""The beta family, and the families that spread evenly over a range, the improper ones among them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..errors import ModelError, require
+from ..graph import Array, Expr, Shape
+from .domains import HIGH, INTEGER, LOW, NONNEGATIVE, REAL
+from .formulas import choose, guard, is_finite, is_surely, larger, log_beta_tail, smaller
+from .supports import HALF_LINE, UNIT_INTERVAL, Integers, Interval, Range
+from .truncated import Truncated
+from .univariate import Univariate
+from .variates import beta_draws, beta_quantile
+
+
+class Beta(Univariate):
+    """p(x) ∝ x^(a - 1) (1 - x)^(b - 1). It is improper if a or b is the number 0."""
+
+    domains = {"a": NONNEGATIVE, "b": NONNEGATIVE}
+    support = UNIT_INTERVAL
+    reaches_ends = False
+    data_remedy = "If these are shares of a known total, observe the counts with Binomial or BetaBinomial."
+
+    @cached_property
+    def is_proper(self) -> bool:
+        return not any(x.is_constant and (x.value == 0).any() for x in self.params.values())
+
+    def _agree(self, a: Expr, b: Expr) -> Any:
+        return (a > 0) & (b > 0) if self.is_proper else True
+
+    def _log_density(self, x: Expr, a: Expr, b: Expr) -> Expr:
+        normaliser = g.log_beta(a, b) if self.is_proper else choose((a > 0) & (b > 0), g.log_beta(a, b), 0)
+        return g.xlogy(a - 1, x) + g.weigh(b - 1, g.log1p(-x)) - normaliser
+
+    def _log_tail(self, upper: bool, x: Expr, a: Expr, b: Expr) -> Expr:
+        return log_beta_tail(upper, a, b, x, 1 - x)
+
+    def _quantile(self, below: Array, above: Array, a: Array, b: Array) -> Array:
+        return beta_quantile(below, above, a, b)
+
+    def _moments(self, a: Expr, b: Expr) -> tuple[Any, Any]:
+        return a / (a + b), a / (a + b) * b / (a + b) / (a + b + 1)
+
+    def _draw(self, rng: Generator, size: Shape, a: Array, b: Array) -> Array:
+        return beta_draws(rng, a, b, size)
+
+    def truncated(self, low: Any = None, high: Any = None) -> Truncated:
+        if self.is_proper:
+            return super().truncated(low, high)
+        if not all(is_surely(x == 0) for x in self.params.values()):
+            raise ModelError(f"{self!r} cannot be truncated. In place of the 0, use a small shape such as 1e-9.")
+        return LogitFlat().truncated(g.broadcast_to(0 if low is None else low, self.batch_shape or np.shape(low)), high)
+
+
+class Even(Univariate):
+    """Mass spread evenly along a coordinate. If its range is infinite it is improper, with density 1 along it."""
+
+    def _coordinate(self, x: Expr) -> Expr:
+        """The mass up to and including x, from some origin."""
+        return x
+
+    def _position(self, coordinate: Array) -> Array:
+        return coordinate
+
+    def _log_slope(self, x: Expr) -> Any:
+        return 0
+
+    def _check(self, **params: Expr) -> None:
+        ok = g.constant(self._agree(**params))
+        if ok.is_constant and not ok.value.all() and params["high"].is_constant:
+            need = f"{self.family} needs low below high"
+            require(ok.value, "high", params["high"].value, need, "Give the two ends, not a start and a width.")
+
+    def _agree(self, **params: Expr) -> Any:
+        start, end = self._ends()
+        return True if is_surely(start == -np.inf) or is_surely(end == np.inf) else start < end
+
+    def _ends(self, low: Any = -np.inf, high: Any = np.inf) -> tuple[Expr, Expr]:
+        """The coordinates of the part of (low, high] that lies in the support."""
+        low, high = (
+            larger(g.constant(low), self._just_below(self.support.low)),
+            smaller(g.constant(high), self.support.high),
+        )
+        return self._coordinate(low), self._coordinate(high)
+
+    def has_finite_mass(self, low: Any = -np.inf, high: Any = np.inf) -> Expr:
+        start, end = self._ends(low, high)
+        return is_finite(start) & is_finite(end)
+
+    @cached_property
+    def is_proper(self) -> bool:
+        return is_surely(self.has_finite_mass())
+
+    def _log_total(self) -> Expr:
+        start, end = self._ends()
+        return choose(self.has_finite_mass(), g.log(end - start), 0)
+
+    def _log_density(self, x: Expr, **_: Expr) -> Expr:
+        return self._log_slope(x) - self._log_total()
+
+    def _log_mass(self, low: Expr, high: Expr) -> Expr:
+        start, end = self._ends(low, high)
+        return guard(start < end, g.log(end - start) - self._log_total())
+
+    def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
+        return self._log_mass(x, g.wrap(np.inf)) if upper else self._log_mass(g.wrap(-np.inf), x)
+
+    def _quantile_between(self, low: Any, high: Any, below: Array, above: Array) -> Array:
+        start, end = (x.value for x in self._ends(g.wrap(low), g.wrap(high)))
+        width = end - start
+        return self._position(np.where(below < above, start + width * np.exp(below), end - width * np.exp(above)))
+
+    def _quantile(self, below: Array, above: Array, **_: Array) -> Array:
+        return self._quantile_between(-np.inf, np.inf, below, above)
+
+
+class Uniform(Even):
+    """p(x) = 1 / (high - low)."""
+
+    domains = {"low": REAL, "high": REAL}
+
+    @property
+    def support(self) -> Range:
+        return Interval(**self.params)
+
+    def _moments(self, low: Expr, high: Expr) -> tuple[Any, Any]:
+        return 0.5 * (low + high), g.square(high - low) / 12
+
+    def _draw(self, rng: Generator, size: Shape, low: Array, high: Array) -> Array:
+        return low + (high - low) * rng.random(size)
+
+
+class Flat(Uniform):
+    """A constant density: improper unless both bounds are given, when it is the uniform distribution."""
+
+    domains = {"low": LOW, "high": HIGH}
+
+
+class LogFlat(Even):
+    """p(x) ∝ 1 / x, which is flat in log x. Improper."""
+
+    support = HALF_LINE
+    reaches_ends = False
+
+    def _coordinate(self, x: Expr) -> Expr:
+        return g.log(x)
+
+    def _position(self, coordinate: Array) -> Array:
+        return np.exp(coordinate)
+
+    def _log_slope(self, x: Expr) -> Expr:
+        return guard(x > 0, -g.log(x))
+
+
+class LogitFlat(Even):
+    """p(x) ∝ 1 / (x (1 - x)): Beta(0, 0) in the form that can be truncated. Improper."""
+
+    support = UNIT_INTERVAL
+    reaches_ends = False
+
+    def _coordinate(self, x: Expr) -> Expr:
+        return g.logit(x)
+
+    def _position(self, coordinate: Array) -> Array:
+        return g.expit(g.wrap(coordinate)).value
+
+    def _log_slope(self, x: Expr) -> Expr:
+        return -g.log(x) - g.log1p(-x)
+
+
+class DiscreteUniform(Even):
+    """Each whole number from low to high, both included, equally likely."""
+
+    domains = {"low": INTEGER, "high": INTEGER}
+
+    @property
+    def support(self) -> Range:
+        return Integers(**self.params)
+
+    def _coordinate(self, x: Expr) -> Expr:
+        return g.floor(x)
+
+    def _position(self, coordinate: Array) -> Array:
+        return np.ceil(coordinate - 4 * np.spacing(np.abs(coordinate) + 1).clip(max=0.01))  # a tie takes the lower
+
+    def _moments(self, low: Expr, high: Expr) -> tuple[Any, Any]:
+        return 0.5 * (low + high), (high - low) * (high - low + 2) / 12
+
+
+class FlatInteger(DiscreteUniform):
+    """The same mass on each whole number from low upwards. Improper."""
+
+    domains = {"low": INTEGER}

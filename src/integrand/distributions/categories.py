@@ -1,0 +1,127 @@
+"""Families over a finite list of outcomes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..errors import ModelError
+from ..graph import Array, Expr, Shape
+from .domains import INCREASING, REAL, SIMPLEX, VECTOR
+from .formulas import guard, pick
+from .supports import Integers, Range
+from .univariate import Univariate
+from .variates import category_draws
+
+
+def _table_moments(values: Any, p: Expr) -> tuple[Any, Any]:
+    mean = (p * values).sum(-1)
+    return mean, (p * g.square(values - mean[..., None])).sum(-1)
+
+
+def _log_share(is_wanted: Expr, p: Expr) -> Expr:
+    """The log of the probability in the wanted cells, accurate near 1 as well as near 0."""
+    wanted, rest = (g.logsumexp(guard(side, g.log(p)), -1) for side in (is_wanted, ~is_wanted))
+    return g.log_expit(wanted - rest)
+
+
+class Categorical(Univariate):
+    """k with probability p[k], counted from 0."""
+
+    domains = {"p": SIMPLEX}
+    data_remedy = "Categories count from 0: if the codes start at 1, subtract 1."
+
+    @property
+    def support(self) -> Integers:
+        return Integers(0, self.params["p"].shape[-1] - 1)
+
+    def _log_density(self, x: Expr, p: Expr) -> Expr:
+        return pick(g.log(p), x)
+
+    def _log_tail(self, upper: bool, x: Expr, p: Expr) -> Expr:
+        is_above = x[..., None] < np.arange(p.shape[-1])
+        return _log_share(is_above if upper else ~is_above, p)
+
+    def _moments(self, p: Expr) -> tuple[Any, Any]:
+        return _table_moments(np.arange(p.shape[-1]), p)
+
+    def _draw(self, rng: Generator, size: Shape, p: Array) -> Array:
+        return category_draws(rng, p, size)
+
+
+class Discrete(Univariate):
+    """values[k] with probability p[k]. The values need not be whole, sorted or distinct."""
+
+    domains = {"values": VECTOR, "p": SIMPLEX}
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
+
+    @property
+    def support(self) -> Range:
+        values = self.params["values"]
+        return (Range if g.kind(values) == "real" else Integers)(values.min(-1), values.max(-1))
+
+    def _check(self, values: Expr, p: Expr) -> None:
+        if values.shape[-1] != p.shape[-1]:
+            raise ModelError(f"Discrete has {values.shape[-1]} values but {p.shape[-1]} probabilities: give one each.")
+
+    def _log_density(self, x: Expr, values: Expr, p: Expr) -> Expr:
+        return g.log(g.where(x[..., None] == values, p, 0).sum(-1))
+
+    def _log_tail(self, upper: bool, x: Expr, values: Expr, p: Expr) -> Expr:
+        is_above = x[..., None] < values
+        return _log_share(is_above if upper else ~is_above, p)
+
+    def _just_below(self, x: Expr) -> Expr:
+        values = self.params["values"]
+        return g.where(values < x[..., None], values, values.min(-1, keepdims=True) - 1).max(-1)
+
+    def _moments(self, values: Expr, p: Expr) -> tuple[Any, Any]:
+        return _table_moments(values, p)
+
+    def _draw(self, rng: Generator, size: Shape, values: Array, p: Array) -> Array:
+        return pick(g.wrap(values), g.wrap(category_draws(rng, p, size))).value.copy()
+
+    def could_give(self, values: Array) -> Any:
+        listed = self.params["values"]
+        if not listed.is_constant:
+            return np.ones(values.shape, dtype=bool)
+        return np.isin(values, listed.value) if listed.ndim == 1 else (values[..., None] == listed.value).any(-1)
+
+    def _describe_values(self, shape: Shape, index: Any) -> str:
+        return f"one of its values, {self.params['values']!r}"
+
+
+class OrderedLogistic(Univariate):
+    """How many of the cutpoints lie below eta plus logistic noise: P(X <= k) = expit(cutpoints[k] - eta)."""
+
+    domains = {"eta": REAL, "cutpoints": INCREASING}
+    data_remedy = "Categories count from 0, and there is one more of them than there are cutpoints."
+
+    @property
+    def support(self) -> Integers:
+        return Integers(0, self.params["cutpoints"].shape[-1])
+
+    def _log_density(self, x: Expr, eta: Expr, cutpoints: Expr) -> Expr:
+        """expit(b) - expit(a) = expit(b) expit(-a) (1 - exp(a - b)), which cannot cancel."""
+        edge = np.zeros((*cutpoints.shape[:-1], 1))
+        gaps = g.concatenate([edge, g.log1mexp(-g.diff(cutpoints)), edge], -1)
+        above = g.where(x > 0, g.log_expit(eta - pick(cutpoints, x - 1)), 0)
+        below = g.where(x < cutpoints.shape[-1], g.log_expit(pick(cutpoints, x) - eta), 0)
+        return above + below + pick(gaps, x)
+
+    def _log_tail(self, upper: bool, x: Expr, eta: Expr, cutpoints: Expr) -> Expr:
+        margin = pick(cutpoints, x) - eta
+        return g.log_expit(-margin if upper else margin)
+
+    def _moments(self, eta: Expr, cutpoints: Expr) -> tuple[Any, Any]:
+        k = g.wrap(np.arange(cutpoints.shape[-1] + 1))
+        return _table_moments(k, g.exp(self._log_density(k, eta[..., None], cutpoints[..., None, :])))
+
+    def _draw(self, rng: Generator, size: Shape, eta: Array, cutpoints: Array) -> Array:
+        return (cutpoints < np.asarray(eta + rng.logistic(size=size))[..., None]).sum(-1)

@@ -1,0 +1,156 @@
+"""Families of counts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..errors import ModelError
+from ..graph import Array, Expr, Shape
+from .domains import COUNT, NONNEGATIVE, NONZERO_PROBABILITY, POSITIVE, PROBABILITY
+from .formulas import guard, log_beta_tail, log_choose
+from .supports import NATURALS, Integers
+from .univariate import Univariate
+from .variates import beta_draws, binomial_draws, log_gamma_draws, poisson_draws
+
+
+class Bernoulli(Univariate):
+    """1 with probability p, otherwise 0."""
+
+    domains = {"p": PROBABILITY}
+    support = Integers(0, 1)
+    data_remedy = "Code the two outcomes as 0 and 1; for counts of successes, use Binomial."
+
+    def _log_density(self, x: Expr, p: Expr) -> Expr:
+        return g.where(x, g.log(p), g.log1p(-p))  # under a symmetric link, the simplifier makes this one log
+
+    def _log_tail(self, upper: bool, x: Expr, p: Expr) -> Expr:
+        return g.log(p) if upper else g.log1p(-p)
+
+    def _moments(self, p: Expr) -> tuple[Any, Any]:
+        return p, p * (1 - p)
+
+    def _draw(self, rng: Generator, size: Shape, p: Array) -> Array:
+        return rng.random(size) < p
+
+
+class Successes(Univariate):
+    """A count out of n trials."""
+
+    data_remedy = "Observe the number of successes, not their share, and give the number of trials as n."
+
+    @property
+    def support(self) -> Integers:
+        return Integers(0, self.params["n"])
+
+
+class Binomial(Successes):
+    """The successes in n independent trials, each with probability p."""
+
+    domains = {"n": COUNT, "p": PROBABILITY}
+
+    def _log_density(self, x: Expr, n: Expr, p: Expr) -> Expr:
+        return g.xlogy(x, p) + g.weigh(n - x, g.log1p(-p)) + log_choose(n, x)
+
+    def _log_tail(self, upper: bool, x: Expr, n: Expr, p: Expr) -> Expr:
+        return log_beta_tail(not upper, x + 1, g.maximum(n - x, 1), p, 1 - p)
+
+    def _moments(self, n: Expr, p: Expr) -> tuple[Any, Any]:
+        return n * p, n * p * (1 - p)
+
+    def _draw(self, rng: Generator, size: Shape, n: Array, p: Array) -> Array:
+        return binomial_draws(rng, n, p, size)
+
+
+class BetaBinomial(Successes):
+    """Binomial(n, p) with p ~ Beta(a, b)."""
+
+    domains = {"n": COUNT, "a": POSITIVE, "b": POSITIVE}
+
+    def _log_density(self, x: Expr, n: Expr, a: Expr, b: Expr) -> Expr:
+        return g.log_rising(a, x) + g.log_rising(b, n - x) - g.log_rising(a + b, n) + log_choose(n, x)
+
+    def _log_tail(self, upper: bool, x: Expr, n: Expr, a: Expr, b: Expr) -> Expr:
+        """There is no closed form, so the masses are added up."""
+        most = g.bounds(n)[1]
+        if most == np.inf:
+            raise ModelError(f"The CDF of {self!r} is a sum over its values, so n must be known.")
+        x, n, a, b = (value[..., None] for value in (x, n, a, b))
+        k = g.wrap(np.arange(most + 1))
+        masses = guard(k <= n, self._log_density(g.minimum(k, n), n, a, b))
+        wanted, rest = (
+            g.logsumexp(guard(side, masses), -1) for side in ((k > x, k <= x) if upper else (k <= x, k > x))
+        )
+        return g.log_expit(wanted - rest)
+
+    def _moments(self, n: Expr, a: Expr, b: Expr) -> tuple[Any, Any]:
+        mean = n * a / (a + b)
+        return mean, mean * b / (a + b) * (a + b + n) / (a + b + 1)
+
+    def _draw(self, rng: Generator, size: Shape, n: Array, a: Array, b: Array) -> Array:
+        return binomial_draws(rng, n, beta_draws(rng, a, b, size), size)
+
+
+class Poisson(Univariate):
+    """P(x) = rate^x exp(-rate) / x!."""
+
+    domains = {"rate": NONNEGATIVE}
+    support = NATURALS
+    data_remedy = "If these are rates, observe the counts and multiply by the exposure: ig.Poisson(rate * hours)."
+
+    def _log_density(self, x: Expr, rate: Expr) -> Expr:
+        return g.xlogy(x, rate) - rate - g.lgamma(x + 1)
+
+    def _log_tail(self, upper: bool, x: Expr, rate: Expr) -> Expr:
+        return g.log_gamma_tail(not upper, x + 1, rate)
+
+    def _moments(self, rate: Expr) -> tuple[Any, Any]:
+        return rate, rate
+
+    def _draw(self, rng: Generator, size: Shape, rate: Array) -> Array:
+        return poisson_draws(rng, rate, size)
+
+
+class NegativeBinomial(Univariate):
+    """A Poisson count with a gamma rate; its variance is mean + mean² / dispersion."""
+
+    domains = {"mean": NONNEGATIVE, "dispersion": POSITIVE}
+    support = NATURALS
+    data_remedy = "If these are rates, observe the counts and multiply the mean by the exposure."
+
+    def _log_density(self, x: Expr, mean: Expr, dispersion: Expr) -> Expr:
+        excess = g.log_rising(dispersion, x) - x * g.log(dispersion)  # vanishes in the Poisson limit
+        return g.xlogy(x, mean) - (x + dispersion) * g.log1p(mean * (1 / dispersion)) + excess - g.lgamma(x + 1)
+
+    def _log_tail(self, upper: bool, x: Expr, mean: Expr, dispersion: Expr) -> Expr:
+        return log_beta_tail(upper, dispersion, x + 1, 1 / (1 + mean / dispersion), 1 / (1 + dispersion / mean))
+
+    def _moments(self, mean: Expr, dispersion: Expr) -> tuple[Any, Any]:
+        return mean, mean + g.square(mean) / dispersion
+
+    def _draw(self, rng: Generator, size: Shape, mean: Array, dispersion: Array) -> Array:
+        return poisson_draws(rng, mean * np.exp(log_gamma_draws(rng, dispersion, size) - np.log(dispersion)), size)
+
+
+class Geometric(Univariate):
+    """The number of trials up to and including the first success, as in SciPy: P(x) = p (1 - p)^(x - 1), x >= 1."""
+
+    domains = {"p": NONZERO_PROBABILITY}
+    support = Integers(1)
+    data_remedy = "It counts trials, the success included: if these are counts of failures, add 1."
+
+    def _log_density(self, x: Expr, p: Expr) -> Expr:
+        return g.weigh(x - 1, g.log1p(-p)) + g.log(p)
+
+    def _log_tail(self, upper: bool, x: Expr, p: Expr) -> Expr:
+        log_sf = x * g.log1p(-p)
+        return log_sf if upper else g.log1mexp(log_sf)
+
+    def _moments(self, p: Expr) -> tuple[Any, Any]:
+        return 1 / p, (1 - p) / g.square(p)
+
+    def _draw(self, rng: Generator, size: Shape, p: Array) -> Array:
+        return np.floor(rng.standard_exponential(size) / -np.log1p(-p)) + 1

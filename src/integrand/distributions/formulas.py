@@ -1,0 +1,73 @@
+"""Pieces of algebra that several families share."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..graph import Expr
+
+LOG_2, LOG_PI, LOG_2PI = math.log(2), math.log(math.pi), math.log(2 * math.pi)
+
+
+def choose(condition: Any, a: Any, b: Any) -> Expr:
+    """`where`, which also drops the branch that a constant array never takes."""
+    condition, a, b = g.constant(condition), g.constant(a), g.constant(b)
+    if condition.is_constant and ((always := condition.value.all()) or not condition.value.any()):
+        return g.broadcast_to(a if always else b, g.broadcast_shapes(condition.shape, a.shape, b.shape))
+    return g.where(condition, a, b)
+
+
+def guard(condition: Any, log_value: Any) -> Expr:
+    """A log density or mass that is -inf unless the condition holds."""
+    return choose(condition, log_value, -np.inf)
+
+
+def is_finite(x: Expr) -> Expr:
+    """Where a bound is finite. One made from unknowns and finite numbers alone is taken to be so."""
+    may_be_infinite = any(node.is_constant and not np.isfinite(node.value).all() for node in g.walk([x]))
+    return g.abs(x) < np.inf if may_be_infinite else g.wrap(1)
+
+
+def is_surely(condition: Expr) -> bool:
+    return condition.is_constant and bool(condition.value.all())
+
+
+def is_whole(x: Any) -> Any:
+    return g.wrap(1) if isinstance(x, Expr) and not x.is_constant and g.kind(x) != "real" else x == np.floor(x)
+
+
+def larger(a: Expr, b: Expr) -> Expr:
+    """`maximum`, but just one of the two if it is always the larger."""
+    return a if g.bounds(a)[0] >= g.bounds(b)[1] else b if g.bounds(b)[0] >= g.bounds(a)[1] else g.maximum(a, b)
+
+
+def smaller(a: Expr, b: Expr) -> Expr:
+    return a if g.bounds(a)[1] <= g.bounds(b)[0] else b if g.bounds(b)[1] <= g.bounds(a)[0] else g.minimum(a, b)
+
+
+def standardize(x: Expr, loc: Any, scale: Expr) -> Expr:
+    return (x - loc) * (1 / scale)  # a shared scale then costs one division, not one for each row
+
+
+def log_choose(n: Expr, k: Expr) -> Expr:
+    return choose((k > 0) & (k < n), -g.log1p(n) - g.log_beta(k + 1, n - k + 1), 0)
+
+
+def log_beta_tail(upper: bool, a: Any, b: Any, x: Any, rest: Any) -> Expr:
+    """The log mass of Beta(a, b) above or below x, given rest = 1 - x."""
+    return g.log_beta_tail(b, a, rest, x) if upper else g.log_beta_tail(a, b, x, rest)
+
+
+def pick(table: Expr, index: Expr) -> Expr:
+    """For each row of `table`, the entry at `index` along the last axis. The rows broadcast against the index."""
+    count = table.shape[-1]
+    return g.take(table, count * g.positions(table.shape[:-1]) + g.clip(g.floor(index), 0, count - 1))
+
+
+def log_det(factor: Expr) -> Expr:
+    """The log determinant of L L', given the Cholesky factor L."""
+    return 2 * g.log(g.diagonal(factor)).sum(-1)

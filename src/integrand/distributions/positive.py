@@ -1,0 +1,291 @@
+"""Families on the positive numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..graph import Array, Expr, Shape
+from .domains import POSITIVE, REAL
+from .formulas import LOG_2, choose, guard, log_beta_tail
+from .real import Cauchy, Normal, StudentT, Symmetric, log_hazard, log_hazard_tail, log_t_peak
+from .supports import HALF_LINE, Interval
+from .univariate import Univariate, if_exists
+from .variates import beta_odds_quantile, gamma_quantile, log_gamma_draws
+
+ZERO = g.wrap(0)
+FOLD_CENTRE = 1e-3  # below this mass, a folded CDF is found by Simpson's rule, since 1 - survival would cancel
+
+
+class Positive(Univariate):
+    support: Any = HALF_LINE
+    reaches_ends = False
+    data_remedy = "If 0 stands for a value too small to measure, use ig.censored; for true zeros, use a Mixture."
+
+
+class Folded(Positive):
+    """The absolute value of a symmetric distribution centred on 0."""
+
+    reaches_ends = True
+    data_remedy = Univariate.data_remedy
+    unfolded: type[Symmetric]
+
+    def _whole(self) -> Symmetric:
+        *shapes, scale = self.params.values()
+        return self.unfolded.unchecked(dict(zip(self.unfolded.domains, (*shapes, ZERO, scale), strict=True)))
+
+    def _log_density(self, x: Expr, **_: Expr) -> Expr:
+        whole = self._whole()
+        return whole._log_density(x, **whole.params) + LOG_2
+
+    def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
+        whole = self._whole()
+        start, middle, end = (self._log_density(point) for point in (ZERO, 0.5 * x, x))
+        simpson = g.log(x) + start + g.log((1 + 4 * g.exp(middle - start) + g.exp(end - start)) / 6)
+        is_central = g.log(x) + start < math.log(FOLD_CENTRE)
+        near = g.minimum(simpson, -1)
+        far = g.minimum(whole._log_tail(True, x, **whole.params) + LOG_2, -1e-300)
+        return choose(is_central, g.log1mexp(near), far) if upper else choose(is_central, near, g.log1mexp(far))
+
+    def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
+        *_, scale = params.values()
+        x = -scale * self._whole()._standard_quantile(above - LOG_2)
+        return np.where(below < math.log(1e-6), np.nan, x)  # so near 0, the upper tail has too few digits
+
+    def _draw(self, rng: Generator, size: Shape, **_: Array) -> Array:
+        return np.abs(self._whole().draw(rng, size))
+
+
+class HalfNormal(Folded):
+    """|Normal(0, sd)|."""
+
+    domains = {"sd": POSITIVE}
+    unfolded = Normal
+
+    def _moments(self, sd: Expr) -> tuple[Any, Any]:
+        return math.sqrt(2 / math.pi) * sd, (1 - 2 / math.pi) * g.square(sd)
+
+
+class HalfCauchy(Folded):
+    """|Cauchy(0, scale)|."""
+
+    domains = {"scale": POSITIVE}
+    unfolded = Cauchy
+
+    def _moments(self, scale: Expr) -> tuple[Any, Any]:
+        return np.inf, np.inf
+
+
+class HalfStudentT(Folded):
+    """|StudentT(df, 0, scale)|."""
+
+    domains = {"df": POSITIVE, "scale": POSITIVE}
+    unfolded = StudentT
+
+    def _moments(self, df: Expr, scale: Expr) -> tuple[Any, Any]:
+        mean = 2 * scale * df / (df - 1) * g.exp(log_t_peak(df, 1))
+        return if_exists(df > 1, mean), if_exists(df > 2, g.square(scale) * df / (df - 2) - g.square(mean))
+
+
+class LogNormal(Positive):
+    """exp(Normal(mean, sd))."""
+
+    domains = {"mean": REAL, "sd": POSITIVE}
+
+    def _log_density(self, x: Expr, **params: Expr) -> Expr:
+        return guard(x > 0, Normal.unchecked(params)._log_density(g.log(x), **params) - g.log(x))
+
+    def _log_tail(self, upper: bool, x: Expr, **params: Expr) -> Expr:
+        return Normal.unchecked(params)._log_tail(upper, g.log(x), **params)
+
+    def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
+        return np.exp(Normal.unchecked(self.params)._quantile(below, above, **params))
+
+    def _moments(self, mean: Expr, sd: Expr) -> tuple[Any, Any]:
+        return g.exp(mean + 0.5 * g.square(sd)), g.expm1(g.square(sd)) * g.exp(2 * mean + g.square(sd))
+
+    def _draw(self, rng: Generator, size: Shape, mean: Array, sd: Array) -> Array:
+        return np.exp(mean + sd * rng.standard_normal(size))
+
+
+class Exponential(Univariate):
+    """p(x) = rate exp(-rate x)."""
+
+    domains = {"rate": POSITIVE}
+    support = HALF_LINE
+
+    def _log_density(self, x: Expr, rate: Expr) -> Expr:
+        return g.log(rate) - rate * x
+
+    def _log_tail(self, upper: bool, x: Expr, rate: Expr) -> Expr:
+        return -rate * x if upper else log_hazard_tail(False, g.log(rate) + g.log(x))
+
+    def _quantile(self, below: Array, above: Array, rate: Array) -> Array:
+        return np.exp(log_hazard(below, above)) / rate
+
+    def _moments(self, rate: Expr) -> tuple[Any, Any]:
+        return 1 / rate, 1 / g.square(rate)
+
+    def _draw(self, rng: Generator, size: Shape, rate: Array) -> Array:
+        return rng.standard_exponential(size) / rate
+
+
+class Gamma(Positive):
+    """p(x) ∝ x^(shape - 1) exp(-rate x)."""
+
+    domains = {"shape": POSITIVE, "rate": POSITIVE}
+
+    def _log_density(self, x: Expr, shape: Expr, rate: Expr) -> Expr:
+        return g.xlogy(shape - 1, x) - rate * x + (shape * g.log(rate) - g.lgamma(shape))
+
+    def _log_tail(self, upper: bool, x: Expr, shape: Expr, rate: Expr) -> Expr:
+        return g.log_gamma_tail(upper, shape, rate * x)
+
+    def _quantile(self, below: Array, above: Array, shape: Array, rate: Array) -> Array:
+        return gamma_quantile(below, above, shape) / rate
+
+    def _moments(self, shape: Expr, rate: Expr) -> tuple[Any, Any]:
+        return shape / rate, shape / g.square(rate)
+
+    def _draw(self, rng: Generator, size: Shape, shape: Array, rate: Array) -> Array:
+        return np.exp(log_gamma_draws(rng, shape, size) - np.log(rate))
+
+
+class InverseGamma(Positive):
+    """1 / Gamma(shape, scale): p(x) ∝ x^-(shape + 1) exp(-scale / x)."""
+
+    domains = {"shape": POSITIVE, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, shape: Expr, scale: Expr) -> Expr:
+        return guard(x > 0, -(shape + 1) * g.log(x) - scale * (1 / x) + (shape * g.log(scale) - g.lgamma(shape)))
+
+    def _log_tail(self, upper: bool, x: Expr, shape: Expr, scale: Expr) -> Expr:
+        return g.log_gamma_tail(not upper, shape, scale / x)
+
+    def _quantile(self, below: Array, above: Array, shape: Array, scale: Array) -> Array:
+        return scale / gamma_quantile(above, below, shape)
+
+    def _moments(self, shape: Expr, scale: Expr) -> tuple[Any, Any]:
+        mean = scale / (shape - 1)
+        return if_exists(shape > 1, mean), if_exists(shape > 2, g.square(mean) / (shape - 2))
+
+    def _draw(self, rng: Generator, size: Shape, shape: Array, scale: Array) -> Array:
+        return np.exp(np.log(scale) - log_gamma_draws(rng, shape, size))
+
+
+class BetaPrime(Positive):
+    """scale times the odds of a Beta(a, b): p(x) ∝ z^(a - 1) (1 + z)^-(a + b), with z = x / scale."""
+
+    domains = {"a": POSITIVE, "b": POSITIVE, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, a: Expr, b: Expr, scale: Expr) -> Expr:
+        return g.xlogy(a - 1, x) - (a + b) * g.log1p(x * (1 / scale)) - (a * g.log(scale) + g.log_beta(a, b))
+
+    def _log_tail(self, upper: bool, x: Expr, a: Expr, b: Expr, scale: Expr) -> Expr:
+        return log_beta_tail(upper, a, b, 1 / (1 + scale / x), 1 / (1 + x / scale))
+
+    def _quantile(self, below: Array, above: Array, a: Array, b: Array, scale: Array) -> Array:
+        return scale * beta_odds_quantile(below, above, a, b)
+
+    def _moments(self, a: Expr, b: Expr, scale: Expr) -> tuple[Any, Any]:
+        mean = scale * a / (b - 1)
+        return if_exists(b > 1, mean), if_exists(b > 2, mean * (mean + scale) / (b - 2))
+
+    def _draw(self, rng: Generator, size: Shape, a: Array, b: Array, scale: Array) -> Array:
+        return scale * np.exp(log_gamma_draws(rng, a, size) - log_gamma_draws(rng, b, size))
+
+
+class Renamed(Positive):
+    """Another family under other parameters."""
+
+    def _same(self, *args: Any, **params: Any) -> Univariate:
+        raise NotImplementedError
+
+    def _call(self, formula: str, *args: Any, on_arrays: bool = False) -> Any:
+        same = self._same(**self.params)
+        return getattr(same, formula)(*args, **(same._arrays() if on_arrays else same.params))
+
+    def _log_density(self, x: Expr, **_: Expr) -> Expr:
+        return self._call("_log_density", x)
+
+    def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
+        return self._call("_log_tail", upper, x)
+
+    def _quantile(self, below: Array, above: Array, **_: Array) -> Array:
+        return self._call("_quantile", below, above, on_arrays=True)
+
+    def _moments(self, **_: Expr) -> tuple[Any, Any]:
+        return self._call("_moments")
+
+    def _draw(self, rng: Generator, size: Shape, **_: Array) -> Array:
+        return self._call("_draw", rng, size, on_arrays=True)
+
+
+class ScaledInvChi2(Renamed):
+    """df s2 / χ²(df): a variance, estimated as s2 on df degrees of freedom."""
+
+    domains = {"df": POSITIVE, "s2": POSITIVE}
+
+    def _same(self, df: Expr, s2: Expr) -> Univariate:
+        return InverseGamma.unchecked({"shape": 0.5 * df, "scale": 0.5 * df * s2})
+
+
+class ScaledF(Renamed):
+    """scale times F(df1, df2): a ratio of variances."""
+
+    domains = {"df1": POSITIVE, "df2": POSITIVE, "scale": POSITIVE}
+
+    def _same(self, df1: Expr, df2: Expr, scale: Expr) -> Univariate:
+        return BetaPrime.unchecked({"a": 0.5 * df1, "b": 0.5 * df2, "scale": scale * df2 / df1})
+
+
+class Weibull(Positive):
+    """P(X > x) = exp(-(x / scale)^shape)."""
+
+    domains = {"shape": POSITIVE, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, shape: Expr, scale: Expr) -> Expr:
+        log_z = g.log(x) - g.log(scale)
+        return g.weigh(shape - 1, log_z) - g.exp(shape * log_z) + (g.log(shape) - g.log(scale))
+
+    def _log_tail(self, upper: bool, x: Expr, shape: Expr, scale: Expr) -> Expr:
+        return log_hazard_tail(upper, shape * (g.log(x) - g.log(scale)))
+
+    def _quantile(self, below: Array, above: Array, shape: Array, scale: Array) -> Array:
+        return scale * np.exp(log_hazard(below, above) / shape)
+
+    def _moments(self, shape: Expr, scale: Expr) -> tuple[Any, Any]:
+        first, second = g.lgamma(1 + 1 / shape), g.lgamma(1 + 2 / shape)
+        mean = scale * g.exp(first)
+        return mean, g.square(mean) * g.expm1(second - 2 * first)
+
+
+class Pareto(Univariate):
+    """P(X > x) = (scale / x)^shape, for x >= scale."""
+
+    domains = {"shape": POSITIVE, "scale": POSITIVE}
+
+    @property
+    def support(self) -> Interval:
+        return Interval(self.params["scale"])
+
+    def _log_density(self, x: Expr, shape: Expr, scale: Expr) -> Expr:
+        return -(shape + 1) * g.log(x) + (g.log(shape) + shape * g.log(scale))
+
+    def _log_tail(self, upper: bool, x: Expr, shape: Expr, scale: Expr) -> Expr:
+        log_sf = -shape * g.log1p((x - scale) / scale)
+        return log_sf if upper else g.log1mexp(log_sf)
+
+    def _quantile(self, below: Array, above: Array, shape: Array, scale: Array) -> Array:
+        return scale * np.exp(-above / shape)
+
+    def _moments(self, shape: Expr, scale: Expr) -> tuple[Any, Any]:
+        mean = scale * shape / (shape - 1)
+        return if_exists(shape > 1, mean), if_exists(shape > 2, g.square(mean) / (shape * (shape - 2)))
+
+    def could_give(self, values: Array) -> Any:
+        return super().could_give(values) & (values > 0)

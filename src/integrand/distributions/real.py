@@ -1,0 +1,208 @@
+"""Families on the whole line."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..graph import Array, Expr, Shape
+from ..graph.special import scipy_special
+from .base import NAN
+from .domains import POSITIVE, REAL
+from .formulas import LOG_2, LOG_2PI, LOG_PI, choose, standardize
+from .supports import LINE
+from .univariate import Univariate, if_exists
+from .variates import beta_odds_quantile, log_gamma_draws
+
+T_CENTRE = 1e-4  # nearer to 0 than this, the t CDF is a series: the incomplete beta function has no derivative there
+
+
+class Symmetric(Univariate):
+    """loc + scale z, for a z that is symmetric about 0. Location and scale are the last two parameters."""
+
+    support = LINE
+
+    def _standard_log_cdf(self, z: Expr) -> Expr:
+        raise NotImplementedError
+
+    def _standard_quantile(self, log_p: Array) -> Array:
+        """For p up to 1/2."""
+        raise NotImplementedError
+
+    def _log_tail(self, upper: bool, x: Expr, **params: Expr) -> Expr:
+        *_, loc, scale = params.values()
+        z = standardize(x, loc, scale)
+        return self._standard_log_cdf(-z if upper else z)
+
+    def _nested_tails(self, low: Expr, high: Expr) -> tuple[Expr, Expr]:
+        """Reflecting the interval to the left of the centre halves the number of CDFs."""
+        *_, loc, scale = self.params.values()
+        sign = choose(high - loc > loc - low, -1, 1)
+
+        def tail(x: Expr) -> Expr:
+            is_infinite = g.abs(x) == np.inf
+            z = sign * standardize(choose(is_infinite, 0, x), loc, scale)
+            return choose(is_infinite, choose(sign * x > 0, 0, -np.inf), self._standard_log_cdf(z))
+
+        return tail(choose(sign > 0, high, low)), tail(choose(sign > 0, low, high))
+
+    def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
+        *_, loc, scale = params.values()
+        return loc + scale * np.sign(above - below) * self._standard_quantile(np.minimum(below, above))
+
+
+class Normal(Symmetric):
+    """p(x) ∝ exp(-(x - mean)² / (2 sd²))."""
+
+    domains = {"mean": REAL, "sd": POSITIVE}
+
+    def _log_density(self, x: Expr, mean: Expr, sd: Expr) -> Expr:
+        return -0.5 * g.square(standardize(x, mean, sd)) - (g.log(sd) + 0.5 * LOG_2PI)
+
+    def _standard_log_cdf(self, z: Expr) -> Expr:
+        return g.log_normal_cdf(z)
+
+    def _standard_quantile(self, log_p: Array) -> Array:
+        return scipy_special("ndtri_exp")(log_p)
+
+    def _moments(self, mean: Expr, sd: Expr) -> tuple[Any, Any]:
+        return mean, g.square(sd)
+
+    def _draw(self, rng: Generator, size: Shape, mean: Array, sd: Array) -> Array:
+        return mean + sd * rng.standard_normal(size)
+
+
+class StudentT(Symmetric):
+    """p(x) ∝ (1 + z² / df)^-((df + 1) / 2), with z = (x - loc) / scale."""
+
+    domains = {"df": POSITIVE, "loc": REAL, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, df: Expr, loc: Expr, scale: Expr) -> Expr:
+        kernel = g.log1p(g.square(standardize(x, loc, scale * g.sqrt(df))))
+        return -0.5 * (df + 1) * kernel + (log_t_peak(df, 1) - g.log(scale))
+
+    def _standard_log_cdf(self, z: Expr) -> Expr:
+        df = self.params["df"]
+        is_central = g.square(z) < T_CENTRE**2 * g.minimum(df, 1)
+        ratio = g.square(choose(is_central, 1, z)) / df
+        outside = g.log_beta_tail(0.5 * df, 0.5, 1 / (1 + ratio), 1 / (1 + 1 / ratio)) - LOG_2
+        near = choose(is_central, z, 0)
+        series = g.log(0.5 + g.exp(log_t_peak(df, 1)) * near * (1 - (df + 1) / (6 * df) * g.square(near)))
+        return choose(is_central, series, choose(z < 0, outside, g.log1mexp(outside)))
+
+    def _standard_quantile(self, log_p: Array) -> Array:
+        df, beyond = self.params["df"].value, np.minimum(log_p + LOG_2, 0)
+        ratio = beta_odds_quantile(np.log(-np.expm1(beyond)), beyond, 0.5, df / 2)
+        return np.where(beyond == 0, 0, -np.sqrt(df * ratio))
+
+    def _moments(self, df: Expr, loc: Expr, scale: Expr) -> tuple[Any, Any]:
+        return choose(df > 1, loc, NAN), choose(df > 1, if_exists(df > 2, g.square(scale) * df / (df - 2)), NAN)
+
+    def _draw(self, rng: Generator, size: Shape, df: Array, loc: Array, scale: Array) -> Array:
+        return loc + scale * rng.standard_normal(size) * t_stretch(rng, df, size)
+
+
+def log_t_peak(df: Expr, dim: int) -> Expr:
+    """The log density at 0 of the standard t distribution in `dim` dimensions."""
+    return g.log_rising(0.5 * df, 0.5 * dim) - 0.5 * dim * (g.log(df) + LOG_PI)
+
+
+def t_stretch(rng: Generator, df: Array, size: Shape) -> Array:
+    """Draws of sqrt(df / χ²), which turns a normal into a t."""
+    return np.exp(0.5 * (np.log(df / 2) - log_gamma_draws(rng, df / 2, size)))
+
+
+class Cauchy(Symmetric):
+    """p(x) ∝ 1 / (1 + z²), with z = (x - loc) / scale."""
+
+    domains = {"loc": REAL, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, loc: Expr, scale: Expr) -> Expr:
+        return -g.log1p(g.square(standardize(x, loc, scale))) - (g.log(scale) + LOG_PI)
+
+    def _standard_log_cdf(self, z: Expr) -> Expr:
+        return choose(z < 0, g.log(g.arctan2(1, -z) / math.pi), g.log1p(g.arctan2(1, z) / -math.pi))
+
+    def _standard_quantile(self, log_p: Array) -> Array:
+        return -1 / np.tan(math.pi * np.exp(log_p))
+
+    def _moments(self, loc: Expr, scale: Expr) -> tuple[Any, Any]:
+        return NAN, NAN
+
+
+class Laplace(Symmetric):
+    """p(x) ∝ exp(-|x - loc| / scale)."""
+
+    domains = {"loc": REAL, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, loc: Expr, scale: Expr) -> Expr:
+        return -g.abs(x - loc) * (1 / scale) - (g.log(scale) + LOG_2)
+
+    def _standard_log_cdf(self, z: Expr) -> Expr:
+        return choose(z < 0, z - LOG_2, g.log1mexp(-g.maximum(z, 0) - LOG_2))
+
+    def _standard_quantile(self, log_p: Array) -> Array:
+        return log_p + LOG_2
+
+    def _moments(self, loc: Expr, scale: Expr) -> tuple[Any, Any]:
+        return loc, 2 * g.square(scale)
+
+
+class Logistic(Symmetric):
+    """P(X <= x) = expit((x - loc) / scale)."""
+
+    domains = {"loc": REAL, "scale": POSITIVE}
+
+    def _log_density(self, x: Expr, loc: Expr, scale: Expr) -> Expr:
+        z = standardize(x, loc, scale)
+        return 2 * g.log_expit(z) - z - g.log(scale)
+
+    def _standard_log_cdf(self, z: Expr) -> Expr:
+        return g.log_expit(z)
+
+    def _standard_quantile(self, log_p: Array) -> Array:
+        return log_p - np.log1p(-np.exp(log_p))
+
+    def _moments(self, loc: Expr, scale: Expr) -> tuple[Any, Any]:
+        return loc, g.square(math.pi * scale) / 3
+
+
+class Gumbel(Univariate):
+    """The law of a maximum: P(X <= x) = exp(-exp(-(x - loc) / scale))."""
+
+    domains = {"loc": REAL, "scale": POSITIVE}
+    support = LINE
+
+    def _log_density(self, x: Expr, loc: Expr, scale: Expr) -> Expr:
+        z = standardize(x, loc, scale)
+        return -(z + g.exp(-z)) - g.log(scale)
+
+    def _log_tail(self, upper: bool, x: Expr, loc: Expr, scale: Expr) -> Expr:
+        return log_hazard_tail(not upper, -standardize(x, loc, scale))
+
+    def _quantile(self, below: Array, above: Array, loc: Array, scale: Array) -> Array:
+        return loc - scale * log_hazard(above, below)
+
+    def _moments(self, loc: Expr, scale: Expr) -> tuple[Any, Any]:
+        return loc + np.euler_gamma * scale, g.square(math.pi * scale) / 6
+
+
+SMALL_LOG_HAZARD = -40.0  # below this, 1 - exp(-H) is H to rounding
+LARGE_LOG_HAZARD = 6.55  # above this, exp(-H) is below 1e-300
+
+
+def log_hazard_tail(upper: bool, log_h: Expr) -> Expr:
+    """log exp(-H) if `upper`, otherwise log(1 - exp(-H)), given the log of the cumulative hazard H."""
+    if upper:
+        return -g.exp(log_h)
+    moderate = g.clip(log_h, SMALL_LOG_HAZARD, LARGE_LOG_HAZARD)
+    return choose(log_h < SMALL_LOG_HAZARD, log_h, g.log1mexp(-g.exp(moderate)))
+
+
+def log_hazard(below: Array, above: Array) -> Array:
+    """The inverse of `log_hazard_tail`."""
+    return np.where(below < SMALL_LOG_HAZARD, below, np.log(-np.where(below < above, np.log1p(-np.exp(below)), above)))

@@ -1,0 +1,218 @@
+"""The sets that values live in, and smooth maps onto them from unconstrained space."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import ModelError
+from ..graph import Expr, Shape
+from .formulas import choose, is_finite, is_surely, is_whole
+
+TOLERANCE = 1e-8  # how far rounding may take a sum from 1, or a matrix from symmetry
+
+
+class Support:
+    """A set of values. Only the continuous ones can be reached from unconstrained space."""
+
+    def contains(self, x: Expr) -> Expr:
+        """Whether each event lies in the set."""
+        raise NotImplementedError
+
+    def free_shape(self, shape: Shape) -> Shape:
+        """The shape of the unconstrained array behind a value of the given whole shape."""
+        return shape
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        """The value, and the log Jacobian determinant of the whole map."""
+        raise self._not_continuous()
+
+    def unconstrain(self, x: Expr) -> Expr:
+        raise self._not_continuous()
+
+    def _not_continuous(self) -> ModelError:
+        return ModelError(
+            "A distribution that puts mass on single points cannot be the prior of a continuous unknown. "
+            "For a spike and slab, make the spike a narrow Normal."
+        )
+
+
+class Range(Support):
+    """Scalars from `low` to `high`, both included. Used as it is, it stands for a mix of points and intervals."""
+
+    def __init__(self, low: Any = -np.inf, high: Any = np.inf) -> None:
+        self.low, self.high = g.constant(low), g.constant(high)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.low!r}, {self.high!r})"
+
+    def contains(self, x: Expr) -> Expr:
+        inside = (self.low <= x) & (x <= self.high)
+        return inside & g.wrap(np.isfinite(x.value)) if x.is_constant else inside
+
+
+class Integers(Range):
+    def contains(self, x: Expr) -> Expr:
+        return super().contains(x) & is_whole(x)
+
+
+class Interval(Range):
+    """Real numbers between bounds, which may be infinite by element and may depend on other unknowns."""
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        low, high, by_case = self._cases()
+        x = by_case(low + (high - low) * g.expit(u), low + g.exp(u), high - g.exp(-u), u)
+        log_slope = by_case(g.log(high - low) + g.log_expit(u) + g.log_expit(-u), u, -u, 0)
+        return x, g.broadcast_to(log_slope, shape).sum()
+
+    def unconstrain(self, x: Expr) -> Expr:
+        low, high, by_case = self._cases()
+        above, below = g.log(x - low), g.log(high - x)
+        return by_case(above - below, above, -below, x)
+
+    def _cases(self) -> tuple[Expr, Expr, Any]:
+        """Finite stand-ins for the bounds, and a choice among formulas for two bounds, low alone, high alone, none."""
+        has_low, has_high = is_finite(self.low), is_finite(self.high)
+        low = choose(has_low, self.low, choose(has_high, self.high - 1, 0))
+
+        def by_case(both: Any, low_only: Any, high_only: Any, neither: Any) -> Expr:
+            return choose(has_low, choose(has_high, both, low_only), choose(has_high, high_only, neither))
+
+        return low, choose(has_high, self.high, low + 1), by_case
+
+
+class Ordered(Support):
+    """Vectors that increase along the last axis, within an interval."""
+
+    def __init__(self, interval: Interval) -> None:
+        self.interval = interval
+
+    def contains(self, x: Expr) -> Expr:
+        return g.broadcast_to(self.interval.contains(x), x.shape).all(-1) & (g.diff(x) >= 0).all(-1)
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        if self._bounds_vary():
+            return self._constrain_in_turn(u, shape)
+        steps = g.concatenate([u[..., :1], g.exp(u[..., 1:])], -1)
+        x, log_jacobian = self.interval.constrain(steps.cumsum(-1), shape)
+        return x, log_jacobian + u[..., 1:].sum()
+
+    def unconstrain(self, x: Expr) -> Expr:
+        if self._bounds_vary():
+            rooms = [self._room(i, x[..., i - 1] if i else -np.inf, x.shape) for i in range(x.shape[-1])]
+            return g.stack([room.unconstrain(x[..., i]) for i, room in enumerate(rooms)], -1)
+        y = self.interval.unconstrain(x)
+        return g.concatenate([y[..., :1], g.log(g.diff(y))], -1)
+
+    def _bounds_vary(self) -> bool:
+        """Whether the bounds differ along the last axis, so that no one monotone map serves all elements."""
+        ends = (self.interval.low, self.interval.high)
+        return any(end.ndim and not is_surely(end == end[..., :1]) and end.shape[-1] > 1 for end in ends)
+
+    def _room(self, i: int, previous: Any, shape: Shape) -> Interval:
+        """Where element i may lie: above the one before it, and below the bounds of all that follow."""
+        low, high = (g.broadcast_to(end, shape) for end in (self.interval.low, self.interval.high))
+        return Interval(g.maximum(low[..., i], previous), high[..., i:].min(-1))
+
+    def _constrain_in_turn(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        values: list[Expr] = []
+        total = g.wrap(0)
+        for i in range(shape[-1]):
+            x, log_jacobian = self._room(i, values[-1] if i else -np.inf, shape).constrain(u[..., i], shape[:-1])
+            values.append(x)
+            total = total + log_jacobian
+        return g.stack(values, -1), total
+
+
+class Counts(Support):
+    """Vectors of whole numbers, 0 or more, with a given sum."""
+
+    def __init__(self, total: Expr) -> None:
+        self.total = total
+
+    def contains(self, x: Expr) -> Expr:
+        return Integers(0).contains(x).all(-1) & (x.sum(-1) == self.total)
+
+
+class Simplex(Support):
+    """Probability vectors. The free coordinates are isometric log ratios, which treat all cells alike."""
+
+    def contains(self, x: Expr) -> Expr:
+        return (x >= 0).all(-1) & (g.abs(x.sum(-1) - 1) <= TOLERANCE)
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-1], shape[-1] - 1)
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        root = math.sqrt(shape[-1])
+        x = g.softmax(g.concatenate([u, u.sum(-1, keepdims=True) / -(1 + root)], -1))
+        return x, g.log(x).sum() + math.prod(shape[:-1]) * math.log(root)
+
+    def unconstrain(self, x: Expr) -> Expr:
+        ratios = g.log(x[..., :-1]) - g.log(x[..., -1:])
+        return ratios - ratios.sum(-1, keepdims=True) / (x.shape[-1] + math.sqrt(x.shape[-1]))
+
+
+class Covariance(Support):
+    """Symmetric positive definite matrices U D² U', by log D and the entries of the unit triangular U."""
+
+    def contains(self, x: Expr) -> Expr:
+        return is_symmetric(x) & (g.diagonal(g.cholesky(x)) > 0).all(-1)
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2)
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        n = shape[-1]
+        log_scales, columns = u[..., :n], np.tril_indices(n, -1)[1]
+        scales = g.exp(log_scales)
+        log_jacobian = (2 * (n - np.arange(n)) * log_scales + math.log(2)).sum()
+        return g.from_cholesky(_triangle(shape, scales, u[..., n:] * scales[..., columns])), log_jacobian
+
+    def unconstrain(self, x: Expr) -> Expr:
+        factor, (rows, columns) = g.cholesky(x), np.tril_indices(x.shape[-1], -1)
+        scales = g.diagonal(factor)
+        return g.concatenate([g.log(scales), factor[..., rows, columns] / scales[..., columns]], -1)
+
+
+class Correlation(Support):
+    """Correlation matrices, by the inverse tanh of their canonical partial correlations."""
+
+    def contains(self, x: Expr) -> Expr:
+        return Covariance().contains(x) & (g.abs(g.diagonal(x) - 1) <= TOLERANCE).all(-1)
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-2], shape[-1] * (shape[-1] - 1) // 2)
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        n = shape[-1]
+        rows, columns = np.tril_indices(n, -1)
+        log_kept = math.log(2) + 0.5 * (g.log_expit(2 * u) + g.log_expit(-2 * u))  # log sqrt(1 - tanh² u)
+        log_left = _triangle(shape, 0, log_kept).cumsum(-1)  # the length that each row has left, after each column
+        below = g.tanh(u) * g.exp(log_left[..., rows, columns] - log_kept)
+        factor = _triangle(shape, g.exp(g.diagonal(log_left)), below)
+        return g.from_cholesky(factor), ((n - columns) * log_kept).sum()
+
+    def unconstrain(self, x: Expr) -> Expr:
+        factor, (rows, columns) = g.cholesky(x), np.tril_indices(x.shape[-1], -1)
+        left = g.sqrt(g.square(factor)[..., ::-1].cumsum(-1)[..., ::-1])
+        partial = factor[..., rows, columns] / left[..., rows, columns]
+        return 0.5 * (g.log1p(partial) - g.log1p(-partial))
+
+
+def is_symmetric(x: Expr) -> Expr:
+    """The first test is one that the simplifier can prove; the second allows for rounding."""
+    mirrored, root = g.swap(x), g.sqrt(g.abs(g.diagonal(x)))
+    return ((x <= mirrored) | (x - mirrored <= TOLERANCE * root[..., None] * root[..., None, :])).all((-2, -1))
+
+
+def _triangle(shape: Shape, diagonal: Any, below: Expr) -> Expr:
+    """Lower triangular matrices, from their diagonals and the entries below, row by row."""
+    places, along, (rows, columns) = g.positions(shape), np.arange(shape[-1]), np.tril_indices(shape[-1], -1)
+    return g.scatter(shape, [(diagonal, places[..., along, along]), (below, places[..., rows, columns])])
+
+
+LINE, HALF_LINE, UNIT_INTERVAL, NATURALS = Interval(), Interval(0), Interval(0, 1), Integers(0)

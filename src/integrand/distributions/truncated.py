@@ -1,0 +1,182 @@
+"""Any distribution of one number, restricted to a range."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import DataError, ModelError, require
+from ..graph import Array, Expr, Shape
+from .base import NAN
+from .domains import HIGH, LOW
+from .formulas import choose, guard, is_finite, is_surely, larger, smaller
+from .real import Normal
+from .supports import Integers, Interval, Range
+from .univariate import Univariate
+
+QUANTILE_STEPS = np.linspace(-6, 6, 385)  # tanh-sinh nodes, reaching probabilities of 1e-275
+FREE_STEPS = np.linspace(-5, 5, 1001)  # nodes for when the parameters are unknown, so that quantiles cannot guide them
+SUMMED_VALUES = 1000  # likewise, for whole numbers
+MAX_SUMMED_VALUES = 10**7
+MASS_TOLERANCE = 1e-9  # a rule that misses this much of the mass gives NaN
+CANCELLED_VARIANCE = 1e-4  # a truncated normal's closed form loses digits below this share of the whole variance
+
+
+class Truncated(Univariate):
+    """`base`, given that its value lies from `low` to `high`, both included."""
+
+    domains = {"low": LOW, "high": HIGH}
+    data_remedy = "Truncation means that such values cannot occur. For values cut off at a limit, use ig.censored."
+
+    def __init__(self, base: Univariate, low: Any = None, high: Any = None) -> None:
+        if not isinstance(base, Univariate):
+            raise ModelError(f"Only a distribution of one number can be truncated, and {base!r} is not one.")
+        self.parts = (base,)
+        super().__init__(low, high)
+
+    @property
+    def base(self) -> Any:
+        return self.parts[0]
+
+    def __repr__(self) -> str:
+        bounds = [f"{name}={x!r}" for name, x in self.params.items() if not is_surely(g.abs(x) == np.inf)]
+        return f"{self.base!r}.truncated({', '.join(bounds)})"
+
+    def truncated(self, low: Any = None, high: Any = None) -> Truncated:
+        new, old = Truncated(self.base, low, high).params, self.params
+        return Truncated(self.base, larger(new["low"], old["low"]), smaller(new["high"], old["high"]))
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.base.is_discrete
+
+    @cached_property
+    def is_proper(self) -> bool:
+        return self.base.is_proper or is_surely(self.base.has_finite_mass(*self._range))
+
+    @cached_property
+    def support(self) -> Range:
+        whole, low, high = self.base.support, self.params["low"], self.params["high"]
+        if isinstance(whole, Integers):
+            low, high = -g.floor(-low), g.floor(high)
+        return type(whole)(larger(whole.low, low), smaller(whole.high, high))
+
+    @cached_property
+    def _range(self) -> tuple[Expr, Expr]:
+        """The part of the base that is kept, open on the left."""
+        low = self.params["low"]
+        return low if is_surely(low == -np.inf) else self.base._just_below(low), self.params["high"]
+
+    @cached_property
+    def _log_kept(self) -> Expr:
+        mass = self.base._log_mass(*self._range)
+        return mass if self.base.is_proper else choose(self.base.has_finite_mass(*self._range), mass, 0)
+
+    def _check(self, low: Expr, high: Expr) -> None:
+        if not self.base.is_proper and self.base.parts:
+            raise ModelError(f"{self.base!r} is improper and cannot be truncated as a whole. Truncate its parts.")
+        if low.is_constant and high.is_constant:
+            ok = low.value <= high.value if self.is_discrete else low.value < high.value
+            require(ok, "high", high.value, "truncation needs low below high", "Give the lower bound first.")
+        if self.is_constant and not is_surely(self._log_kept > -np.inf):
+            raise DataError(f"{self!r} keeps none of the mass. Move the bounds into the range of the distribution.")
+
+    def _conditions(self) -> list[Expr]:
+        return [*self.base._conditions(), *super()._conditions()]
+
+    def _agree(self, low: Expr, high: Expr) -> Expr:
+        whole = self.base.support
+        is_open_ended = is_surely(whole.high == np.inf) and is_surely(high == np.inf)
+        if is_open_ended and isinstance(whole, Interval) and not self.base.parts and not self.is_constant:
+            return g.wrap(1)  # an upper tail always has mass
+        return self._log_kept > -np.inf
+
+    def _log_density(self, x: Expr, **_: Expr) -> Expr:
+        return self.base._log_density(x, **self.base.params) - self._log_kept
+
+    def _log_mass(self, low: Expr, high: Expr) -> Expr:
+        start, end = self._range
+        return g.minimum(self.base._log_mass(larger(low, start), smaller(high, end)) - self._log_kept, 0)
+
+    def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
+        below, above = self._log_mass(g.wrap(-np.inf), x), self._log_mass(x, g.wrap(np.inf))
+        return g.log_expit(above - below if upper else below - above)
+
+    def _just_below(self, x: Expr) -> Expr:
+        return self.base._just_below(x)
+
+    def _quantile(self, below: Array, above: Array, **_: Array) -> Array:
+        return self.base._quantile_between(*(end.value for end in self._range), below, above)
+
+    def could_give(self, values: Array) -> Any:
+        return super().could_give(values) & self.base.could_give(values)
+
+    def _describe_values(self, shape: Shape, index: Any) -> str:
+        return f"{super()._describe_values(shape, index)} that {self.base!r} can give"
+
+    def _moments(self, low: Expr, high: Expr) -> tuple[Any, Any]:
+        if type(self.base) is Normal:
+            mean, variance = self._normal_moments(low, high, **self.base.params)
+            if not self.is_constant or not np.any(variance.value < CANCELLED_VARIANCE * self.base.var()):
+                return mean, variance
+        x, weights = self._nodes_by_mass() if self.is_constant else self._fixed_nodes()
+        total = weights.sum(0)
+        mean = g.weigh(weights, x).sum(0) / total
+        variance = g.weigh(weights, g.square(x - mean)).sum(0) / total
+        mean, variance = (choose(g.abs(total - 1) < MASS_TOLERANCE, moment, NAN) for moment in (mean, variance))
+        return self._unless_heavy_tailed(mean, variance) if self.base.is_proper else (mean, variance)
+
+    def _normal_moments(self, low: Expr, high: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
+        def at(end: Expr) -> tuple[Expr, Expr]:
+            """The distance from the mean to an end, and sd² times the density there."""
+            x = choose(is_finite(end), end, mean)
+            return x - mean, g.square(sd) * g.exp(guard(is_finite(end), self._log_density(x)))
+
+        (a, at_a), (b, at_b) = at(low), at(high)
+        return mean + (at_a - at_b), g.square(sd) + a * at_a - b * at_b - g.square(at_a - at_b)
+
+    def _unless_heavy_tailed(self, mean: Expr, variance: Expr) -> tuple[Expr, Expr]:
+        """A moment that the base lacks is still lacking if a tail is kept."""
+        has_mean, has_variance = (g.abs(moment) < np.inf for moment in self.base.moments())
+        has_low, has_high = is_finite(self.support.low), is_finite(self.support.high)
+        endless = choose(has_low, np.inf, choose(has_high, -np.inf, NAN))
+        is_bounded = has_low & has_high
+        return choose(has_mean | is_bounded, mean, endless), choose(has_variance | is_bounded, variance, np.inf)
+
+    def _along_new_axis(self, steps: Array) -> Array:
+        return steps.reshape(-1, *[1] * len(self.batch_shape))
+
+    def _nodes_by_mass(self) -> tuple[Expr, Expr]:
+        """Values and weights along a new first axis: a tanh-sinh rule on the quantile function, or a plain sum."""
+        t = self._along_new_axis(QUANTILE_STEPS)
+        below, above = (-np.logaddexp(0, sign * np.pi * np.sinh(t)) for sign in (-1, 1))
+        if isinstance(self.support, Integers):
+            first, last = self.quantile(below[[0, -1]], above[[0, -1]])
+            if (count := np.nanmax(last - first, initial=0) + 1) * first.size <= MAX_SUMMED_VALUES:
+                return self._whole_numbers(g.wrap(first), int(count))
+        elif self.is_discrete and "values" in self.base.params:
+            return self._listed_values()
+        weights = np.pi * np.cosh(t) * np.exp(below + above) * (QUANTILE_STEPS[1] - QUANTILE_STEPS[0])
+        return g.wrap(self.quantile(below, above)), g.wrap(weights)
+
+    def _listed_values(self) -> tuple[Expr, Expr]:
+        listed = self.base.params
+        values, p = (g.moveaxis(g.broadcast_to(x, (*self.batch_shape, x.shape[-1])), -1, 0) for x in listed.values())
+        return values, choose(self._contains(values), p * g.exp(-self._log_kept), 0)
+
+    def _whole_numbers(self, first: Expr, count: int) -> tuple[Expr, Expr]:
+        x = first + self._along_new_axis(np.arange(count))
+        return x, g.exp(self.log_density(x))
+
+    def _fixed_nodes(self) -> tuple[Expr, Expr]:
+        """The same, for unknown parameters: a trapezoidal rule in the sinh of the support's free coordinate."""
+        if self.is_discrete:
+            return self._whole_numbers(self.support.low, SUMMED_VALUES)
+        t = self._along_new_axis(FREE_STEPS)
+        u = g.variable("u", (len(t), *self.batch_shape))
+        x, _ = Interval(self.support.low, self.support.high).constrain(u, u.shape)
+        x, slope = g.substitute([x, *g.gradient(x, [u])], {u: np.sinh(t)})
+        return x, g.exp(self.log_density(x)) * slope * (np.cosh(t) * (FREE_STEPS[1] - FREE_STEPS[0]))

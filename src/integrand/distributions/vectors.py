@@ -1,0 +1,197 @@
+"""Families of vectors."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..errors import ModelError, require
+from ..graph import Array, Expr, Shape
+from .base import NAN, Distribution, plain
+from .domains import COUNT, COVARIANCE, NONNEGATIVE_VECTOR, POSITIVE, POSITIVE_VECTOR, SIMPLEX, VECTOR, check_sums
+from .formulas import LOG_2PI, choose, log_det
+from .real import log_t_peak, t_stretch
+from .supports import LINE, Counts, Simplex
+from .univariate import if_exists
+from .variates import log_dirichlet_draws, multinomial_draws
+
+
+class Vector(Distribution):
+    """The last parameter's last axis gives the length."""
+
+    @property
+    def event_shape(self) -> Shape:
+        return list(self.params.values())[-1].shape[-1:]
+
+
+class Dirichlet(Vector):
+    """p(x) ∝ ∏ x[k]^(alpha[k] - 1) on probability vectors. It is improper if an alpha is the number 0."""
+
+    domains = {"alpha": NONNEGATIVE_VECTOR}
+    support = Simplex()
+
+    @cached_property
+    def is_proper(self) -> bool:
+        alpha = self.params["alpha"]
+        return not (alpha.is_constant and (alpha.value == 0).any())
+
+    def _agree(self, alpha: Expr) -> Any:
+        return (alpha > 0).all(-1) if self.is_proper else True
+
+    def _log_density(self, x: Expr, alpha: Expr) -> Expr:
+        normaliser = g.lgamma(alpha).sum(-1) - g.lgamma(alpha.sum(-1))
+        return g.xlogy(alpha - 1, x).sum(-1) - choose(self.is_proper or (alpha > 0).all(-1), normaliser, 0)
+
+    def _moments(self, alpha: Expr) -> tuple[Any, Any]:
+        total = alpha.sum(-1, keepdims=True)
+        return alpha / total, alpha / total * (total - alpha) / total / (total + 1)
+
+    def _draw(self, rng: Generator, size: Shape, alpha: Array) -> Array:
+        return np.exp(log_dirichlet_draws(rng, alpha, size))
+
+    def _check_data(self, name: str, values: Array) -> None:
+        remedy = "If these are shares of a known total, observe the counts with Multinomial or DirichletMultinomial."
+        require(~(values <= 0), name, values, "Dirichlet needs shares above 0", remedy)
+        check_sums(name, values, self.family)
+
+
+class CountVector(Vector):
+    """n trials, counted by the cell that each falls in."""
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
+
+    @property
+    def support(self) -> Counts:
+        return Counts(self.params["n"])
+
+    def _log_arrangements(self, x: Expr) -> Expr:
+        return g.lgamma(self.params["n"] + 1) - g.lgamma(x + 1).sum(-1)
+
+    def _check_data(self, name: str, values: Array) -> None:
+        is_count = np.isnan(values) | ((values >= 0) & (values == np.floor(values)))
+        require(is_count, name, values, f"{self.family} needs whole numbers, 0 or more", "Observe counts, not shares.")
+        if (n := self.params["n"]).is_constant:
+            total = np.nansum(values, -1)
+            ok = np.where(np.isnan(values).any(-1), total <= n.value, total == n.value)
+            need = f"{self.family} needs counts that sum to n, which is {n!r}"
+            require(ok, f"The sum of {name}", total, need, "Give each row's total as n.")
+
+
+class Multinomial(CountVector):
+    """Each trial falls in cell k with probability p[k]."""
+
+    domains = {"n": COUNT, "p": SIMPLEX}
+
+    def _log_density(self, x: Expr, n: Expr, p: Expr) -> Expr:
+        return g.xlogy(x, p).sum(-1) + self._log_arrangements(x)
+
+    def _moments(self, n: Expr, p: Expr) -> tuple[Any, Any]:
+        return n[..., None] * p, n[..., None] * p * (1 - p)
+
+    def _draw(self, rng: Generator, size: Shape, n: Array, p: Array) -> Array:
+        return multinomial_draws(rng, n, p, size)
+
+
+class DirichletMultinomial(CountVector):
+    """Multinomial(n, p) with p ~ Dirichlet(alpha)."""
+
+    domains = {"n": COUNT, "alpha": POSITIVE_VECTOR}
+
+    def _log_density(self, x: Expr, n: Expr, alpha: Expr) -> Expr:
+        return g.log_rising(alpha, x).sum(-1) - g.log_rising(alpha.sum(-1), n) + self._log_arrangements(x)
+
+    def _moments(self, n: Expr, alpha: Expr) -> tuple[Any, Any]:
+        share, spread = Dirichlet.unchecked({"alpha": alpha})._moments(alpha)
+        return n[..., None] * share, (n * (n + alpha.sum(-1)))[..., None] * spread
+
+    def _draw(self, rng: Generator, size: Shape, n: Array, alpha: Array) -> Array:
+        return multinomial_draws(rng, n, np.exp(log_dirichlet_draws(rng, alpha, size)), size)
+
+
+class Elliptical(Vector):
+    """The last two parameters are a centre and a matrix. A scalar centre is shared by all elements."""
+
+    support = LINE
+
+    def _accept(self, name: str, domain: Any, value: Any) -> Expr:
+        is_scalar_centre = (
+            domain is VECTOR and np.isscalar(value) or (domain is VECTOR and getattr(value, "shape", 1) == ())
+        )
+        return super()._accept(name, domain, [value] if is_scalar_centre else value)
+
+    def _check(self, **params: Expr) -> None:
+        (centre_name, centre), (matrix_name, matrix) = list(params.items())[-2:]
+        if centre.shape[-1] not in (1, matrix.shape[-1]):
+            raise ModelError(
+                f"In {self.family}, {centre_name} has shape {centre.shape} but {matrix_name} has shape {matrix.shape}. "
+                "Their last axes must be equally long."
+            )
+        self.params[centre_name] = g.broadcast_to(centre, (*centre.shape[:-1], matrix.shape[-1]))
+
+    def _contains(self, x: Expr) -> Expr:
+        return g.broadcast_to(LINE.contains(x), x.shape).all(-1)
+
+
+def _squared_distance(x: Expr, centre: Expr, factor: Expr) -> Expr:
+    """(x - centre)' (L L')⁻¹ (x - centre). Rows that share L share one solve."""
+    residual = x - centre
+    if factor.ndim > 2:
+        return g.square(g.solve_triangular(factor, residual[..., None])).sum((-2, -1))
+    columns = residual.reshape(residual.size // factor.shape[0], factor.shape[0]).T
+    return g.square(g.solve_triangular(factor, columns)).sum(0).reshape(residual.shape[:-1])
+
+
+def _correlated_normals(rng: Generator, size: Shape, cov: Array) -> Array:
+    factor, z = np.linalg.cholesky(cov), rng.standard_normal((*size, cov.shape[-1]))
+    return z @ factor.T if factor.ndim == 2 else np.einsum("...ij,...j->...i", factor, z)
+
+
+class MvNormal(Elliptical):
+    """p(x) ∝ exp(-(x - mean)' cov⁻¹ (x - mean) / 2)."""
+
+    domains = {"mean": VECTOR, "cov": COVARIANCE}
+
+    def _log_density(self, x: Expr, mean: Expr, cov: Expr) -> Expr:
+        factor = g.cholesky(cov)
+        return -0.5 * _squared_distance(x, mean, factor) - 0.5 * (log_det(factor) + x.shape[-1] * LOG_2PI)
+
+    def _moments(self, mean: Expr, cov: Expr) -> tuple[Any, Any]:
+        return mean, g.diagonal(cov)
+
+    def _draw(self, rng: Generator, size: Shape, mean: Array, cov: Array) -> Array:
+        return mean + _correlated_normals(rng, size, cov)
+
+    def cov(self) -> Any:
+        return plain(self.params["cov"])
+
+
+class MvStudentT(Elliptical):
+    """loc + MvNormal(0, scale) sqrt(df / χ²(df))."""
+
+    domains = {"df": POSITIVE, "loc": VECTOR, "scale": COVARIANCE}
+
+    def _log_density(self, x: Expr, df: Expr, loc: Expr, scale: Expr) -> Expr:
+        factor, dim = g.cholesky(scale), x.shape[-1]
+        kernel = g.log1p(_squared_distance(x, loc, factor) * (1 / df))
+        return -0.5 * (df + dim) * kernel + (log_t_peak(df, dim) - 0.5 * log_det(factor))
+
+    def _covariance(self, df: Expr, scale: Expr) -> Expr:
+        df = df[..., None, None]
+        return choose(
+            df > 1, if_exists(df > 2, scale * df / (df - 2), choose(np.eye(scale.shape[-1]), np.inf, NAN)), NAN
+        )
+
+    def _moments(self, df: Expr, loc: Expr, scale: Expr) -> tuple[Any, Any]:
+        return choose(df[..., None] > 1, loc, NAN), g.diagonal(self._covariance(df, scale))
+
+    def _draw(self, rng: Generator, size: Shape, df: Array, loc: Array, scale: Array) -> Array:
+        return loc + _correlated_normals(rng, size, scale) * t_stretch(rng, df, size)[..., None]
+
+    def cov(self) -> Any:
+        return plain(self._covariance(self.params["df"], self.params["scale"]))
