@@ -18,7 +18,7 @@ from .. import graph as g
 from ..errors import ModelError, require
 from ..graph import Array, Expr, Shape
 from .domains import Domain
-from .formulas import choose, guard
+from .formulas import NAN, guard
 
 FAMILIES: dict[str, type[Distribution]] = {}
 
@@ -41,7 +41,7 @@ class Distribution:
             args = self._bind(args, kwargs)
         self.params = {}
         for (name, domain), value in zip(self.domains.items(), args, strict=True):
-            self.params[name] = self._accept(name, domain, domain.default if value is None else value)
+            self.params[name] = self._accept(name, domain, value)
         self.batch_shape  # noqa: B018  (raises if the shapes do not fit)
         self._check(**self.params)
 
@@ -55,6 +55,8 @@ class Distribution:
         return bound.args
 
     def _accept(self, name: str, domain: Domain, value: Any) -> Expr:
+        if value is None and domain.is_optional:
+            return g.wrap(domain.default)
         if value is None or isinstance(value, Distribution):
             raise ModelError(
                 f"{self.family} needs numbers or an expression for {name}, but got {value!r}. "
@@ -191,9 +193,9 @@ class Distribution:
         """Where the parameters are valid, by batch element."""
         return g.broadcast_to(reduce(operator.and_, self._conditions()), self.batch_shape)
 
-    def _if_valid(self, value: Any, otherwise: float = -np.inf) -> Expr:
+    def _if_valid(self, value: Any) -> Expr:
         for condition in sorted(self._conditions(), key=lambda condition: -condition.size):
-            value = choose(condition, value, otherwise)
+            value = guard(condition, value)
         return value
 
     def _result_shape(self, x: Expr) -> Shape:
@@ -215,9 +217,9 @@ class Distribution:
         """The mean and variance of each element: inf or NaN where they do not exist."""
         shape = self.batch_shape + self.event_shape
         if not self.is_proper:
-            return g.broadcast_to(g.wrap(np.nan), shape), g.broadcast_to(g.wrap(np.nan), shape)
+            return g.broadcast_to(NAN, shape), g.broadcast_to(NAN, shape)
         is_valid = self.is_valid().reshape(self.batch_shape + (1,) * len(self.event_shape))
-        mean, variance = (g.broadcast_to(choose(is_valid, x, NAN), shape) for x in self._moments(**self.params))
+        mean, variance = (g.broadcast_to(g.where(is_valid, x, NAN), shape) for x in self._moments(**self.params))
         return mean, variance
 
     # Numbers.
@@ -297,9 +299,6 @@ class Distribution:
         return draws if draws.ndim else draws.item()
 
 
-NAN = g.wrap(np.nan)
-
-
 def plain(x: Expr) -> Any:
     """A float or an array if the expression is constant; otherwise the expression."""
     if not x.is_constant:
@@ -309,7 +308,7 @@ def plain(x: Expr) -> Any:
 
 def _signature(domains: dict[str, Domain]) -> inspect.Signature:
     kind, required = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
-    defaults = {name: required if domain.default is None else None for name, domain in domains.items()}
+    defaults = {name: None if domain.is_optional else required for name, domain in domains.items()}
     return inspect.Signature([inspect.Parameter(name, kind, default=default) for name, default in defaults.items()])
 
 

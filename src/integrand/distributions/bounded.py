@@ -12,7 +12,7 @@ from .. import graph as g
 from ..errors import ModelError, require
 from ..graph import Array, Expr, Shape
 from .domains import HIGH, INTEGER, LOW, NONNEGATIVE, REAL
-from .formulas import choose, guard, is_finite, is_surely, larger, log_beta_tail, smaller
+from .formulas import guard, is_finite, is_surely, larger, log_beta_tail, smaller
 from .supports import HALF_LINE, UNIT_INTERVAL, Integers, Interval, Range
 from .truncated import Truncated
 from .univariate import Univariate
@@ -35,7 +35,7 @@ class Beta(Univariate):
         return (a > 0) & (b > 0) if self.is_proper else True
 
     def _log_density(self, x: Expr, a: Expr, b: Expr) -> Expr:
-        normaliser = g.log_beta(a, b) if self.is_proper else choose((a > 0) & (b > 0), g.log_beta(a, b), 0)
+        normaliser = g.log_beta(a, b) if self.is_proper else g.where((a > 0) & (b > 0), g.log_beta(a, b), 0)
         return g.xlogy(a - 1, x) + g.weigh(b - 1, g.log1p(-x)) - normaliser
 
     def _log_tail(self, upper: bool, x: Expr, a: Expr, b: Expr) -> Expr:
@@ -99,7 +99,7 @@ class Even(Univariate):
 
     def _log_total(self) -> Expr:
         start, end = self._ends()
-        return choose(self.has_finite_mass(), g.log(end - start), 0)
+        return g.where(self.has_finite_mass(), g.log(end - start), 0)
 
     def _log_density(self, x: Expr, **_: Expr) -> Expr:
         return self._log_slope(x) - self._log_total()

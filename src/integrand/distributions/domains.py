@@ -25,14 +25,18 @@ class Domain:
     rank: int = 0
     whole: Callable[[Expr], Expr] | None = None  # tests each vector or matrix
     check_whole: Callable[[str, Array, str], None] | None = None  # says why that test fails
-    default: float | None = None  # only a bound has one, and only a bound may be infinite
+    default: float = np.nan  # only a bound has one: the infinity that it may be
+
+    @property
+    def is_optional(self) -> bool:
+        return not np.isnan(self.default)
 
     def _holds_for_numbers(self, values: Array) -> Any:
-        return self.each(values) & (np.isfinite(values) if self.default is None else values == values)
+        return self.each(values) & (np.isfinite(values) | (values == self.default))
 
     def holds(self, x: Expr) -> Expr:
         """Whether each value is in the domain."""
-        ok = g.wrap(self._holds_for_numbers(x.value)) if x.is_constant else g.constant(self.each(x))
+        ok = g.wrap(self._holds_for_numbers(x.value)) if x.is_constant else (x <= x) & self.each(x)  # NaN fails x <= x
         if self.rank and ok.shape:
             ok = ok.all(tuple(range(-self.rank, 0)))
         return ok if self.whole is None else ok & self.whole(x)
@@ -95,10 +99,8 @@ NONZERO_PROBABILITY = Domain("a probability above 0, up to 1", lambda x: (x > 0)
 INTEGER = Domain("a whole number", is_whole, "Round it.")
 COUNT = Domain("a whole number, 0 or more", lambda x: (x >= 0) & is_whole(x), "Check the order of the arguments.")
 DIMENSION = Domain("a whole number, 1 or more", lambda x: (x >= 1) & is_whole(x), "Give the number of rows.")
-LOW = Domain(
-    "a number below infinity", lambda x: ~(x == np.inf) if isinstance(x, np.ndarray) else True, default=-np.inf
-)
-HIGH = Domain("a number above -infinity", lambda x: LOW.each(-x), default=np.inf)
+LOW = Domain("a number, or -inf for no bound", _anything, "Give the lower bound first.", default=-np.inf)
+HIGH = Domain("a number, or inf for no bound", _anything, "Give the lower bound first.", default=np.inf)
 
 VECTOR = Domain(_FINITE, _anything, REAL.remedy, rank=1)
 POSITIVE_VECTOR = Domain(_POSITIVE, POSITIVE.each, POSITIVE.remedy, rank=1)

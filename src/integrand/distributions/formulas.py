@@ -11,19 +11,16 @@ from .. import graph as g
 from ..graph import Expr
 
 LOG_2, LOG_PI, LOG_2PI = math.log(2), math.log(math.pi), math.log(2 * math.pi)
-
-
-def choose(condition: Any, a: Any, b: Any) -> Expr:
-    """`where`, which also drops the branch that a constant array never takes."""
-    condition, a, b = g.constant(condition), g.constant(a), g.constant(b)
-    if condition.is_constant and ((always := condition.value.all()) or not condition.value.any()):
-        return g.broadcast_to(a if always else b, g.broadcast_shapes(condition.shape, a.shape, b.shape))
-    return g.where(condition, a, b)
+NAN = g.wrap(np.nan)  # users' constants may not be NaN, so it is wrapped here
 
 
 def guard(condition: Any, log_value: Any) -> Expr:
     """A log density or mass that is -inf unless the condition holds."""
-    return choose(condition, log_value, -np.inf)
+    return g.where(condition, log_value, -np.inf)
+
+
+def if_exists(condition: Expr, moment: Any, otherwise: Any = np.inf) -> Expr:
+    return g.where(condition, moment, otherwise)
 
 
 def is_finite(x: Expr) -> Expr:
@@ -54,7 +51,7 @@ def standardize(x: Expr, loc: Any, scale: Expr) -> Expr:
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:
-    return choose((k > 0) & (k < n), -g.log1p(n) - g.log_beta(k + 1, n - k + 1), 0)
+    return g.where((k > 0) & (k < n), -g.log1p(n) - g.log_beta(k + 1, n - k + 1), 0)
 
 
 def log_beta_tail(upper: bool, a: Any, b: Any, x: Any, rest: Any) -> Expr:

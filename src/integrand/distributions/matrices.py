@@ -11,11 +11,10 @@ from numpy.random import Generator
 from .. import graph as g
 from ..errors import ModelError, require
 from ..graph import Array, Expr, Shape
-from .base import NAN, Distribution
+from .base import Distribution
 from .domains import COVARIANCE, DIMENSION, POSITIVE, POSITIVE_VECTOR, check_covariance
-from .formulas import LOG_2, LOG_PI, choose, log_det
+from .formulas import LOG_2, LOG_PI, NAN, if_exists, log_det
 from .supports import TOLERANCE, Correlation, Covariance, Support
-from .univariate import if_exists
 from .variates import log_gamma_draws
 
 
@@ -106,7 +105,7 @@ class InverseWishart(WishartLike):
     def _moments(self, df: Expr, scale: Expr) -> tuple[Any, Any]:
         spare = df[..., None, None] - scale.shape[-1]
         spread = (spare + 1) * g.square(scale) + (spare - 1) * _outer(g.diagonal(scale))
-        unbounded = choose(np.eye(scale.shape[-1]), np.inf, NAN)
+        unbounded = g.where(np.eye(scale.shape[-1]), np.inf, NAN)
         mean = if_exists(spare > 1, scale / (spare - 1), unbounded)
         return mean, if_exists(spare > 3, spread / (spare * g.square(spare - 1) * (spare - 3)))
 

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from .. import graph as g
 from ..graph import Array, Expr, Shape
 from .domains import POSITIVE, REAL
-from .formulas import LOG_2, choose, guard, log_beta_tail
+from .formulas import LOG_2, guard, if_exists, log_beta_tail
 from .real import Cauchy, Normal, StudentT, Symmetric, log_hazard, log_hazard_tail, log_t_peak
 from .supports import HALF_LINE, Interval
-from .univariate import Univariate, if_exists
+from .univariate import Univariate
 from .variates import beta_odds_quantile, gamma_quantile, log_gamma_draws
 
 ZERO = g.wrap(0)
@@ -49,7 +49,7 @@ class Folded(Positive):
         is_central = g.log(x) + start < math.log(FOLD_CENTRE)
         near = g.minimum(simpson, -1)
         far = g.minimum(whole._log_tail(True, x, **whole.params) + LOG_2, -1e-300)
-        return choose(is_central, g.log1mexp(near), far) if upper else choose(is_central, near, g.log1mexp(far))
+        return g.where(is_central, g.log1mexp(near), far) if upper else g.where(is_central, near, g.log1mexp(far))
 
     def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
         *_, scale = params.values()

@@ -11,11 +11,10 @@ from numpy.random import Generator
 from .. import graph as g
 from ..graph import Array, Expr, Shape
 from ..graph.special import scipy_special
-from .base import NAN
 from .domains import POSITIVE, REAL
-from .formulas import LOG_2, LOG_2PI, LOG_PI, choose, standardize
+from .formulas import LOG_2, LOG_2PI, LOG_PI, NAN, if_exists, standardize
 from .supports import LINE
-from .univariate import Univariate, if_exists
+from .univariate import Univariate
 from .variates import beta_odds_quantile, log_gamma_draws
 
 T_CENTRE = 1e-4  # nearer to 0 than this, the t CDF is a series: the incomplete beta function has no derivative there
@@ -41,14 +40,14 @@ class Symmetric(Univariate):
     def _nested_tails(self, low: Expr, high: Expr) -> tuple[Expr, Expr]:
         """Reflecting the interval to the left of the centre halves the number of CDFs."""
         *_, loc, scale = self.params.values()
-        sign = choose(high - loc > loc - low, -1, 1)
+        sign = g.where(high - loc > loc - low, -1, 1)
 
         def tail(x: Expr) -> Expr:
             is_infinite = g.abs(x) == np.inf
-            z = sign * standardize(choose(is_infinite, 0, x), loc, scale)
-            return choose(is_infinite, choose(sign * x > 0, 0, -np.inf), self._standard_log_cdf(z))
+            z = sign * standardize(g.where(is_infinite, 0, x), loc, scale)
+            return g.where(is_infinite, g.where(sign * x > 0, 0, -np.inf), self._standard_log_cdf(z))
 
-        return tail(choose(sign > 0, high, low)), tail(choose(sign > 0, low, high))
+        return tail(g.where(sign > 0, high, low)), tail(g.where(sign > 0, low, high))
 
     def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
         *_, loc, scale = params.values()
@@ -88,11 +87,11 @@ class StudentT(Symmetric):
     def _standard_log_cdf(self, z: Expr) -> Expr:
         df = self.params["df"]
         is_central = g.square(z) < T_CENTRE**2 * g.minimum(df, 1)
-        ratio = g.square(choose(is_central, 1, z)) / df
+        ratio = g.square(g.where(is_central, 1, z)) / df
         outside = g.log_beta_tail(0.5 * df, 0.5, 1 / (1 + ratio), 1 / (1 + 1 / ratio)) - LOG_2
-        near = choose(is_central, z, 0)
+        near = g.where(is_central, z, 0)
         series = g.log(0.5 + g.exp(log_t_peak(df, 1)) * near * (1 - (df + 1) / (6 * df) * g.square(near)))
-        return choose(is_central, series, choose(z < 0, outside, g.log1mexp(outside)))
+        return g.where(is_central, series, g.where(z < 0, outside, g.log1mexp(outside)))
 
     def _standard_quantile(self, log_p: Array) -> Array:
         df, beyond = self.params["df"].value, np.minimum(log_p + LOG_2, 0)
@@ -100,7 +99,7 @@ class StudentT(Symmetric):
         return np.where(beyond == 0, 0, -np.sqrt(df * ratio))
 
     def _moments(self, df: Expr, loc: Expr, scale: Expr) -> tuple[Any, Any]:
-        return choose(df > 1, loc, NAN), choose(df > 1, if_exists(df > 2, g.square(scale) * df / (df - 2)), NAN)
+        return g.where(df > 1, loc, NAN), g.where(df > 1, if_exists(df > 2, g.square(scale) * df / (df - 2)), NAN)
 
     def _draw(self, rng: Generator, size: Shape, df: Array, loc: Array, scale: Array) -> Array:
         return loc + scale * rng.standard_normal(size) * t_stretch(rng, df, size)
@@ -125,7 +124,7 @@ class Cauchy(Symmetric):
         return -g.log1p(g.square(standardize(x, loc, scale))) - (g.log(scale) + LOG_PI)
 
     def _standard_log_cdf(self, z: Expr) -> Expr:
-        return choose(z < 0, g.log(g.arctan2(1, -z) / math.pi), g.log1p(g.arctan2(1, z) / -math.pi))
+        return g.where(z < 0, g.log(g.arctan2(1, -z) / math.pi), g.log1p(g.arctan2(1, z) / -math.pi))
 
     def _standard_quantile(self, log_p: Array) -> Array:
         return -1 / np.tan(math.pi * np.exp(log_p))
@@ -143,7 +142,7 @@ class Laplace(Symmetric):
         return -g.abs(x - loc) * (1 / scale) - (g.log(scale) + LOG_2)
 
     def _standard_log_cdf(self, z: Expr) -> Expr:
-        return choose(z < 0, z - LOG_2, g.log1mexp(-g.maximum(z, 0) - LOG_2))
+        return g.where(z < 0, z - LOG_2, g.log1mexp(-g.maximum(z, 0) - LOG_2))
 
     def _standard_quantile(self, log_p: Array) -> Array:
         return log_p + LOG_2
@@ -200,7 +199,7 @@ def log_hazard_tail(upper: bool, log_h: Expr) -> Expr:
     if upper:
         return -g.exp(log_h)
     moderate = g.clip(log_h, SMALL_LOG_HAZARD, LARGE_LOG_HAZARD)
-    return choose(log_h < SMALL_LOG_HAZARD, log_h, g.log1mexp(-g.exp(moderate)))
+    return g.where(log_h < SMALL_LOG_HAZARD, log_h, g.log1mexp(-g.exp(moderate)))
 
 
 def log_hazard(below: Array, above: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import graph as g
 from ..errors import ModelError
 from ..graph import Expr, Shape
-from .formulas import choose, is_finite, is_surely, is_whole
+from .formulas import is_finite, is_surely, is_whole
 
 TOLERANCE = 1e-8  # how far rounding may take a sum from 1, or a matrix from symmetry
 
@@ -76,12 +76,12 @@ class Interval(Range):
     def _cases(self) -> tuple[Expr, Expr, Any]:
         """Finite stand-ins for the bounds, and a choice among formulas for two bounds, low alone, high alone, none."""
         has_low, has_high = is_finite(self.low), is_finite(self.high)
-        low = choose(has_low, self.low, choose(has_high, self.high - 1, 0))
+        low = g.where(has_low, self.low, g.where(has_high, self.high - 1, 0))
 
         def by_case(both: Any, low_only: Any, high_only: Any, neither: Any) -> Expr:
-            return choose(has_low, choose(has_high, both, low_only), choose(has_high, high_only, neither))
+            return g.where(has_low, g.where(has_high, both, low_only), g.where(has_high, high_only, neither))
 
-        return low, choose(has_high, self.high, low + 1), by_case
+        return low, g.where(has_high, self.high, low + 1), by_case
 
 
 class Ordered(Support):

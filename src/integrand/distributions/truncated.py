@@ -10,9 +10,8 @@ import numpy as np
 from .. import graph as g
 from ..errors import DataError, ModelError, require
 from ..graph import Array, Expr, Shape
-from .base import NAN
 from .domains import HIGH, LOW
-from .formulas import choose, guard, is_finite, is_surely, larger, smaller
+from .formulas import NAN, guard, is_finite, is_surely, larger, smaller
 from .real import Normal
 from .supports import Integers, Interval, Range
 from .univariate import Univariate
@@ -73,7 +72,7 @@ class Truncated(Univariate):
     @cached_property
     def _log_kept(self) -> Expr:
         mass = self.base._log_mass(*self._range)
-        return mass if self.base.is_proper else choose(self.base.has_finite_mass(*self._range), mass, 0)
+        return mass if self.base.is_proper else g.where(self.base.has_finite_mass(*self._range), mass, 0)
 
     def _check(self, low: Expr, high: Expr) -> None:
         if not self.base.is_proper and self.base.parts:
@@ -126,13 +125,13 @@ class Truncated(Univariate):
         total = weights.sum(0)
         mean = g.weigh(weights, x).sum(0) / total
         variance = g.weigh(weights, g.square(x - mean)).sum(0) / total
-        mean, variance = (choose(g.abs(total - 1) < MASS_TOLERANCE, moment, NAN) for moment in (mean, variance))
+        mean, variance = (g.where(g.abs(total - 1) < MASS_TOLERANCE, moment, NAN) for moment in (mean, variance))
         return self._unless_heavy_tailed(mean, variance) if self.base.is_proper else (mean, variance)
 
     def _normal_moments(self, low: Expr, high: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
         def at(end: Expr) -> tuple[Expr, Expr]:
             """The distance from the mean to an end, and sd² times the density there."""
-            x = choose(is_finite(end), end, mean)
+            x = g.where(is_finite(end), end, mean)
             return x - mean, g.square(sd) * g.exp(guard(is_finite(end), self._log_density(x)))
 
         (a, at_a), (b, at_b) = at(low), at(high)
@@ -142,9 +141,9 @@ class Truncated(Univariate):
         """A moment that the base lacks is still lacking if a tail is kept."""
         has_mean, has_variance = (g.abs(moment) < np.inf for moment in self.base.moments())
         has_low, has_high = is_finite(self.support.low), is_finite(self.support.high)
-        endless = choose(has_low, np.inf, choose(has_high, -np.inf, NAN))
+        endless = g.where(has_low, np.inf, g.where(has_high, -np.inf, NAN))
         is_bounded = has_low & has_high
-        return choose(has_mean | is_bounded, mean, endless), choose(has_variance | is_bounded, variance, np.inf)
+        return g.where(has_mean | is_bounded, mean, endless), g.where(has_variance | is_bounded, variance, np.inf)
 
     def _along_new_axis(self, steps: Array) -> Array:
         return steps.reshape(-1, *[1] * len(self.batch_shape))
@@ -165,7 +164,7 @@ class Truncated(Univariate):
     def _listed_values(self) -> tuple[Expr, Expr]:
         listed = self.base.params
         values, p = (g.moveaxis(g.broadcast_to(x, (*self.batch_shape, x.shape[-1])), -1, 0) for x in listed.values())
-        return values, choose(self._contains(values), p * g.exp(-self._log_kept), 0)
+        return values, g.where(self._contains(values), p * g.exp(-self._log_kept), 0)
 
     def _whole_numbers(self, first: Expr, count: int) -> tuple[Expr, Expr]:
         x = first + self._along_new_axis(np.arange(count))

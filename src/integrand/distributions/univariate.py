@@ -12,8 +12,8 @@ import numpy as np
 from .. import graph as g
 from ..errors import require
 from ..graph import Array, Expr, Shape
-from .base import NAN, Distribution, plain
-from .formulas import choose, guard, is_surely
+from .base import Distribution, plain
+from .formulas import guard, is_surely
 from .inversion import invert
 from .supports import Integers, Interval, Range
 
@@ -57,8 +57,8 @@ class Univariate(Distribution):
             inner = g.fixed(Interval(support.low, support.high).constrain(g.wrap(0), self.batch_shape)[0])
         is_before = x <= support.low if isinstance(support, Interval) else (x < support.low) | (x == -np.inf)
         is_past = x >= support.high
-        inside = self._log_tail(upper, choose(is_before | is_past, inner, x), **self.params)
-        return choose(is_before, 0 if upper else -np.inf, choose(is_past, -np.inf if upper else 0, inside))
+        inside = self._log_tail(upper, g.where(is_before | is_past, inner, x), **self.params)
+        return g.where(is_before, 0 if upper else -np.inf, g.where(is_past, -np.inf if upper else 0, inside))
 
     def _finish(self, value: Expr, *arguments: Expr) -> Expr:
         shape = g.broadcast_shapes(self.batch_shape, *(x.shape for x in arguments))
@@ -90,15 +90,15 @@ class Univariate(Distribution):
         mass = guard(inner < outer, outer + g.log1mexp(log_ratio))
         if isinstance(self.support, Interval) and not self.parts:  # a composite's density may jump
             is_narrow = log_ratio > -NARROW
-            start, width = (choose(g.abs(high - low) < np.inf, x, 1) for x in (low, high - low))
-            mass = choose(is_narrow, self.log_density(start + 0.5 * width) + g.log(width), mass)
+            start, width = (g.where(g.abs(high - low) < np.inf, x, 1) for x in (low, high - low))
+            mass = g.where(is_narrow, self.log_density(start + 0.5 * width) + g.log(width), mass)
         return guard(low < high, mass)
 
     def _nested_tails(self, low: Expr, high: Expr) -> tuple[Expr, Expr]:
         """The logs of two tails that differ by the interval, from the side where they are smaller."""
         below, above = self._tail(False, high), self._tail(True, low)
         from_below = below < above
-        return choose(from_below, below, above), choose(from_below, self._tail(False, low), self._tail(True, high))
+        return g.where(from_below, below, above), g.where(from_below, self._tail(False, low), self._tail(True, high))
 
     def _just_below(self, x: Expr) -> Expr:
         """A point with the same mass up to and including it as lies strictly below x."""
@@ -210,7 +210,3 @@ def uniform_logs(rng: np.random.Generator, size: Shape) -> tuple[Array, Array]:
     """log u and log(1 - u), for a uniform u strictly between 0 and 1."""
     u = np.maximum(rng.random(size), 2.0**-54)
     return np.log(u), np.log1p(-u)
-
-
-def if_exists(condition: Expr, moment: Any, otherwise: Any = np.inf) -> Expr:
-    return choose(condition, moment, NAN if otherwise is None else otherwise)

@@ -11,12 +11,21 @@ from numpy.random import Generator
 from .. import graph as g
 from ..errors import ModelError, require
 from ..graph import Array, Expr, Shape
-from .base import NAN, Distribution, plain
-from .domains import COUNT, COVARIANCE, NONNEGATIVE_VECTOR, POSITIVE, POSITIVE_VECTOR, SIMPLEX, VECTOR, check_sums
-from .formulas import LOG_2PI, choose, log_det
+from .base import Distribution, plain
+from .domains import (
+    COUNT,
+    COVARIANCE,
+    NONNEGATIVE_VECTOR,
+    POSITIVE,
+    POSITIVE_VECTOR,
+    SIMPLEX,
+    VECTOR,
+    Domain,
+    check_sums,
+)
+from .formulas import LOG_2PI, NAN, if_exists, log_det
 from .real import log_t_peak, t_stretch
 from .supports import LINE, Counts, Simplex
-from .univariate import if_exists
 from .variates import log_dirichlet_draws, multinomial_draws
 
 
@@ -44,7 +53,7 @@ class Dirichlet(Vector):
 
     def _log_density(self, x: Expr, alpha: Expr) -> Expr:
         normaliser = g.lgamma(alpha).sum(-1) - g.lgamma(alpha.sum(-1))
-        return g.xlogy(alpha - 1, x).sum(-1) - choose(self.is_proper or (alpha > 0).all(-1), normaliser, 0)
+        return g.xlogy(alpha - 1, x).sum(-1) - g.where(self.is_proper or (alpha > 0).all(-1), normaliser, 0)
 
     def _moments(self, alpha: Expr) -> tuple[Any, Any]:
         total = alpha.sum(-1, keepdims=True)
@@ -119,11 +128,9 @@ class Elliptical(Vector):
 
     support = LINE
 
-    def _accept(self, name: str, domain: Any, value: Any) -> Expr:
-        is_scalar_centre = (
-            domain is VECTOR and np.isscalar(value) or (domain is VECTOR and getattr(value, "shape", 1) == ())
-        )
-        return super()._accept(name, domain, [value] if is_scalar_centre else value)
+    def _accept(self, name: str, domain: Domain, value: Any) -> Expr:
+        is_scalar = isinstance(value, float | int) or getattr(value, "shape", None) == ()
+        return super()._accept(name, domain, [value] if is_scalar and domain is VECTOR else value)
 
     def _check(self, **params: Expr) -> None:
         (centre_name, centre), (matrix_name, matrix) = list(params.items())[-2:]
@@ -183,12 +190,12 @@ class MvStudentT(Elliptical):
 
     def _covariance(self, df: Expr, scale: Expr) -> Expr:
         df = df[..., None, None]
-        return choose(
-            df > 1, if_exists(df > 2, scale * df / (df - 2), choose(np.eye(scale.shape[-1]), np.inf, NAN)), NAN
+        return g.where(
+            df > 1, if_exists(df > 2, scale * df / (df - 2), g.where(np.eye(scale.shape[-1]), np.inf, NAN)), NAN
         )
 
     def _moments(self, df: Expr, loc: Expr, scale: Expr) -> tuple[Any, Any]:
-        return choose(df[..., None] > 1, loc, NAN), g.diagonal(self._covariance(df, scale))
+        return g.where(df[..., None] > 1, loc, NAN), g.diagonal(self._covariance(df, scale))
 
     def _draw(self, rng: Generator, size: Shape, df: Array, loc: Array, scale: Array) -> Array:
         return loc + _correlated_normals(rng, size, scale) * t_stretch(rng, df, size)[..., None]

@@ -5,7 +5,7 @@ Use it as a namespace, as with NumPy: `from .. import graph as g`, then `g.log(x
 
 # ruff: noqa: F401, I001
 
-from . import simplify, special, structural
+from . import simplify, guards, special, structural
 from .arrays import (
     all, any, argmax, argmin, broadcast_to, concatenate, cumsum, diff, logsumexp, max, mean, min, moveaxis, positions,
     rank, reshape, scatter, softmax, stack, std, sum, sum_to, take, transpose, var,
