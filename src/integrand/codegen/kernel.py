@@ -1,0 +1,117 @@
+"""A graph as one native function, bound to its data."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..graph import Array, Expr, Shape
+from . import jit
+from .loops import loop_module, loop_name
+from .lowering import lower
+from .memory import aligned_zeros
+from .program import Loop, Step
+from .routines import HEADER, LIBRARY, SIGNATURE, library_module
+from .schedule import schedule
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`address` is that of `void f(double* workspace, const int64_t* table)`.
+
+    The caller writes the inputs, flattened and joined, to `workspace[:input_size]`, which a call never alters, and
+    reads the outputs from `workspace[output_offset:][:output_size]`. Threads share the table, but each needs a
+    workspace of its own. The address and the table are valid for as long as the kernel lives.
+    """
+
+    address: int
+    table: Array = field(repr=False)
+    input_shapes: tuple[Shape, ...]
+    output_shapes: tuple[Shape, ...]
+    workspace_size: int
+    _owned: tuple[Any, ...] = field(repr=False)  # the machine code, callbacks and data that the table points to
+
+    @property
+    def input_size(self) -> int:
+        return sum(map(math.prod, self.input_shapes))
+
+    @property
+    def output_offset(self) -> int:
+        return self.input_size
+
+    @property
+    def output_size(self) -> int:
+        return sum(map(math.prod, self.output_shapes))
+
+    def workspace(self) -> Array:
+        return aligned_zeros(self.workspace_size)
+
+    def __call__(self, *values: Any) -> list[Array]:
+        """The outputs at one point."""
+        workspace = self.workspace()
+        for part, value in zip(_parts(workspace, self.input_shapes), values, strict=True):
+            part[...] = value
+        SIGNATURE(self.address)(workspace.ctypes.data, self.table.ctypes.data)
+        return _parts(workspace[self.output_offset :][: self.output_size].copy(), self.output_shapes)
+
+
+def _parts(flat: Array, shapes: Sequence[Shape]) -> list[Array]:
+    parts, start = [], 0
+    for shape in shapes:
+        stop = start + math.prod(shape)
+        parts.append(flat[start:stop].reshape(shape))
+        start = stop
+    return parts
+
+
+def compile_kernel(outputs: Sequence[Expr], inputs: Sequence[Expr], lanes: int | None = None) -> Kernel:
+    """Machine code for the outputs as functions of the input variables, on vectors of `lanes` doubles."""
+    lanes = jit.host_lanes() if lanes is None else lanes
+    if lanes not in (2, 4, 8):
+        raise ValueError(f"lanes must be 2, 4 or 8, not {lanes!r}.")
+    width = 2 * lanes  # two registers a step, so that the processor has independent work while it waits on one
+    builder = lower(outputs, inputs, width)
+    steps = schedule(builder)
+
+    numbers: dict[Any, int] = {"run": 0}
+    called = [numbers.setdefault(_identity(step.function), len(numbers)) for step in steps]
+    loops = tuple([function for function in numbers if isinstance(function, Loop)])
+    code = jit.machine_code((loops, width), partial(loop_module, loops, width))
+    libraries = {
+        name: jit.machine_code((name, lanes), partial(library_module, name, lanes))
+        for name in {LIBRARY[function] for function in numbers if isinstance(function, str)}
+    }
+    loop_addresses = (code.addresses[loop_name(number)] for number in range(len(loops)))
+    addresses = [
+        next(loop_addresses) if isinstance(x, Loop) else libraries[LIBRARY[x]].addresses[x] if x in LIBRARY else x
+        for x in numbers
+    ]
+    table = _table(steps, [addresses[number] for number in called])
+    callbacks = [step.function for step in steps if isinstance(step.function, SIGNATURE)]
+    shapes = tuple(x.shape for x in inputs), tuple(x.shape for x in outputs)
+    return Kernel(addresses[0], table, *shapes, builder.memory.size, (code, libraries, callbacks, builder.memory.data))
+
+
+def _identity(function: Any) -> Any:
+    """A loop or the name of a routine stands for itself, and a callback for its address."""
+    return ctypes.cast(function, ctypes.c_void_p).value if isinstance(function, SIGNATURE) else function
+
+
+def _table(steps: Sequence[Step], addresses: Sequence[int]) -> Array:
+    entries = [sum(step.rows for step in steps)]
+    for step, address in zip(steps, addresses, strict=True):
+        call = [address, HEADER + len(step.columns), *step.columns]
+        if step.rows == 1:
+            entries += call
+        else:
+            calls = np.empty((step.rows, len(call)), np.int64)
+            for number, column in enumerate(call):
+                calls[:, number] = column
+            entries += calls.ravel().tolist()
+    return np.array(entries, np.int64)

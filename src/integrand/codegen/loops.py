@@ -1,0 +1,149 @@
+"""LLVM IR for a fused loop: one function that runs along one row of its space."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+
+from .ir import DOUBLE, INT, INT32, POINTER, Function, Module, Value, select, vector
+from .operations import NATIVE
+from .program import Instruction, Loop
+
+IDENTITY = {"add": 0.0, "maximum": -math.inf}
+
+
+def loop_name(number: int) -> str:
+    return f"loop.{number}"
+
+
+def loop_module(loops: Sequence[Loop], width: int) -> Module:
+    module = Module()
+    for number, loop in enumerate(loops):
+        code = Function(module, loop_name(number), [(POINTER, 1)] * 2)
+        if loop.is_scalar:
+            _LoopWriter(code, 1).write_straight(loop.instructions)
+        else:
+            _LoopWriter(code, width).write_loop(loop.instructions)
+        code.finish()
+    return module
+
+
+class _LoopWriter:
+    """Each line is written in two parts: `prepare`, before the loop, gives what `step` needs inside it."""
+
+    def __init__(self, code: Function, width: int) -> None:
+        self.code, self.width = code, width
+        self.columns = itertools.count()
+        self.invariants: dict[int, Value] = {}  # the scalar of each line that is the same all along the row
+        self.values: dict[int, Value] = {}
+        self.totals: dict[int, Value] = {}  # accumulators that stay in registers
+
+    def entry(self, element: str = INT) -> Value:
+        return self.code.parameters[1].at(next(self.columns)).load(element)
+
+    def place(self, is_shared: bool = False) -> Value:
+        if is_shared:
+            return (0 - self.entry()).cast("inttoptr", POINTER)
+        return self.code.parameters[0].at(self.entry(), "i8")
+
+    def write_straight(self, instructions: Sequence[Instruction]) -> None:
+        for line, instruction in enumerate(instructions):
+            op, attrs, args = instruction
+            prepared = self.prepare(line, instruction)
+            if op == "store":
+                prepared[0].store(self.values[args[0]])
+            elif op == "accumulate":
+                _combine_into(prepared[0], attrs[0], self.values[args[0]])
+            elif op != "read":
+                self.values[line] = NATIVE[op](*attrs, *[self.values[arg] for arg in args])
+
+    def write_loop(self, instructions: Sequence[Instruction]) -> None:
+        code, width = self.code, self.width
+        length = self.entry()
+        prepared = [self.prepare(line, instruction) for line, instruction in enumerate(instructions)]
+        lines = [line for line, (op, attrs, _) in enumerate(instructions) if (op, attrs[1:]) == _IN_REGISTERS]
+
+        def body(i: Value, *totals: Value) -> list[Value]:
+            self.totals = dict(zip(lines, totals, strict=True))
+            is_inside = code.lane_numbers(width) < (length - i).splat(width)
+            for line, instruction in enumerate(instructions):
+                if line not in self.invariants:
+                    self.step(line, instruction, prepared[line], i, is_inside)
+            return list(self.totals.values())
+
+        combines = [instructions[line].attrs[0] for line in lines]
+        totals = code.loop(length, body, *[code.constant(IDENTITY[x], DOUBLE, width) for x in combines], step=width)
+        for line, combine, total in zip(lines, combines, totals, strict=True):
+            _combine_into(prepared[line][0], combine, total.reduce(NATIVE[combine]))
+
+    def prepare(self, line: int, instruction: Instruction) -> list[Value]:
+        op, attrs, args = instruction
+        if op == "read":
+            kind, is_shared = attrs
+            if kind in ("literal", "invariant"):
+                self.invariants[line] = self.entry(DOUBLE) if kind == "literal" else self.place(is_shared).load()
+                self.values[line] = self.invariants[line].splat(self.width)
+                return []
+            return [self.place(is_shared), self.entry(POINTER)] if kind == "gather" else [self.place(is_shared)]
+        if op in ("store", "accumulate"):
+            return [self.place()]
+        if op in ("dot", "dot_transposed"):
+            return [self.entry(POINTER), self.entry(), self.place(*attrs)]
+        if op == "divide" and self.width > 1 and args[1] in self.invariants:
+            return [(1 / self.invariants[args[1]]).splat(self.width)]
+        return []
+
+    def step(self, line: int, instruction: Instruction, prepared: list[Value], i: Value, is_inside: Value) -> None:
+        """Lanes past the end of the row compute on padding, and are masked only where they would be accumulated."""
+        op, attrs, _ = instruction
+        args = [self.values[arg] for arg in instruction.args]
+        if op == "read":
+            self.values[line] = (
+                self.gather(i, *prepared) if prepared[1:] else prepared[0].at(i).load(DOUBLE, self.width)
+            )
+        elif op == "store":
+            prepared[0].at(i).store(args[0])
+        elif line in self.totals:
+            self.totals[line] = select(is_inside, NATIVE[attrs[0]](self.totals[line], args[0]), self.totals[line])
+        elif op == "accumulate":
+            before = prepared[0].at(i).load(DOUBLE, self.width)
+            prepared[0].at(i).store(select(is_inside, NATIVE[attrs[0]](before, args[0]), before))
+        elif op == "dot":
+            self.values[line] = self.dot(i, *prepared)
+        elif op == "dot_transposed":
+            self.dot_transposed(i, select(is_inside, args[0], 0), *prepared)
+        elif op == "divide" and prepared:
+            self.values[line] = args[0] * prepared[0]
+        else:
+            self.values[line] = NATIVE[op](*attrs, *args)
+
+    def gather(self, i: Value, source: Value, indices: Value) -> Value:
+        """Lane by lane, which on most processors is no slower than the gather instruction, and on some far quicker."""
+        steps = [indices.at(i, INT32).at(lane, INT32).load(INT32) for lane in range(self.width)]
+        return vector([source.at(step).load() for step in steps], self.width)
+
+    def dot(self, i: Value, blocks: Value, count: Value, coefficients: Value) -> Value:
+        block, width = blocks.at(i * count), self.width
+
+        def add_column(j: Value, total: Value) -> list[Value]:
+            return [total + block.at(j * width).load(DOUBLE, width) * coefficients.at(j).load().splat(width)]
+
+        return self.code.loop(count, add_column, self.code.constant(0, DOUBLE, width))[0]
+
+    def dot_transposed(self, i: Value, weights: Value, blocks: Value, count: Value, partial_sums: Value) -> None:
+        block, lanes, halves = blocks.at(i * count), self.width // 2, weights.halves()
+
+        def add_column(j: Value) -> None:
+            column, total = block.at(j * self.width).load(DOUBLE, self.width), partial_sums.at(j * lanes)
+            total.store(sum(map(operator.mul, column.halves(), halves), total.load(DOUBLE, lanes)))
+
+        self.code.loop(count, add_column)
+
+
+_IN_REGISTERS = ("accumulate", ("invariant",))
+
+
+def _combine_into(target: Value, combine: str, value: Value) -> None:
+    target.store(NATIVE[combine](target.load(), value))

@@ -1,0 +1,136 @@
+"""From a graph to the loop program.
+
+Views become index maps and cost nothing. An elementwise operation becomes a term. Sums, maxima and scatters become
+terms that accumulate through an index map. Everything else is a call.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import ModelError
+from ..graph import Expr, Shape
+from .builder import Builder
+from .matrices import MATRIX_RULES
+from .memory import ITEM, View, squeeze
+from .operations import is_native
+from .program import Step, Term
+from .routines import SIGNATURE
+
+
+def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builder:
+    """The workspace holds the inputs and then the outputs, with no gaps."""
+    builder = Builder(width)
+    for x in inputs:
+        builder.values[x] = builder.memory.dense(x.shape, is_aligned=False)
+    results = [builder.memory.dense(x.shape, 0.0, is_aligned=False) for x in outputs]
+    in_place = {x: view for x, view in zip(outputs, results, strict=True) if x.op == "scatter" and x.ndim == 1}
+    for node in g.walk(outputs, known=builder.values):
+        if node.op == "variable":
+            raise ModelError(f"No value is known for {node.name}. Does it belong to another model?")
+        if not node.size:
+            builder.values[node] = builder.memory.dense(node.shape)
+        elif node in in_place:
+            builder.values[node] = _scatter(builder, node, in_place[node])
+        elif node.args:
+            rule = _elementwise if is_native(node.op, node.attrs) else _RULES.get(node.op, _call_numpy)
+            builder.values[node] = rule(builder, node)
+    for x, view in zip(outputs, results, strict=True):
+        if builder.values.get(x) is not view:
+            builder.accumulate("add", view, x)
+    return builder
+
+
+def _elementwise(builder: Builder, node: Expr) -> Term:
+    return builder.term(node.op, node.attrs, [builder.operand(x, node.shape) for x in node.args], node.shape)
+
+
+def _rearranged(builder: Builder, node: Expr) -> Term | View:
+    x = node.args[0]
+    value = builder.values.get(x)
+    if node.op == "transpose":
+        return builder.view(x).transpose(node.attrs[0])
+    if isinstance(value, Term) and value.space == squeeze(node.shape):
+        return value
+    return builder.view(x).reshape(node.shape) if node.op == "reshape" else builder.view(x).broadcast(node.shape)
+
+
+def _is_fixed_index(index: Expr, size: int) -> bool:
+    if not index.is_constant:
+        return False
+    return bool(index.value.min() >= 0 and index.value.max() < size) if index.shape else 0 <= float(index.value) < size
+
+
+def _take(builder: Builder, node: Expr) -> View:
+    x, index = node.args
+    if _is_fixed_index(index, x.size):
+        return builder.view(x).take(index.value)
+    result = builder.memory.dense(node.shape)
+    return builder.routine("take", result, [builder.dense(x), builder.dense(index)], [index.size, x.size])
+
+
+def _scatter(builder: Builder, node: Expr, result: View | None = None) -> View:
+    pairs = [(x, index) for x, index in zip(node.args[::2], node.args[1::2], strict=True) if index.size]
+    is_fixed = [_is_fixed_index(index, node.size) for _, index in pairs]
+    result = result or (builder.memory.padded if all(is_fixed) else builder.memory.dense)(node.shape, 0.0)
+    for (x, index), fixed in zip(pairs, is_fixed, strict=True):
+        if fixed:
+            builder.accumulate("add", result.take(index.value), x)
+        else:
+            builder.routine("scatter", result, [builder.dense(x), builder.dense(index)], [index.size, node.size])
+    return result
+
+
+def _reduction(builder: Builder, node: Expr) -> View:
+    (x,), (axes,) = node.args, node.attrs
+    result = builder.memory.padded(node.shape, 0.0 if node.op == "sum" else -math.inf)
+    kept = tuple([1 if axis in axes else n for axis, n in enumerate(x.shape)])
+    builder.accumulate("add" if node.op == "sum" else "maximum", result.reshape(kept).broadcast(x.shape), x)
+    return result
+
+
+def _cumsum(builder: Builder, node: Expr) -> View:
+    length = node.shape[-1]
+    result = builder.memory.dense(node.shape)
+    return builder.routine("cumsum", result, [builder.dense(node.args[0])], [node.size // length, length])
+
+
+def _call_numpy(builder: Builder, node: Expr) -> View:
+    """The way of any operation without a native form: slow, since it holds the GIL, but always there."""
+    compute, attrs = g.OPERATIONS[node.op].compute, node.attrs
+    views = [builder.dense(x) for x in node.args]
+    result = builder.memory.dense(node.shape)
+    sources, target = [_locate(view) for view in views], _locate(result)
+
+    def callback(workspace: int, _: int) -> None:
+        target(workspace).fill(math.nan)  # ctypes cannot pass an exception on
+        with np.errstate(all="ignore"):
+            target(workspace)[...] = compute(*attrs, *[source(workspace) for source in sources])
+
+    builder.call(Step(SIGNATURE(callback), ()), [view.buffer for view in views], result.buffer)
+    return result
+
+
+def _locate(view: View) -> Callable[[int], g.Array]:
+    """A function from the address of a workspace to a dense view's array, with a batch axis."""
+    start, is_shared = view.buffer.origin + ITEM * view.offset, view.buffer.is_shared
+    shape: Shape = (*view.shape, 1)
+    doubles = ctypes.c_double * math.prod(shape)
+    return lambda workspace: np.ndarray(shape, float, doubles.from_address(start + (0 if is_shared else workspace)))
+
+
+_RULES: dict[str, Callable[[Builder, Expr], Any]] = {
+    **dict.fromkeys(("reshape", "broadcast", "transpose", "fixed"), _rearranged),
+    "take": _take,
+    "scatter": _scatter,
+    "sum": _reduction,
+    "max": _reduction,
+    "cumsum": _cumsum,
+    **MATRIX_RULES,
+}

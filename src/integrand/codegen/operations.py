@@ -1,0 +1,62 @@
+"""The native form of each elementwise operation, as a function of its attributes and its arguments."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from . import elementary, special
+from .elementary import libm
+from .ir import Value, select
+
+NATIVE: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "weigh": lambda weight, x: select(weight.as_truth(), weight * x, 0),
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "square": lambda x: x * x,
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "power": libm("pow"),
+    "abs": abs,
+    "sign": lambda x: select(x > 0, 1, select(x < 0, -1, x)),
+    "floor": lambda x: x.intrinsic("floor"),
+    "minimum": elementary.minimum,
+    "maximum": elementary.maximum,
+    "where": lambda condition, a, b: select(condition.as_truth(), a, b),
+    "less": lambda a, b: (a < b).as_number(),
+    "less_equal": lambda a, b: (a <= b).as_number(),
+    "equal": lambda a, b: a.equals(b).as_number(),
+    "logical_and": lambda a, b: (a.as_truth() & b.as_truth()).as_number(),
+    "logical_or": lambda a, b: (a.as_truth() | b.as_truth()).as_number(),
+    "logical_not": lambda x: (~x.as_truth()).as_number(),
+    "exp": elementary.exp,
+    "expm1": elementary.expm1,
+    "log": elementary.log,
+    "log1p": elementary.log1p,
+    "log1mexp": elementary.log1mexp,
+    "expit": elementary.expit,
+    "log_expit": elementary.log_expit,
+    "tanh": elementary.tanh,
+    **{name: libm(name) for name in ("sin", "cos", "tan", "sinh", "cosh")},
+    **{f"arc{name}": libm(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
+    "normal_cdf": special.normal_cdf,
+    "log_normal_cdf": special.log_normal_cdf,
+    "inverse_mills": special.inverse_mills,
+    "lgamma": special.lgamma,
+    "polygamma": lambda order, x: special.digamma(x),
+    "stirling": special.stirling,
+    "log_gamma_tail": special.log_gamma_tail,
+    "log_beta_tail": special.log_beta_tail,
+}
+
+HIGHEST_ORDER = {"polygamma": 0, "stirling": 1}
+
+# These do most of their work in common, as long as they are in one loop.
+SHARING_WORK = frozenset(("expit", "log_expit", "normal_cdf", "log_normal_cdf", "inverse_mills"))
+
+
+def is_native(op: str, attrs: tuple[Any, ...]) -> bool:
+    return op in NATIVE and (op not in HIGHEST_ORDER or attrs[0] <= HIGHEST_ORDER[op])

@@ -1,0 +1,232 @@
+"""The fixed functions that every kernel shares: the runner of the table, indexing, and dense linear algebra.
+
+The table is a count and then that many calls, each `[function, length, arguments...]`. Every function, loops and
+callbacks included, is `void f(double* workspace, const int64_t* arguments)`. Matrices are in C order.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import inspect
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from .ir import DOUBLE, INT, INT32, POINTER, Function, Module, Value, select
+
+SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+HEADER = 2  # entries of a call before its arguments
+
+Place = Value  # an argument so annotated arrives as a pointer, into the workspace or the shared data
+Address = Value  # an argument so annotated is a plain address
+
+LIBRARY: dict[str, str] = {}  # routines that need SciPy are compiled and loaded apart, and only if used
+_DEFINITIONS: dict[str, Callable[..., None]] = {}
+
+
+def _routine(library: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def enter(define: Callable[..., None]) -> Callable[..., None]:
+        name = define.__name__.removeprefix("_")
+        LIBRARY[name], _DEFINITIONS[name] = library, define
+        return define
+
+    return enter
+
+
+def library_module(library: str, lanes: int) -> Module:
+    module = Module()
+    for name, define in _DEFINITIONS.items():
+        if LIBRARY[name] == library:
+            code = Function(module, name, [(POINTER, 1)] * 2)
+            kinds = [parameter.annotation for parameter in inspect.signature(define).parameters.values()][2:]
+            define(code, lanes, *[_argument(code, number, kind) for number, kind in enumerate(kinds)])
+            code.finish()
+    return module
+
+
+def _argument(code: Function, number: int, annotation: str) -> Value:
+    workspace, arguments = code.parameters
+    entry = arguments.at(number).load(INT)
+    if annotation == "Place":
+        return select(entry < 0, (0 - entry).cast("inttoptr", POINTER), workspace.at(entry, "i8"))
+    return entry.cast("inttoptr", POINTER) if annotation == "Address" else entry
+
+
+@_routine("core")
+def _run(code: Function, lanes: int, count: Value) -> None:
+    workspace, table = code.parameters
+
+    def one_call(_: Value, call: Value) -> list[Value]:
+        code.run(call.load(INT).cast("inttoptr", POINTER), workspace, call.at(HEADER))
+        return [call.at(call.at(1).load(INT))]
+
+    code.loop(count, one_call, table.at(1))
+
+
+def _fill_with(code: Function, target: Value, count: Value, value: float) -> None:
+    code.loop(count, lambda i: target.at(i).store(code.constant(value, DOUBLE)))
+
+
+def _add_to(target: Value, value: Value) -> None:
+    target.store(target.load() + value)
+
+
+@_routine("core")
+def _fill(code: Function, lanes: int, target: Place, count: Value, bits: Value) -> None:
+    """Ranges are filled in order and before all else, so it does no harm to run past the end of one."""
+    value = bits.reinterpret().splat(2 * lanes)
+    code.loop(count, lambda i: target.at(i).store(value), step=2 * lanes)
+
+
+def _record(records: Value, number: Value, fields: int) -> list[Value]:
+    return [records.at(number * fields, INT32).at(k, INT32).load(INT32).cast("sext", INT) for k in range(fields)]
+
+
+@_routine("core")
+def _add_each(code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value) -> None:
+    def add(number: Value) -> None:
+        to, start = _record(records, number, 2)
+        _add_to(target.at(to), source.at(start).load())
+
+    code.loop(count, add)
+
+
+@_routine("core")
+def _add_runs(code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value) -> None:
+    def add_run(number: Value) -> None:
+        to, start, length = _record(records, number, 3)
+
+        def add(i: Value, total: Value) -> list[Value]:
+            is_inside = code.lane_numbers(lanes) < (length - i).splat(lanes)
+            return [total + select(is_inside, source.at(start + i).load(DOUBLE, lanes), 0)]
+
+        (total,) = code.loop(length, add, code.constant(0, DOUBLE, lanes), step=lanes)
+        _add_to(target.at(to), total.reduce(operator.add))
+
+    code.loop(count, add_run)
+
+
+@_routine("core")
+def _sum_lanes(code: Function, lanes: int, target: Place, source: Place, count: Value) -> None:
+    code.loop(count, lambda i: target.at(i).store(source.at(i * lanes).load(DOUBLE, lanes).reduce(operator.add)))
+
+
+def _checked(index: Value, size: Value) -> tuple[Value, Value]:
+    """Whether an index is in range, and the position to use: the first, if it is not."""
+    is_valid = (index >= 0) & (index < size.cast("sitofp", DOUBLE))
+    return is_valid, select(is_valid, index, 0).cast("fptosi", INT)
+
+
+@_routine("core")
+def _take(code: Function, lanes: int, target: Place, source: Place, index: Place, count: Value, size: Value) -> None:
+    def take(i: Value) -> None:
+        is_valid, position = _checked(index.at(i).load(), size)
+        target.at(i).store(select(is_valid, source.at(position).load(), math.nan))
+
+    code.loop(count, take)
+
+
+@_routine("core")
+def _scatter(code: Function, lanes: int, target: Place, source: Place, index: Place, count: Value, size: Value) -> None:
+    code.loop(count, lambda i: _add_to(target.at(_checked(index.at(i).load(), size)[1]), source.at(i).load()))
+
+
+@_routine("core")
+def _cumsum(code: Function, lanes: int, target: Place, source: Place, rows: Value, length: Value) -> None:
+    def one_row(row: Value) -> None:
+        def add(i: Value, total: Value) -> list[Value]:
+            total = total + source.at(row * length + i).load()
+            target.at(row * length + i).store(total)
+            return [total]
+
+        code.loop(length, add, code.constant(0, DOUBLE))
+
+    code.loop(rows, one_row)
+
+
+def _less_products(start: Value, count: Value, a: Value, a_step: Any, b: Value, b_step: Any) -> Value:
+    """start - sum of a[k a_step] b[k b_step] over k < count."""
+    return start.code.loop(count, lambda k, rest: [rest - a.at(k * a_step).load() * b.at(k * b_step).load()], start)[0]
+
+
+def _finish_factor(code: Function, matrix: Value, side: Value, has_failed: Value) -> None:
+    code.loop(side, lambda i: _fill_with(code, matrix.at(i * side + i + 1), side - i - 1, 0))
+    _fill_with(code, matrix, select(has_failed, side * side, 0), math.nan)
+
+
+@_routine("core")
+def _cholesky(code: Function, lanes: int, matrix: Place, side: Value) -> None:
+    def one_row(i: Value, has_failed: Value) -> list[Value]:
+        row = matrix.at(i * side)
+
+        def reduced(j: Value) -> Value:
+            return _less_products(row.at(j).load(), j, row, 1, matrix.at(j * side), 1)
+
+        code.loop(i, lambda j: row.at(j).store(reduced(j) / matrix.at(j * side + j).load()))
+        pivot = reduced(i)
+        row.at(i).store(pivot.intrinsic("sqrt"))
+        return [has_failed | ~(pivot > 0)]
+
+    _finish_factor(code, matrix, side, *code.loop(side, one_row, side < 0))
+
+
+@_routine("core")
+def _substitute(code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value) -> None:
+    """Solve with a lower triangle, or with its transpose, which is a lower triangle when read from the end."""
+    is_back = back.differs(0)
+    factor, x = factor.at(back * (side * side - 1)), x.at(back * (side - 1) * count)
+    down, across, x_down = select(is_back, -1, side), select(is_back, 0 - side, 1), select(is_back, 0 - count, count)
+
+    def one_element(i: Value, column: Value) -> None:
+        row, unknown = factor.at(i * down), column.at(i * x_down)
+        unknown.store(_less_products(unknown.load(), i, row, across, column, x_down) / row.at(i * across).load())
+
+    def one_row(i: Value) -> None:
+        code.loop(count, lambda j: one_element(i, x.at(j)))
+
+    code.loop(side, one_row)
+
+
+def _fortran(code: Function, name: str, *args: Value | str | float) -> None:
+    """Call BLAS or LAPACK, which take everything by reference and see each of our matrices as its transpose."""
+
+    def by_reference(x: Value | str | float) -> Value:
+        if isinstance(x, str):
+            x = code.constant(ord(x))
+        if not isinstance(x, Value):
+            return code.on_stack(code.constant(x, DOUBLE))
+        return x if x.element == POINTER else code.on_stack(x.cast("trunc", INT32))
+
+    code.run(f"scipy.linalg.cython_{name}", *map(by_reference, args))
+
+
+@_routine("lapack")
+def _potrf(code: Function, lanes: int, matrix: Place, side: Value) -> None:
+    status = code.on_stack(code.constant(0, INT32))
+    _fortran(code, "lapack.dpotrf", "U", side, matrix, side, status)
+    _finish_factor(code, matrix, side, status.load(INT32).differs(0))
+
+
+@_routine("lapack")
+def _trsm(code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value) -> None:
+    transposition = ord("N") + back * (ord("T") - ord("N"))
+    _fortran(code, "blas.dtrsm", "R", "U", transposition, "N", count, side, 1.0, factor, side, x, count)
+
+
+@_routine("lapack")
+def _gesv(code: Function, lanes: int, x: Place, matrix: Place, pivots: Place, side: Value, count: Value) -> None:
+    """Here both matrices are stored by columns."""
+    status = code.on_stack(code.constant(0, INT32))
+    _fortran(code, "lapack.dgesv", side, count, matrix, side, pivots, x, side, status)
+    _fill_with(code, x, select(status.load(INT32).differs(0), side * count, 0), math.nan)
+
+
+@_routine("lapack")
+def _gemm(
+    code: Function, lanes: int, product: Place, a: Place, b: Place, rows: Value, columns: Value, inner: Value,
+    a_flag: Value, a_pitch: Value, b_flag: Value, b_pitch: Value,
+) -> None:  # fmt: skip
+    _fortran(
+        code, "blas.dgemm", b_flag, a_flag, columns, rows, inner, 1.0, b, b_pitch, a, a_pitch, 0.0, product, columns
+    )

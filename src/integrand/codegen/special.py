@@ -1,0 +1,139 @@
+"""The normal CDF and the gamma function's relatives, on vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from ..graph import special
+from ..graph.special import FAR_TAIL, LOG_SQRT_2PI, STIRLING_FROM, stirling_series
+from . import coefficients
+from .elementary import at_most, exp_in_range, libm, log, log1p, log_of_normal, polynomial
+from .ir import INT32, Value, lane_by_lane, outlined, select
+
+NORMAL_TAIL_CENTRE = 4.0  # as in the recipe of coefficients.NORMAL_TAIL
+NORMAL_UNDERFLOW = 40.0  # the density is 0 from here on
+HIGH_HALF = -(2**27)  # a mask that leaves few enough bits of a double for its square to be exact
+INVERSE_SQRT_2PI = 0.3989422804014327
+
+
+def _normal_tail(x: Value) -> tuple[Value, Value]:
+    """exp(-x^2 / 2), and the factor that makes it the mass beyond |x|. The three functions below share them."""
+    inverse = 1 / (abs(x) + NORMAL_TAIL_CENTRE)
+    factor = inverse * polynomial(1 - 2 * NORMAL_TAIL_CENTRE * inverse, coefficients.NORMAL_TAIL)
+    a = at_most(abs(x), NORMAL_UNDERFLOW)
+    high = (a.reinterpret() & HIGH_HALF).reinterpret()
+    return exp_in_range(-0.5 * high * high, 0.5 * (high - a) * (high + a)), factor
+
+
+def normal_cdf(x: Value) -> Value:
+    bell, factor = _normal_tail(x)
+    return select(x < 0, bell * factor, 1 - bell * factor)
+
+
+def log_normal_cdf(x: Value) -> Value:
+    bell, factor = _normal_tail(x)
+    rounded = 1 - bell * factor
+    logarithm = log_of_normal(select(x < 0, factor, rounded), select(x < 0, 0, (1 - rounded) - bell * factor))
+    return logarithm - select(x >= 0, 0, 0.5 * x * x)
+
+
+def inverse_mills(x: Value) -> Value:
+    bell, factor = _normal_tail(x)
+    return INVERSE_SQRT_2PI * select(x < 0, 1, bell) / select(x < 0, factor, 1 - bell * factor)
+
+
+def _stirling_leading(order: int, x: Value, log_x: Value) -> Value:
+    """What Stirling's remainder leaves out of lgamma (order 0) or digamma (order 1)."""
+    return log_x - 0.5 / x if order else (x - 0.5) * (log_x - 1) + (LOG_SQRT_2PI - 0.5)
+
+
+@outlined
+def _vector_lgamma(x: Value) -> Value:
+    """Stirling's series, or below its range the recurrence from 2 + t, where t is x less the nearest whole number."""
+    t = x - x.intrinsic("rint")
+    product = select(x <= 0.5, x * (1 + x), select(x < 1.5, x, 1))
+    for j in range(2, int(STIRLING_FROM)):
+        product = select(x - t > j, product * (t + j), product)
+    is_small = x < STIRLING_FROM
+    logarithm = log(select(is_small, product, x))
+    small = t * polynomial(t, coefficients.LGAMMA) + select(x < 1.5, -logarithm, logarithm)
+    positive = select(is_small, small, _stirling_leading(0, x, logarithm) + stirling_series(0, x))
+    return x.code.patch(x < 0, positive, lambda: libm("lgamma")(x))
+
+
+def lgamma(x: Value) -> Value:
+    return _vector_lgamma(x) if x.width > 1 else libm("lgamma")(x)
+
+
+def _positive_digamma(x: Value) -> Value:
+    """Stirling's series, or below its range the recurrence from 1 + t, summed as one fraction."""
+    t = x - x.intrinsic("floor")
+    top, bottom = select(x < 1, -1, 0), select(x < 1, x, 1)
+    for j in range(1, int(STIRLING_FROM) - 1):
+        top, bottom = select(x >= j + 1, top * (t + j) + bottom, top), select(x >= j + 1, bottom * (t + j), bottom)
+    from_root = t - coefficients.DIGAMMA_ROOT[0] - coefficients.DIGAMMA_ROOT[1]
+    small = from_root * polynomial(t - 0.5, coefficients.DIGAMMA) + top / bottom
+    return select(x < STIRLING_FROM, small, _stirling_leading(1, x, log(x)) + stirling_series(1, x))
+
+
+@outlined
+def digamma(x: Value) -> Value:
+    positive = _positive_digamma(select(x < 0, 1 - x, x))
+
+    def reflected() -> Value:
+        t = x - x.intrinsic("rint")
+        return select(t.equals(0), math.nan, positive - math.pi / libm("tan")(math.pi * t))
+
+    return x.code.patch(x < 0, positive, reflected)
+
+
+@outlined
+def stirling(order: int, x: Value) -> Value:
+    def direct() -> Value:
+        return (digamma if order else lgamma)(x) - _stirling_leading(order, x, log(x))
+
+    return x.code.patch(x < STIRLING_FROM, stirling_series(order, x), direct)
+
+
+def _scipy(name: str, *args: Value) -> Value:
+    skip_dispatch = args[0].code.constant(0, INT32)  # Cython's own last argument
+    return args[0].code.call(f"scipy.special.cython_special.{name}", *args, skip_dispatch)
+
+
+def _log_of_tail(mass: Value, rest: Callable[[], Value], far: Callable[[], Value]) -> Value:
+    def far_or_nothing() -> Value:
+        value = far()
+        return select(value.differs(value), -math.inf, value)
+
+    near = mass.code.patch(mass > 0.5, log(mass), lambda: log1p(-rest()))
+    return mass.code.patch(mass < FAR_TAIL, near, far_or_nothing)
+
+
+@outlined
+def _log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
+    mass, rest = ("gammaincc", "gammainc") if upper else ("gammainc", "gammaincc")
+    fraction = special.upper_gamma_fraction if upper else special.lower_gamma_fraction
+    return _log_of_tail(
+        _scipy(mass, a, x), lambda: _scipy(rest, a, x), lambda: a * log(x) - x - lgamma(a) - log(fraction(a, x))
+    )
+
+
+@outlined
+def _log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
+    flip = y < x
+    smaller = select(flip, b, a), select(flip, a, b), select(flip, y, x)
+    below, above = _scipy("betainc", *smaller), _scipy("betaincc", *smaller)
+    return _log_of_tail(
+        select(flip, above, below),
+        lambda: select(flip, below, above),
+        lambda: a * log(x) + b * log(y) - _scipy("betaln", a, b) - log(special.beta_fraction(a, b, x)),
+    )
+
+
+def log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
+    return lane_by_lane(lambda a, x: _log_gamma_tail(upper, a, x), a, x)
+
+
+def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
+    return lane_by_lane(_log_beta_tail, a, b, x, y)
