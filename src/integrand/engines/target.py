@@ -54,6 +54,7 @@ class Target:
     blocks: tuple[Block, ...]
     start: Array  # a first guess from the priors; the density there may be zero
     effects: tuple[Effect, ...] = field(default=())  # parents before their children
+    spread: Array | None = None  # of each coordinate under its prior, roughly, for dispersing starts; by default 1
 
     @property
     def dimension(self) -> int:

@@ -1,0 +1,144 @@
+"""Tuning the `information` and `pull` of each hierarchical effect, so that its coordinates are standard normal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ... import graph as g
+from ...graph import Array
+from ..target import Target
+from .crew import Crew
+from .laplace import differences
+from .metric import Metric
+
+MAX_PROBES = 16  # elements share a probe beyond this; those of one effect are usually independent given the rest
+NEGLIGIBLE_INFORMATION = 1e-3  # relative to the prior's
+SETTLED_DIVERGENCE = 0.1
+NEWTON_STEPS = 6
+SIGNIFICANT_GAIN = 8.0  # in log likelihood, for one element's two settings; chance gives about 2
+MAX_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class _Conditional:
+    """The normal distribution that settings give to effects, with distances measured from the prior location."""
+
+    location: Array
+    scale: Array
+    information: Array
+    pull: Array
+
+    @property
+    def moments(self) -> tuple[Array, Array]:
+        spread = self.scale / np.sqrt(1 + self.information * np.square(self.scale))
+        return np.square(spread) * (self.pull - self.information * self.location), spread
+
+    def distance(self, z: Array) -> Array:
+        shift, spread = self.moments
+        return shift + spread * z
+
+    def standardised(self, distance: Array) -> Array:
+        shift, spread = self.moments
+        return (distance - shift) / spread
+
+    def log_likelihood(self, distance: Array) -> Array:
+        return -(np.square(self.standardised(distance)) / 2 + np.log(self.moments[1])).sum(axis=0)
+
+
+class Centring:
+    """Changes `crew.settings`, and carries points across so that they keep their values on the declared scale."""
+
+    def __init__(self, target: Target, crew: Crew) -> None:
+        self._crew, self._effects = crew, target.effects
+        inputs = [target.point, *target.settings]
+        self._priors = [g.Evaluator([effect.location, effect.scale], inputs) for effect in target.effects]
+        self._shapes = [x.shape for x in target.settings]
+        self._views = np.split(crew.settings, np.cumsum([x.size for x in target.settings], dtype=int))[:-1]
+
+    @property
+    def settings(self) -> list[Array]:
+        """As batches of one, for an evaluator."""
+        return [view.reshape(1, *shape) for view, shape in zip(self._views, self._shapes, strict=True)]
+
+    def read_curvature(self, point: Array, rng: np.random.Generator) -> Array | None:
+        """Match the settings to the curvature and slope at a point. Returns the point carried across, if they changed.
+
+        Children go first: once they are matched, the curvature in their parents is that with them integrated out.
+        """
+        points, has_changed = point[None].copy(), False
+        for k in reversed(range(len(self._effects))):
+            span, old = self._effects[k].coordinates, self._conditional(k, points)
+            slope, curvature = self._derivatives(points[0], span, rng)
+            distance, (shift, spread) = old.distance(points[:, span]), old.moments
+            information = curvature / np.square(spread) - old.scale**-2
+            pull = slope / spread + distance / np.square(old.scale) + information * (old.location + distance)
+            is_informed = information * np.square(old.scale) > NEGLIGIBLE_INFORMATION
+            new = replace(old, information=np.where(is_informed, information, 0), pull=np.where(is_informed, pull, 0))
+            new_shift, new_spread = new.moments
+            divergence = np.square(np.log(new_spread / spread)) + np.square((new_shift - shift) / new_spread) / 2
+            if (divergence > SETTLED_DIVERGENCE).any():
+                has_changed |= self._adopt(k, old, new, points, np.isfinite(divergence[0]))
+        return points[0] if has_changed else None
+
+    def refit(self, draws: Array) -> bool:
+        """Fit the settings to draws by maximum likelihood, where the gain is clear, and carry the draws in place."""
+        has_changed, rows = False, slice(None, None, -(-len(draws) // MAX_DRAWS))
+        for k in reversed(range(len(self._effects))):
+            old = self._conditional(k, draws)
+            sample = replace(old, location=old.location[rows], scale=old.scale[rows])
+            distance = sample.distance(draws[rows, self._effects[k].coordinates])
+            new = _most_likely(sample, distance)
+            if new is not sample:
+                is_better = new.log_likelihood(distance) - sample.log_likelihood(distance) > SIGNIFICANT_GAIN
+                new = replace(old, information=new.information, pull=new.pull)
+                has_changed |= self._adopt(k, old, new, draws, is_better)
+        return has_changed
+
+    def describe(self, point: Array) -> list[tuple[slice, Array]]:
+        """For each effect, its coordinates and how far each element is centred, from 0 to 1."""
+        conditionals = [self._conditional(k, point[None]) for k in range(len(self._effects))]
+        shares = [1 - np.square(each.moments[1] / each.scale)[0] for each in conditionals]
+        return [(effect.coordinates, share) for effect, share in zip(self._effects, shares, strict=True)]
+
+    def _conditional(self, k: int, points: Array) -> _Conditional:
+        location, scale = (x.reshape(len(points), -1) for x in self._priors[k](points, *self.settings))
+        return _Conditional(location, scale, self._views[2 * k].copy(), self._views[2 * k + 1].copy())
+
+    def _adopt(self, k: int, old: _Conditional, new: _Conditional, points: Array, chosen: Array) -> bool:
+        z = points[:, self._effects[k].coordinates]
+        carried = new.standardised(old.distance(z))
+        chosen = chosen & np.isfinite(carried).all(axis=0)
+        np.copyto(z, carried, where=chosen)
+        np.copyto(self._views[2 * k], new.information.ravel(), where=chosen)
+        np.copyto(self._views[2 * k + 1], new.pull.ravel(), where=chosen)
+        return bool(chosen.any())
+
+    def _derivatives(self, point: Array, span: slice, rng: np.random.Generator) -> tuple[Array, Array]:
+        columns = np.arange(span.start, span.stop)
+        rows, signs = rng.permutation(len(columns)) % MAX_PROBES, rng.choice([-1.0, 1.0], len(columns))
+        directions = np.zeros((rows.max() + 1, len(point)))
+        directions[rows, columns] = signs
+        gradient, _, products = differences(self._crew, Metric.diagonal(point), directions)
+        return gradient[span], products[rows, columns] * signs
+
+
+def _most_likely(fit: _Conditional, distance: Array) -> _Conditional:
+    """Newton's method in an exponential family whose statistics are x and -x^2 / 2. Returns `fit` if it is near."""
+    for iteration in range(NEWTON_STEPS):
+        shift, spread = fit.moments
+        variance, mean, residual = np.square(spread), fit.location + shift, distance - shift
+        total = variance.sum(axis=0)
+        pivot = (variance * mean).sum(axis=0) / total  # about this value the two scores are uncorrelated
+        mean = mean - pivot
+        pull_step = residual.sum(axis=0) / total
+        score = ((variance - np.square(residual)) / 2 - mean * residual).sum(axis=0)
+        curvature = (variance * (np.square(mean) + variance / 2)).sum(axis=0)
+        lowest = np.where(fit.information * total < NEGLIGIBLE_INFORMATION, 0, fit.information / 8)
+        step = np.maximum(score / curvature, lowest - fit.information)
+        gain = (np.square(pull_step) * total + step * score) / 2
+        if not (gain > (SIGNIFICANT_GAIN if iteration == 0 else 1)).any():
+            break
+        fit = replace(fit, information=fit.information + step, pull=fit.pull + pull_step + step * pivot)
+    return fit

@@ -1,0 +1,104 @@
+"""Faults of a posterior that R-hat and effective sample sizes can miss, each as a sentence for the user or None."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...graph import Array
+from ..target import Target
+from .checks import listed
+from .metric import Metric
+from .modes import Survey
+from .running import Region, masses
+
+SAME_HEIGHT = 0.1
+SAME_VALUE = 0.05  # relative to the distance that a value moves between two modes
+MAX_ANISOTROPY = 1e11  # near this ratio of widths, rounding error makes false walls
+FLOAT_EDGE = 1e100  # near the sizes whose squares or cubes overflow
+NOTABLE_MASS = 0.01
+UNDERVISITED = 50
+
+
+def switching_labels(survey: Survey, values: Mapping[str, Array]) -> str | None:
+    """`values` has a row for each mode."""
+    for i, j in itertools.combinations(range(len(survey.modes)), 2):
+        is_level = abs(survey.modes[i].height - survey.modes[j].height) < SAME_HEIGHT
+        if is_level and (names := _permuted({name: x[[i, j]] for name, x in values.items()})):
+            return (
+                f"The labels of {listed(names)} switch: the posterior has modes that are permutations of one another, "
+                "so a summary of one component would mix them all. Identify the components by declaring one such "
+                "unknown as a vector with ordered=True."
+            )
+    return None
+
+
+def _permuted(values: Mapping[str, Array]) -> list[str]:
+    """The arrays whose two rows are rearrangements of each other, and the scalars that trade places."""
+    scalars = [name for name, x in values.items() if x[0].size == 1]
+    groups = [(name,) for name in values if name not in scalars] + list(itertools.combinations(scalars, 2))
+    names: dict[str, None] = {}
+    for group in groups:
+        a, b = np.concatenate([values[name].reshape(2, -1) for name in group], axis=1)
+        moved = np.abs(a - b).max()
+        if np.abs(np.sort(a) - np.sort(b)).max() < SAME_VALUE * moved and moved > SAME_VALUE * np.ptp(a):
+            names |= dict.fromkeys(group)
+    return list(names)
+
+
+def too_many_modes(target: Target, survey: Survey) -> str | None:
+    if survey.is_complete:
+        return None
+    return (
+        f"{survey.starts} starts kept finding new modes in {_differing(target, [peak.metric for peak in survey.modes])}"
+        ", so some have surely been missed. Remove the symmetry or the ambiguity with constraints (such as "
+        "ordered=True for the components of a mixture) or with more informative priors."
+    )
+
+
+def neglected_mode(target: Target, regions: Sequence[Region], modes: Array) -> str | None:
+    """`modes` holds the mode of each draw."""
+    expected = masses(regions)
+    shares = np.bincount(modes.ravel(), minlength=len(regions)) / modes.size
+    if not ((expected > NOTABLE_MASS) & (shares * UNDERVISITED < expected)).any():
+        return None
+    return (
+        f"The posterior has {len(regions)} modes in {_differing(target, [region.metric for region in regions])}, and "
+        "the chains could not move between them, so their weights are unknown. Choose one with a constraint or a prior."
+    )
+
+
+def endless_ridge(target: Target, regions: Sequence[Region]) -> str | None:
+    for metric in (region.metric for region in regions):
+        if len(metric.axes) and metric.stretches.max() > MAX_ANISOTROPY * min(metric.stretches.min(), 1):
+            along = np.abs(metric.axes[np.argmax(metric.stretches)])
+            return (
+                f"The density is flat along a combination of {_owners(target, along > 0.1 * along.max())}, which the "
+                "data do not identify. Remove one of them, or give them proper priors."
+            )
+    return None
+
+
+def overflow(values: Mapping[str, Array], walls: int) -> str | None:
+    """A wall among huge or tiny numbers is the end of floating point, and not of the support."""
+    if not walls:
+        return None
+    sizes = {name: np.abs(x) for name, x in values.items()}
+    names = [name for name, x in sizes.items() if ((x > FLOAT_EDGE) | ((x > 0) & (x < 1 / FLOAT_EDGE))).any()]
+    if not names:
+        return None
+    return (
+        f"The draws of {listed(names)} reach the limits of floating point, so the posterior is improper or too diffuse "
+        "to sample. Use a prior that rules out absurdly large and small values."
+    )
+
+
+def _differing(target: Target, metrics: Sequence[Metric]) -> str:
+    gaps = np.ptp([metric.centre for metric in metrics], axis=0) / metrics[0].scale
+    return _owners(target, gaps >= min(gaps.max(), 1))
+
+
+def _owners(target: Target, chosen: Array) -> str:
+    return listed([block.name for block in target.blocks if chosen[block.coordinates].any()])

@@ -1,0 +1,155 @@
+"""The search for every mode that holds mass. No search can rule out a mode that none of its starts leads to."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...graph import Array
+from ..target import Target
+from .centring import Centring
+from .crew import Crew
+from .laplace import Ascent, Peak, ascend, measured, polished
+from .metric import Metric
+from .starts import dispersed_starts, first_start
+
+MAX_BATCHES = 8
+MAX_PEAKS = 40
+MAX_MODES = 8
+ENOUGH_VISITS = 3
+CENTRING_ROUNDS = 3
+VALLEY_PROBES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
+SHALLOW_VALLEY = 0.02  # parts two true modes
+DEEP_VALLEY = 2.0  # parts two points at which climbs merely stalled
+SAME_POINT = 0.1  # in squared standard deviations
+NEGLIGIBLE_MASS = 12.0  # in logs; a mode's share must be below e^-12 by two estimates for it to be ignored
+HOPELESS_MASS = 60.0
+MASS_DRAWS = 128
+MASS_DEGREES = 3
+EARLY_STOPS = (0, 4, 16, 48)  # iterations of a climb at which to look for a better place than its end
+
+
+@dataclass(frozen=True)
+class Survey:
+    modes: list[Peak]  # that hold mass, heaviest first
+    ignored: int
+    starts: int
+    is_complete: bool  # whether the search had stopped finding new modes
+
+
+@dataclass
+class _Hill:
+    peak: Peak
+    summit: Ascent  # where the climb ended, which the peak may have given up
+    visits: int = 1
+    generous_mass: float | None = None
+
+
+def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, rng: np.random.Generator) -> Survey:
+    """Climb from batches of dispersed starts, for as long as they suggest that there is more to find."""
+    first = _first_hill(crew, centring, first_start(target, crew, init, rng), rng)
+    hills, starts = [first], 1
+    for batch in range(MAX_BATCHES):
+        points = dispersed_starts(target, crew, hills[0].peak.point, rng)
+        starts += len(points)
+        for ascent in sorted(ascend(crew, hills[0].peak.metric, points), key=lambda ascent: -ascent.height):
+            _file(crew, hills, ascent, rng)
+        hills.sort(key=lambda hill: -hill.peak.log_mass)
+        heavy = [hill for hill in hills if hill is hills[0] or _holds_mass(crew, hill, hills[0].peak, rng)]
+        rarest = min(hill.visits for hill in heavy)
+        is_done = rarest >= ENOUGH_VISITS and (len(heavy) == 1 or batch >= len(heavy))
+        if is_done or len(heavy) > MAX_MODES or len(hills) >= MAX_PEAKS:
+            break
+    seen_once = sum(hill.visits == 1 for hill in heavy)
+    is_complete = len(heavy) <= MAX_MODES and (seen_once < 2 or len(heavy) < 3)
+    return Survey([hill.peak for hill in heavy[:MAX_MODES]], len(hills) - len(heavy), starts, is_complete)
+
+
+def _first_hill(crew: Crew, centring: Centring, start: Array, rng: np.random.Generator) -> _Hill:
+    """Climb and choose the centring in turn: roughly at first, and then from the true mode."""
+    metric = Metric.diagonal(start)
+    (ascent,) = ascend(crew, metric, start[None])
+    for round_ in range(2 * CENTRING_ROUNDS):
+        carried = centring.read_curvature(ascent.point, rng)
+        if carried is not None:
+            (ascent,) = ascend(crew, metric, carried[None])
+        elif round_ and metric.centre is ascent.point:
+            break
+        if carried is None or round_ >= CENTRING_ROUNDS - 1:
+            peak = polished(crew, metric, ascent, rng)
+            metric, ascent = peak.metric, Ascent(start, peak.point, peak.height, 0)
+    return _Hill(_habitable(crew, peak, start, rng), ascent)
+
+
+def _file(crew: Crew, hills: list[_Hill], ascent: Ascent, rng: np.random.Generator) -> None:
+    """Count the ascent as a visit to a known hill, or else add its hill."""
+    if _visit(crew, hills, ascent, SHALLOW_VALLEY) or len(hills) >= MAX_PEAKS:
+        return
+    peak = polished(crew, hills[0].peak.metric, ascent, rng, hills[0].peak.is_dense)
+    summit = ascent._replace(point=peak.point, height=peak.height)
+    if _visit(crew, hills, summit, SHALLOW_VALLEY if peak.is_regular else DEEP_VALLEY):
+        return
+    new = _Hill(_habitable(crew, peak, ascent.start, rng), summit)
+    for k, hill in enumerate(hills):
+        is_doubtful = not (hill.peak.is_regular and new.peak.is_regular)
+        if _is_joined(crew, hill.peak, new.peak.point, new.peak.height, DEEP_VALLEY if is_doubtful else SHALLOW_VALLEY):
+            hills[k] = replace(max(hill, new, key=lambda each: each.peak.log_mass), visits=hill.visits + 1)
+            return
+    hills.append(new)
+
+
+def _visit(crew: Crew, hills: list[_Hill], ascent: Ascent, depth: float) -> bool:
+    distances = [np.square(hill.peak.metric.whiten(ascent.point)).sum() for hill in hills]
+    for k in np.argsort(distances):
+        hill = hills[k]
+        is_lower = ascent.height < hill.summit.height + DEEP_VALLEY
+        if is_lower and (distances[k] < SAME_POINT or _is_joined(crew, hill.peak, ascent.point, ascent.height, depth)):
+            hill.visits += 1
+            return True
+    return False
+
+
+def _is_joined(crew: Crew, peak: Peak, point: Array, height: float, depth: float) -> bool:
+    """Whether the straight way from the peak to the point has no valley of the given depth."""
+    between = crew.heights(peak.point + VALLEY_PROBES * (point - peak.point))
+    heights = np.concatenate([[peak.height], between, [height]])
+    rims = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    return bool((heights > rims - depth).all())
+
+
+def _habitable(crew: Crew, peak: Peak, start: Array, rng: np.random.Generator) -> Peak:
+    """The peak, unless it lies down a funnel: then the point on the way there that has the most mass around it."""
+    if peak.is_regular:
+        return peak
+    unit = Metric.diagonal(start)
+    for limit in EARLY_STOPS:
+        (ascent,) = ascend(crew, unit, start[None], limit)
+        metric = measured(crew, Metric.diagonal(ascent.point), peak.is_dense, rng)[0]
+        early = Peak(metric, ascent.height, False, peak.is_dense)
+        if early.height < peak.height and early.log_mass > peak.log_mass + DEEP_VALLEY:
+            peak = early
+    return peak
+
+
+def _holds_mass(crew: Crew, hill: _Hill, best: Peak, rng: np.random.Generator) -> bool:
+    """Laplace's estimate can keep a mode. To drop one that is not hopeless, importance sampling must agree."""
+    deficit = best.log_mass - hill.peak.log_mass
+    if deficit < NEGLIGIBLE_MASS or deficit > HOPELESS_MASS + crew.dimension:
+        return deficit < NEGLIGIBLE_MASS
+    if hill.generous_mass is None:
+        hill.generous_mass = _sampled_mass(crew, hill.peak, rng)
+    return best.log_mass - hill.generous_mass < NEGLIGIBLE_MASS
+
+
+def _sampled_mass(crew: Crew, peak: Peak, rng: np.random.Generator) -> float:
+    """As `Peak.log_mass`, by importance sampling from a Student distribution. Draws on higher hills do not count."""
+    size, degrees = crew.dimension, MASS_DEGREES
+    y = rng.standard_normal((MASS_DRAWS, size)) / np.sqrt(rng.chisquare(degrees, (MASS_DRAWS, 1)) / degrees)
+    constant = math.lgamma((degrees + size) / 2) - math.lgamma(degrees / 2) - size / 2 * math.log(degrees / 2)
+    proposal = constant - (degrees + size) / 2 * np.log1p(np.square(y).sum(axis=1) / degrees)
+    heights, gradients = crew.evaluate(peak.metric, y)
+    is_own = (heights <= peak.height + DEEP_VALLEY) & ((gradients * y).sum(axis=1) <= 0)
+    weights = np.where(is_own, heights - proposal, -np.inf)
+    return float(np.logaddexp.reduce(weights)) - math.log(MASS_DRAWS) + peak.metric.log_volume

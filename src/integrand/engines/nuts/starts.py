@@ -1,0 +1,76 @@
+"""Dispersed points of positive density."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...errors import ModelError
+from ...graph import Array
+from ..target import Target
+from .crew import Crew
+
+RADII = np.array([1.0, 2.0, 5.0, 20.0])  # in units of the prior's spread
+FIRST_RADIUS = 0.1  # a symmetric start may be a saddle
+SEARCH_RADII = 10.0 ** np.array([0, 0.5, -1, 1, -2, 1.5, 2, -4, 3, 4, 6, -8, 9])
+SEARCH_NUMBERS = 2**14  # coordinates drawn at each radius
+MAX_CANDIDATES = 512
+RETREATS = 12
+
+
+class NoStartError(ModelError):
+    """The density was zero, or not a number, wherever the sampler looked. `point` is the first place it tried."""
+
+    def __init__(self, message: str, point: Array | None = None) -> None:
+        super().__init__(message)
+        self.point = point
+
+
+def first_start(target: Target, crew: Crew, init: Array | None, rng: np.random.Generator) -> Array:
+    """The user's point, or one near the priors' guess, or failing those any point of positive density."""
+    nearby = target.start + FIRST_RADIUS * np.minimum(_spread(target), 1) * rng.standard_normal(target.dimension)
+    candidates = np.array([nearby, target.start] if init is None else [init, nearby, target.start])
+    if (found := np.flatnonzero(crew.heights(candidates) > -np.inf)).size:
+        return candidates[found[0]]
+    count = int(np.clip(SEARCH_NUMBERS // target.dimension, 16, MAX_CANDIDATES))
+    for radius in SEARCH_RADII:
+        candidates = target.start + radius * _spread(target) * _patterns(count, target.dimension, rng)
+        heights = crew.heights(candidates)
+        if heights.max() > -np.inf:
+            return candidates[np.argmax(heights)]
+    raise NoStartError(
+        f"The posterior density is zero at all of {count * len(SEARCH_RADII):,} starting points. "
+        "Check that the priors and constraints allow the data, or pass init= with values that they allow.",
+        target.start if init is None else init,
+    )
+
+
+def _patterns(count: int, dimension: int, rng: np.random.Generator) -> Array:
+    """Random directions, many with one sign or in order: constraints ask for those, and chance seldom gives them."""
+    z = rng.standard_normal((count, dimension))
+    z[::4] = np.abs(z[::4])
+    z[::8] = np.sort(z[::8])
+    z[::16] = z[::16, ::-1]
+    z[1::8] = np.sort(z[1::8])
+    return z * rng.choice([-1.0, 1.0], (count, 1))
+
+
+def dispersed_starts(target: Target, crew: Crew, anchor: Array, rng: np.random.Generator) -> Array:
+    """Opposite pairs about the priors' guess, at each radius. Those of zero density retreat towards the anchor."""
+    moves = RADII[:, None] * _spread(target) * rng.standard_normal((len(RADII), target.dimension))
+    return retreated(crew, target.start + np.concatenate([moves, -moves]), anchor, -np.inf)
+
+
+def retreated(crew: Crew, points: Array, anchor: Array, floor: float) -> Array:
+    """Each point, or else its mirror image in the anchor, ever closer, until its log density is above the floor."""
+    points, pending = points.copy(), np.arange(len(points))
+    for attempt in range(2 * RETREATS):
+        pending = pending[crew.heights(points[pending]) <= floor]
+        if not len(pending):
+            break
+        points[pending] = anchor - (points[pending] - anchor) / (3 if attempt % 2 else 1)
+    points[pending] = anchor
+    return points
+
+
+def _spread(target: Target) -> Array:
+    return np.ones(target.dimension) if target.spread is None else target.spread
