@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def matmul(a: Any, b: Any) -> Expr:
     if a.ndim == 1:
         return matmul(swap(b), a)
     if b.ndim == 1:
-        return reshape(apply("matmul", reshape(a, (a.size // max(b.size, 1), b.size)), b[:, None]), a.shape[:-1])
+        return reshape(apply("matmul", reshape(a, (math.prod(a.shape[:-1]), b.size)), b[:, None]), a.shape[:-1])
     return apply("matmul", a, b)
 
 
