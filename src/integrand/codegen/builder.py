@@ -80,14 +80,12 @@ class Builder:
         value = self.values.get(x)
         if isinstance(value, Term) and value.space == squeeze(shape):
             return value
-        access = self._reads.get((x, shape))
-        if access is None:
-            if x.is_constant and (compact := x if x.compact is None else x.compact).size == 1:
-                access = Access("literal", None, (bits_of(compact.value.item()),))
-            else:
-                access = self.memory.access(self.view(x).broadcast(shape))
-            self._reads[x, shape] = access
-        return access
+        if x.is_constant and (compact := x if x.compact is None else x.compact).size == 1:
+            # Each use has its own entry, or numbers that happen to be equal would change the structure.
+            return Access("literal", None, (bits_of(compact.value.item()),))
+        if (x, shape) not in self._reads:
+            self._reads[x, shape] = self.memory.access(self.view(x).broadcast(shape))
+        return self._reads[x, shape]
 
     def accumulate(self, combine: str, target: View, x: Expr) -> None:
         """Combine each element of an expression into its place in the target, which may repeat places."""
@@ -115,9 +113,9 @@ class Builder:
         is_start[1:] = (targets[1:] != targets[:-1]) | (sources[1:] != sources[:-1] + 1)
         starts = np.flatnonzero(is_start)
         if len(sources) >= LONG_RUN * len(starts):
-            name, fields = "add_runs", (targets[starts], sources[starts], np.diff(starts, append=len(sources)))
+            name, fields = "add_runs", [targets[starts], sources[starts], np.diff(starts, append=len(sources))]
         else:
-            name, fields = "add_each", (targets, sources)
+            name, fields = "add_each", [targets, sources]
         records = np.stack(fields, axis=1, dtype=np.int32)
         columns = [target.buffer.place(), source.buffer.place(), self.memory.keep(records), len(records)]
         self.call(Step(name, columns), [source.buffer], target.buffer)

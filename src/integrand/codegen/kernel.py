@@ -81,17 +81,16 @@ def compile_kernel(outputs: Sequence[Expr], inputs: Sequence[Expr], lanes: int |
 
     numbers: dict[Any, int] = {"run": 0}
     called = [numbers.setdefault(_identity(step.function), len(numbers)) for step in steps]
-    loops = tuple([function for function in numbers if isinstance(function, Loop)])
+    loops = tuple(sorted([function for function in numbers if isinstance(function, Loop)]))
     code = jit.machine_code((loops, width), partial(loop_module, loops, width))
     libraries = {
         name: jit.machine_code((name, lanes), partial(library_module, name, lanes))
         for name in {LIBRARY[function] for function in numbers if isinstance(function, str)}
     }
-    loop_addresses = (code.addresses[loop_name(number)] for number in range(len(loops)))
-    addresses = [
-        next(loop_addresses) if isinstance(x, Loop) else libraries[LIBRARY[x]].addresses[x] if x in LIBRARY else x
-        for x in numbers
-    ]
+    known: dict[Any, int] = {loop: code.addresses[loop_name(number)] for number, loop in enumerate(loops)}
+    for library in libraries.values():
+        known |= library.addresses
+    addresses = [known.get(function, function) for function in numbers]
     table = _table(steps, [addresses[number] for number in called])
     callbacks = [step.function for step in steps if isinstance(step.function, SIGNATURE)]
     shapes = tuple(x.shape for x in inputs), tuple(x.shape for x in outputs)

@@ -121,7 +121,7 @@ def _locate(view: View) -> Callable[[int], g.Array]:
     """A function from the address of a workspace to a dense view's array, with a batch axis."""
     start, is_shared = view.buffer.origin + ITEM * view.offset, view.buffer.is_shared
     shape: Shape = (*view.shape, 1)
-    doubles = ctypes.c_double * math.prod(shape)
+    doubles: Any = ctypes.c_double * math.prod(shape)
     return lambda workspace: np.ndarray(shape, float, doubles.from_address(start + (0 if is_shared else workspace)))
 
 

@@ -212,7 +212,7 @@ class Memory:
 
     def _copy(self, layout: str, source: Array, size: int, write: Callable[[Array], None]) -> Buffer:
         """Views of the same memory share one copy. The source is held so that its address is not used again."""
-        key = (layout, source.ctypes.data, source.shape, source.strides)
+        key = (layout, source.ctypes.data, source.shape, source.squeeze().strides)
         if key not in self._copies:
             copy = aligned_zeros(size + self.width)
             write(copy[:size])
