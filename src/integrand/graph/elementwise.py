@@ -56,15 +56,20 @@ def _weigh(weight: Array, x: Array) -> Array:
     return product
 
 
-def _shape_derivative(function: Callable[[Expr], Expr], a: Expr) -> Expr:
+def _shape_derivative(function: Callable[[Expr], Expr], a: Expr, other_shape: Any = np.inf) -> Expr:
     """No closed form exists. The step is a small part of the distance over which the function bends."""
-    step = fixed(SHAPE_STEP * minimum(a, sqrt(a)))
+    step = fixed(SHAPE_STEP * minimum(a, sqrt(a * (1 + a / other_shape))))
     near, far = (function(a + k * step) - function(a - k * step) for k in (1, 2))
     return (8 * near - far) / (12 * step)
 
 
 def _gamma_tail_slope(r: Expr, a: Expr, x: Expr, upper: bool) -> Expr:
     return (-1 if upper else 1) * exp(xlogy(a - 1, x) - x - lgamma(a) - r)
+
+
+def _beta_tail_slope(r: Expr, a: Expr, b: Expr, x: Expr, y: Expr) -> Expr:
+    log_x, log_y = where(x < y, log(x), log1p(-y)), where(x < y, log1p(-x), log(y))  # from the one with more digits
+    return exp(weigh(a - 1, log_x) + weigh(b - 1, log_y) - log_beta(a, b) - r)
 
 
 add = _row("add", np.add, lambda r, a, b: 1, lambda r, a, b: 1)
@@ -121,9 +126,9 @@ log_gamma_tail: Function = _row(
 log_beta_tail: Function = _row(
     "log_beta_tail",
     special.log_beta_tail,
-    lambda r, a, b, x, y: _shape_derivative(lambda a: log_beta_tail(a, b, x, y), a),
-    lambda r, a, b, x, y: _shape_derivative(lambda b: log_beta_tail(a, b, x, y), b),
-    lambda r, a, b, x, y: exp(xlogy(a - 1, x) + xlogy(b - 1, y) - log_beta(a, b) - r),
+    lambda r, a, b, x, y: _shape_derivative(lambda a: log_beta_tail(a, b, x, y), a, b),
+    lambda r, a, b, x, y: _shape_derivative(lambda b: log_beta_tail(a, b, x, y), b, a),
+    _beta_tail_slope,
     None,  # y is tied to x, whose derivative counts for both
 )
 

@@ -134,6 +134,9 @@ def log_beta_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
     below, above = scipy_special("betainc")(*smaller), scipy_special("betaincc")(*smaller)
 
     def far(a: Array, b: Array, x: Array, y: Array) -> Array:
-        return a * np.log(x) + b * np.log(y) - scipy_special("betaln")(a, b) - np.log(beta_fraction(a, b, x))
+        log_x, log_y = np.where(x < y, np.log(x), np.log1p(-y)), np.where(x < y, np.log1p(-x), np.log(y))
+        remainder = stirling(0, a) + stirling(0, b) - stirling(0, a + b) + LOG_SQRT_2PI  # SciPy's betaln cancels
+        log_beta = remainder - (a - 0.5) * np.log1p(b / a) - (b - 0.5) * np.log1p(a / b) - 0.5 * np.log(a + b)
+        return a * log_x + b * log_y - log_beta - np.log(beta_fraction(a, b, x))
 
     return _log_of_tail(np.where(flip, above, below), np.where(flip, below, above), far, a, b, x, y)
