@@ -27,14 +27,14 @@ class Distribution:
     """A batch of independent random values, whose parameters are numbers or expressions."""
 
     domains: ClassVar[dict[str, Domain]] = {}
+    __signature__: ClassVar[inspect.Signature | None]  # what help() and editors show
     support: Any
     params: dict[str, Expr]
     parts: tuple[Distribution, ...] = ()  # the distributions that a composite is built from
 
     def __init_subclass__(cls) -> None:
         FAMILIES[cls.__name__] = cls
-        if cls.__init__ is Distribution.__init__:
-            cls.__signature__ = _signature(cls.domains)  # type: ignore[attr-defined]
+        cls.__signature__ = _signature(cls.domains) if cls.__init__ is Distribution.__init__ else None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if kwargs or len(args) != len(self.domains):
@@ -297,6 +297,15 @@ class Distribution:
         if self.is_discrete and np.all((draws == np.floor(draws)) & (np.abs(draws) < 2**63)):
             draws = draws.astype(np.int64)
         return draws if draws.ndim else draws.item()
+
+    def _only_for_scalars(self, *args: Any, **kwargs: Any) -> Any:
+        raise ModelError(
+            f"A value of {self!r} has shape {self.event_shape}, but CDFs, quantiles, censoring and truncation need a "
+            "distribution of one number."
+        )
+
+    log_cdf = log_sf = log_between = draw_between = truncated = _only_for_scalars
+    cdf = sf = logcdf = logsf = ppf = median = interval = _only_for_scalars
 
 
 def plain(x: Expr) -> Any:

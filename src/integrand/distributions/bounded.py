@@ -9,12 +9,12 @@ import numpy as np
 from numpy.random import Generator
 
 from .. import graph as g
-from ..errors import ModelError, require
+from ..errors import require
 from ..graph import Array, Expr, Shape
 from .domains import HIGH, INTEGER, LOW, NONNEGATIVE, REAL
 from .formulas import guard, is_finite, is_surely, larger, log_beta_tail, smaller
 from .supports import HALF_LINE, UNIT_INTERVAL, Integers, Interval, Range
-from .truncated import Truncated
+from .truncated import Truncated, describe_bounds
 from .univariate import Univariate
 from .variates import beta_draws, beta_quantile
 
@@ -51,11 +51,8 @@ class Beta(Univariate):
         return beta_draws(rng, a, b, size)
 
     def truncated(self, low: Any = None, high: Any = None) -> Truncated:
-        if self.is_proper:
-            return super().truncated(low, high)
-        if not all(is_surely(x == 0) for x in self.params.values()):
-            raise ModelError(f"{self!r} cannot be truncated. In place of the 0, use a small shape such as 1e-9.")
-        return LogitFlat().truncated(g.broadcast_to(0 if low is None else low, self.batch_shape or np.shape(low)), high)
+        is_haldane = not self.batch_shape and all(is_surely(x == 0) for x in self.params.values())
+        return Truncated(LogitFlat() if is_haldane else self, low, high)
 
 
 class Even(Univariate):
@@ -140,6 +137,9 @@ class Flat(Uniform):
     """A constant density: improper unless both bounds are given, when it is the uniform distribution."""
 
     domains = {"low": LOW, "high": HIGH}
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self.is_proper else f"Flat({describe_bounds(self.params)})"
 
 
 class LogFlat(Even):

@@ -13,6 +13,7 @@ from ..graph import Array, Expr, Shape
 from .domains import INCREASING, REAL, SIMPLEX, VECTOR
 from .formulas import guard, pick
 from .supports import Integers, Range
+from .truncated import Truncated
 from .univariate import Univariate
 from .variates import category_draws
 
@@ -80,6 +81,12 @@ class Discrete(Univariate):
     def _just_below(self, x: Expr) -> Expr:
         values = self.params["values"]
         return g.where(values < x[..., None], values, values.min(-1, keepdims=True) - 1).max(-1)
+
+    def _reweighted(self, truncated: Truncated) -> Univariate:
+        values, p = self.params.values()
+        low, high = (end[..., None] for end in truncated.params.values())
+        kept = g.where((low <= values) & (values <= high), p, 0)
+        return self.unchecked({"values": values, "p": kept / kept.sum(-1, keepdims=True)})
 
     def _moments(self, values: Expr, p: Expr) -> tuple[Any, Any]:
         return _table_moments(values, p)

@@ -11,7 +11,7 @@ from .. import graph as g
 from ..errors import ModelError
 from ..graph import Array, Expr, Shape
 from .domains import COUNT, NONNEGATIVE, NONZERO_PROBABILITY, POSITIVE, PROBABILITY
-from .formulas import guard, log_beta_tail, log_choose
+from .formulas import guard, is_surely, log_beta_tail, log_choose, log_odds_tail
 from .supports import NATURALS, Integers
 from .univariate import Univariate
 from .variates import beta_draws, binomial_draws, log_gamma_draws, poisson_draws
@@ -37,7 +37,18 @@ class Bernoulli(Univariate):
         return rng.random(size) < p
 
 
-class Successes(Univariate):
+class Count(Univariate):
+    """Whole numbers from 0."""
+
+    def _tail(self, upper: bool, x: Expr) -> Expr:
+        """Truncating or censoring at 0 is common, and needs only the mass there."""
+        if not is_surely(x == 0):
+            return super()._tail(upper, x)
+        at_zero = self._log_density(x, **self.params)
+        return g.log1mexp(at_zero) if upper else at_zero
+
+
+class Successes(Count):
     """A count out of n trials."""
 
     data_remedy = "Observe the number of successes, not their share, and give the number of trials as n."
@@ -94,7 +105,7 @@ class BetaBinomial(Successes):
         return binomial_draws(rng, n, beta_draws(rng, a, b, size), size)
 
 
-class Poisson(Univariate):
+class Poisson(Count):
     """P(x) = rate^x exp(-rate) / x!."""
 
     domains = {"rate": NONNEGATIVE}
@@ -114,7 +125,7 @@ class Poisson(Univariate):
         return poisson_draws(rng, rate, size)
 
 
-class NegativeBinomial(Univariate):
+class NegativeBinomial(Count):
     """A Poisson count with a gamma rate; its variance is mean + mean² / dispersion."""
 
     domains = {"mean": NONNEGATIVE, "dispersion": POSITIVE}
@@ -126,7 +137,7 @@ class NegativeBinomial(Univariate):
         return g.xlogy(x, mean) - (x + dispersion) * g.log1p(mean * (1 / dispersion)) + excess - g.lgamma(x + 1)
 
     def _log_tail(self, upper: bool, x: Expr, mean: Expr, dispersion: Expr) -> Expr:
-        return log_beta_tail(upper, dispersion, x + 1, 1 / (1 + mean / dispersion), 1 / (1 + dispersion / mean))
+        return log_odds_tail(not upper, x + 1, dispersion, mean / dispersion)
 
     def _moments(self, mean: Expr, dispersion: Expr) -> tuple[Any, Any]:
         return mean, mean + g.square(mean) / dispersion

@@ -59,6 +59,11 @@ def log_beta_tail(upper: bool, a: Any, b: Any, x: Any, rest: Any) -> Expr:
     return g.log_beta_tail(b, a, rest, x) if upper else g.log_beta_tail(a, b, x, rest)
 
 
+def log_odds_tail(upper: bool, a: Any, b: Any, odds: Expr) -> Expr:
+    """The same, given the odds x / (1 - x)."""
+    return log_beta_tail(upper, a, b, g.expit(g.log(odds)), g.expit(-g.log(odds)))
+
+
 def pick(table: Expr, index: Expr) -> Expr:
     """For each row of `table`, the entry at `index` along the last axis. The rows broadcast against the index."""
     count = table.shape[-1]

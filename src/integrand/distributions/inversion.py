@@ -13,7 +13,7 @@ from .supports import Integers
 if TYPE_CHECKING:
     from .univariate import Univariate
 
-TIE = 1e-12  # a step of a CDF that misses the probability by this relative amount is taken to reach it
+TIE = 1e-12  # a step of a CDF that misses the log probability by this share of it is taken to reach it
 SIGN_BIT = np.int64(-(2**63))
 
 
@@ -44,13 +44,13 @@ def _bracket(d: Univariate, below: Array, above: Array) -> tuple[Array, Array]:
 
 
 def _reaches(d: Univariate, x: Array, below: Array, above: Array, is_open: Array) -> Array:
-    """Whether the CDF at x reaches the probability, judged in the smaller tail."""
+    """Whether the CDF at x reaches the probability, judged in the smaller tail. NaN comes only from a vast x."""
     slack = TIE if d.is_discrete else 0.0
     reached = np.zeros(x.shape, dtype=bool)
     if (rows := is_open & (below <= above)).any():
-        reached[rows] = d.select(rows).log_cdf(g.wrap(x[rows])).value >= below[rows] - slack
+        reached[rows] = ~(d.select(rows).log_cdf(g.wrap(x[rows])).value < below[rows] * (1 + slack))
     if (rows := is_open & (below > above)).any():
-        reached[rows] = d.select(rows).log_sf(g.wrap(x[rows])).value <= above[rows] + slack
+        reached[rows] = ~(d.select(rows).log_sf(g.wrap(x[rows])).value > above[rows] * (1 - slack))
     return reached
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .base import Distribution
 from .domains import SIMPLEX
 from .formulas import guard, larger, smaller
 from .supports import Integers, Interval, Range
+from .truncated import Truncated
 from .univariate import Univariate
 from .variates import category_draws
 
@@ -72,7 +73,7 @@ class Mixture(Univariate):
         if not self._is_stacked:
             return list(self.parts)
         count = self.params["weights"].shape[-1]
-        return [self.parts[0].map_batch(lambda x, rank, k=k: _component(x, rank, k)) for k in range(count)]  # type: ignore[misc]
+        return [self.parts[0].map_batch(partial(_component, k)) for k in range(count)]
 
     @property
     def event_shape(self) -> Shape:
@@ -134,7 +135,7 @@ class Mixture(Univariate):
 
     def _need_scalar(self) -> None:
         if self.event_shape:
-            raise ModelError(f"A value of {self!r} has shape {self.event_shape}, so it has no CDF or quantiles.")
+            self._only_for_scalars()
 
     def _tail(self, upper: bool, x: Expr) -> Expr:
         self._need_scalar()
@@ -155,6 +156,12 @@ class Mixture(Univariate):
     def quantile(self, log_below: Array, log_above: Array) -> Array:
         self._need_scalar()
         return super().quantile(log_below, log_above)
+
+    def _reweighted(self, truncated: Truncated) -> Univariate:
+        parts = [Truncated.unchecked(truncated.params, [part]) for part in self._separate]
+        log_weights = g.log(self.params["weights"]) + g.stack([part._log_kept for part in parts], -1)
+        parts = parts if len(parts) > 1 else [parts[0].map_batch(_with_component_axis)]
+        return self.unchecked({"weights": g.softmax(log_weights)}, parts)
 
     def _moments(self, weights: Expr) -> tuple[Any, Any]:
         shares = [weights[(..., k, *[None] * len(self.event_shape))] for k in range(weights.shape[-1])]
@@ -187,5 +194,5 @@ def _with_component_axis(x: Expr, rank: int) -> Expr:
     return x if x.ndim <= rank else x.reshape(*x.shape[: x.ndim - rank], 1, *x.shape[x.ndim - rank :])
 
 
-def _component(x: Expr, rank: int, k: int) -> Expr:
+def _component(k: int, x: Expr, rank: int) -> Expr:
     return x if x.ndim <= rank else x[(..., min(k, x.shape[-rank - 1] - 1), *[slice(None)] * rank)]

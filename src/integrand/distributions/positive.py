@@ -11,14 +11,13 @@ from numpy.random import Generator
 from .. import graph as g
 from ..graph import Array, Expr, Shape
 from .domains import POSITIVE, REAL
-from .formulas import LOG_2, guard, if_exists, log_beta_tail
+from .formulas import LOG_2, guard, if_exists, log_odds_tail
 from .real import Cauchy, Normal, StudentT, Symmetric, log_hazard, log_hazard_tail, log_t_peak
 from .supports import HALF_LINE, Interval
 from .univariate import Univariate
 from .variates import beta_odds_quantile, gamma_quantile, log_gamma_draws
 
 ZERO = g.wrap(0)
-FOLD_CENTRE = 1e-3  # below this mass, a folded CDF is found by Simpson's rule, since 1 - survival would cancel
 
 
 class Positive(Univariate):
@@ -42,20 +41,6 @@ class Folded(Positive):
         whole = self._whole()
         return whole._log_density(x, **whole.params) + LOG_2
 
-    def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
-        whole = self._whole()
-        start, middle, end = (self._log_density(point) for point in (ZERO, 0.5 * x, x))
-        simpson = g.log(x) + start + g.log((1 + 4 * g.exp(middle - start) + g.exp(end - start)) / 6)
-        is_central = g.log(x) + start < math.log(FOLD_CENTRE)
-        near = g.minimum(simpson, -1)
-        far = g.minimum(whole._log_tail(True, x, **whole.params) + LOG_2, -1e-300)
-        return g.where(is_central, g.log1mexp(near), far) if upper else g.where(is_central, near, g.log1mexp(far))
-
-    def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
-        *_, scale = params.values()
-        x = -scale * self._whole()._standard_quantile(above - LOG_2)
-        return np.where(below < math.log(1e-6), np.nan, x)  # so near 0, the upper tail has too few digits
-
     def _draw(self, rng: Generator, size: Shape, **_: Array) -> Array:
         return np.abs(self._whole().draw(rng, size))
 
@@ -65,6 +50,12 @@ class HalfNormal(Folded):
 
     domains = {"sd": POSITIVE}
     unfolded = Normal
+
+    def _log_tail(self, upper: bool, x: Expr, sd: Expr) -> Expr:
+        return g.log_gamma_tail(upper, 0.5, 0.5 * g.square(x / sd))
+
+    def _quantile(self, below: Array, above: Array, sd: Array) -> Array:
+        return sd * np.sqrt(2 * gamma_quantile(below, above, 0.5))
 
     def _moments(self, sd: Expr) -> tuple[Any, Any]:
         return math.sqrt(2 / math.pi) * sd, (1 - 2 / math.pi) * g.square(sd)
@@ -76,6 +67,13 @@ class HalfCauchy(Folded):
     domains = {"scale": POSITIVE}
     unfolded = Cauchy
 
+    def _log_tail(self, upper: bool, x: Expr, scale: Expr) -> Expr:
+        log_odds = g.log(g.arctan2(x, scale)) - g.log(g.arctan2(scale, x))
+        return g.log_expit(-log_odds if upper else log_odds)
+
+    def _quantile(self, below: Array, above: Array, scale: Array) -> Array:
+        return scale * np.sin(math.pi / 2 * np.exp(below)) / np.sin(math.pi / 2 * np.exp(above))
+
     def _moments(self, scale: Expr) -> tuple[Any, Any]:
         return np.inf, np.inf
 
@@ -85,6 +83,12 @@ class HalfStudentT(Folded):
 
     domains = {"df": POSITIVE, "scale": POSITIVE}
     unfolded = StudentT
+
+    def _log_tail(self, upper: bool, x: Expr, df: Expr, scale: Expr) -> Expr:
+        return log_odds_tail(upper, 0.5, 0.5 * df, g.square(x / scale) / df)
+
+    def _quantile(self, below: Array, above: Array, df: Array, scale: Array) -> Array:
+        return scale * np.sqrt(df * beta_odds_quantile(below, above, 0.5, df / 2))
 
     def _moments(self, df: Expr, scale: Expr) -> tuple[Any, Any]:
         mean = 2 * scale * df / (df - 1) * g.exp(log_t_peak(df, 1))
@@ -152,7 +156,11 @@ class Gamma(Positive):
         return shape / rate, shape / g.square(rate)
 
     def _draw(self, rng: Generator, size: Shape, shape: Array, rate: Array) -> Array:
-        return np.exp(log_gamma_draws(rng, shape, size) - np.log(rate))
+        return np.exp(self.draw_log(rng, size))
+
+    def draw_log(self, rng: Generator, size: Shape) -> Array:
+        """The logs of draws, for valid constant parameters. They are finite even where the draws underflow."""
+        return log_gamma_draws(rng, self.shape, size) - np.log(self.rate)
 
 
 class InverseGamma(Positive):
@@ -186,7 +194,7 @@ class BetaPrime(Positive):
         return g.xlogy(a - 1, x) - (a + b) * g.log1p(x * (1 / scale)) - (a * g.log(scale) + g.log_beta(a, b))
 
     def _log_tail(self, upper: bool, x: Expr, a: Expr, b: Expr, scale: Expr) -> Expr:
-        return log_beta_tail(upper, a, b, 1 / (1 + scale / x), 1 / (1 + x / scale))
+        return log_odds_tail(upper, a, b, x / scale)
 
     def _quantile(self, below: Array, above: Array, a: Array, b: Array, scale: Array) -> Array:
         return scale * beta_odds_quantile(below, above, a, b)

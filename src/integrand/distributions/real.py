@@ -12,7 +12,7 @@ from .. import graph as g
 from ..graph import Array, Expr, Shape
 from ..graph.special import scipy_special
 from .domains import POSITIVE, REAL
-from .formulas import LOG_2, LOG_2PI, LOG_PI, NAN, if_exists, standardize
+from .formulas import LOG_2, LOG_2PI, LOG_PI, NAN, if_exists, log_odds_tail, standardize
 from .supports import LINE
 from .univariate import Univariate
 from .variates import beta_odds_quantile, log_gamma_draws
@@ -88,7 +88,7 @@ class StudentT(Symmetric):
         df = self.params["df"]
         is_central = g.square(z) < T_CENTRE**2 * g.minimum(df, 1)
         ratio = g.square(g.where(is_central, 1, z)) / df
-        outside = g.log_beta_tail(0.5 * df, 0.5, 1 / (1 + ratio), 1 / (1 + 1 / ratio)) - LOG_2
+        outside = log_odds_tail(True, 0.5, 0.5 * df, ratio) - LOG_2
         near = g.where(is_central, z, 0)
         series = g.log(0.5 + g.exp(log_t_peak(df, 1)) * near * (1 - (df + 1) / (6 * df) * g.square(near)))
         return g.where(is_central, series, g.where(z < 0, outside, g.log1mexp(outside)))

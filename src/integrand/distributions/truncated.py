@@ -19,9 +19,13 @@ from .univariate import Univariate
 QUANTILE_STEPS = np.linspace(-6, 6, 385)  # tanh-sinh nodes, reaching probabilities of 1e-275
 FREE_STEPS = np.linspace(-5, 5, 1001)  # nodes for when the parameters are unknown, so that quantiles cannot guide them
 SUMMED_VALUES = 1000  # likewise, for whole numbers
-MAX_SUMMED_VALUES = 10**7
+MAX_SUMMED_VALUES = 10**6  # more whole numbers than this are integrated as if continuous
 MASS_TOLERANCE = 1e-9  # a rule that misses this much of the mass gives NaN
 CANCELLED_VARIANCE = 1e-4  # a truncated normal's closed form loses digits below this share of the whole variance
+
+
+def describe_bounds(bounds: dict[str, Expr]) -> str:
+    return ", ".join(f"{name}={x!r}" for name, x in bounds.items() if not is_surely(g.abs(x) == np.inf))
 
 
 class Truncated(Univariate):
@@ -31,8 +35,8 @@ class Truncated(Univariate):
     data_remedy = "Truncation means that such values cannot occur. For values cut off at a limit, use ig.censored."
 
     def __init__(self, base: Univariate, low: Any = None, high: Any = None) -> None:
-        if not isinstance(base, Univariate):
-            raise ModelError(f"Only a distribution of one number can be truncated, and {base!r} is not one.")
+        if base.event_shape:
+            base._only_for_scalars()
         self.parts = (base,)
         super().__init__(low, high)
 
@@ -41,8 +45,7 @@ class Truncated(Univariate):
         return self.parts[0]
 
     def __repr__(self) -> str:
-        bounds = [f"{name}={x!r}" for name, x in self.params.items() if not is_surely(g.abs(x) == np.inf)]
-        return f"{self.base!r}.truncated({', '.join(bounds)})"
+        return f"{self.base!r}.truncated({describe_bounds(self.params)})"
 
     def truncated(self, low: Any = None, high: Any = None) -> Truncated:
         new, old = Truncated(self.base, low, high).params, self.params
@@ -75,8 +78,8 @@ class Truncated(Univariate):
         return mass if self.base.is_proper else g.where(self.base.has_finite_mass(*self._range), mass, 0)
 
     def _check(self, low: Expr, high: Expr) -> None:
-        if not self.base.is_proper and self.base.parts:
-            raise ModelError(f"{self.base!r} is improper and cannot be truncated as a whole. Truncate its parts.")
+        if not self.base.is_proper and not hasattr(self.base, "has_finite_mass"):
+            raise ModelError(f"{self.base!r} is improper and cannot be truncated. Truncate a wide, proper one instead.")
         if low.is_constant and high.is_constant:
             ok = low.value <= high.value if self.is_discrete else low.value < high.value
             require(ok, "high", high.value, "truncation needs low below high", "Give the lower bound first.")
@@ -121,12 +124,19 @@ class Truncated(Univariate):
             mean, variance = self._normal_moments(low, high, **self.base.params)
             if not self.is_constant or not np.any(variance.value < CANCELLED_VARIANCE * self.base.var()):
                 return mean, variance
+        if (same := self.base._reweighted(self)) is not None:
+            return same._moments(**same.params)
         x, weights = self._nodes_by_mass() if self.is_constant else self._fixed_nodes()
-        total = weights.sum(0)
-        mean = g.weigh(weights, x).sum(0) / total
-        variance = g.weigh(weights, g.square(x - mean)).sum(0) / total
-        mean, variance = (g.where(g.abs(total - 1) < MASS_TOLERANCE, moment, NAN) for moment in (mean, variance))
+        mean = self._average(x, weights)
+        variance = self._average(g.square(x - mean), weights)
         return self._unless_heavy_tailed(mean, variance) if self.base.is_proper else (mean, variance)
+
+    def _average(self, values: Expr, weights: Expr) -> Expr:
+        """Along the first axis; NaN if the rule misses some of the mass, or stops before the terms have died away."""
+        terms, total = g.weigh(weights, values), weights.sum(0)
+        is_whole = g.abs(total - 1) < MASS_TOLERANCE
+        is_settled = self.is_discrete or g.abs(terms[0]) + g.abs(terms[-1]) <= MASS_TOLERANCE * g.abs(terms).sum(0)
+        return g.where(is_whole & is_settled, terms.sum(0) / total, NAN)
 
     def _normal_moments(self, low: Expr, high: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
         def at(end: Expr) -> tuple[Expr, Expr]:
@@ -154,17 +164,10 @@ class Truncated(Univariate):
         below, above = (-np.logaddexp(0, sign * np.pi * np.sinh(t)) for sign in (-1, 1))
         if isinstance(self.support, Integers):
             first, last = self.quantile(below[[0, -1]], above[[0, -1]])
-            if (count := np.nanmax(last - first, initial=0) + 1) * first.size <= MAX_SUMMED_VALUES:
+            if (count := np.nanmax(last - first, initial=0) + 1) <= MAX_SUMMED_VALUES:
                 return self._whole_numbers(g.wrap(first), int(count))
-        elif self.is_discrete and "values" in self.base.params:
-            return self._listed_values()
         weights = np.pi * np.cosh(t) * np.exp(below + above) * (QUANTILE_STEPS[1] - QUANTILE_STEPS[0])
         return g.wrap(self.quantile(below, above)), g.wrap(weights)
-
-    def _listed_values(self) -> tuple[Expr, Expr]:
-        listed = self.base.params
-        values, p = (g.moveaxis(g.broadcast_to(x, (*self.batch_shape, x.shape[-1])), -1, 0) for x in listed.values())
-        return values, g.where(self._contains(values), p * g.exp(-self._log_kept), 0)
 
     def _whole_numbers(self, first: Expr, count: int) -> tuple[Expr, Expr]:
         x = first + self._along_new_axis(np.arange(count))

@@ -46,6 +46,10 @@ class Univariate(Distribution):
 
         return Truncated(self, low, high)
 
+    def _reweighted(self, truncated: Truncated) -> Univariate | None:
+        """A truncation of this distribution as another member of its own family, if it is one."""
+        return None
+
     # Expressions.
 
     def _tail(self, upper: bool, x: Expr) -> Expr:

@@ -60,7 +60,11 @@ class Dirichlet(Vector):
         return alpha / total, alpha / total * (total - alpha) / total / (total + 1)
 
     def _draw(self, rng: Generator, size: Shape, alpha: Array) -> Array:
-        return np.exp(log_dirichlet_draws(rng, alpha, size))
+        return np.exp(self.draw_log(rng, size))
+
+    def draw_log(self, rng: Generator, size: Shape) -> Array:
+        """The logs of draws, for valid constant parameters. They are finite even where the draws underflow."""
+        return log_dirichlet_draws(rng, self.alpha, size)
 
     def _check_data(self, name: str, values: Array) -> None:
         remedy = "If these are shares of a known total, observe the counts with Multinomial or DirichletMultinomial."
