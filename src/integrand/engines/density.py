@@ -1,0 +1,66 @@
+"""A log density as a batched NumPy function, for the methods that need no derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import graph as g
+from ..graph import Array
+from .target import Target
+
+LogDensity = Callable[[Array], Array]  # (count, dimension) -> (count,)
+
+
+def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity:
+    """`log_density`, or else the target's own, for points of any leading shape. NaN becomes minus infinity."""
+    evaluator = g.Evaluator([target.log_density], [target.point]) if log_density is None else None
+
+    def evaluate(points: Array) -> Array:
+        flat = points.reshape(-1, target.dimension)
+        if not len(flat):
+            return np.empty(points.shape[:-1])
+        values = evaluator(flat)[0] if evaluator else log_density(flat)  # type: ignore[misc]
+        return np.fmax(values, -np.inf).reshape(points.shape[:-1])
+
+    return evaluate
+
+
+def integer_ranges(target: Target) -> tuple[Array, Array, Array]:
+    """For each coordinate: whether it is an integer, its least value and its greatest."""
+    integer = np.zeros(target.dimension, dtype=bool)
+    low, high = np.full(target.dimension, -np.inf), np.full(target.dimension, np.inf)
+    for block in target.blocks:
+        if block.integer_range is not None:
+            integer[block.coordinates] = True
+            low[block.coordinates], high[block.coordinates] = block.integer_range
+    return integer, low, high
+
+
+def between_integers(log_density: LogDensity, integer: Array, low: Array, high: Array) -> LogDensity:
+    """Put a parabola through the nearest three whole numbers, so that a search can treat the coordinates as real."""
+
+    def evaluate(points: Array, axes: list[int]) -> Array:
+        if not axes:
+            return log_density(points)
+        axis, at = axes[0], points[..., axes[0]]
+        middle = np.clip(np.round(at), low[axis] + 1, high[axis] - 1)
+        three = np.stack([points] * 3)
+        three[..., axis] = np.clip([middle - 1, middle, middle + 1], low[axis], high[axis])
+        below, centre, above = evaluate(three, axes[1:])
+        t = np.clip(at, low[axis], high[axis]) - middle
+        parabola = centre + t * (above - below) / 2 + t * t * (above - 2 * centre + below) / 2
+        nearest = np.where(t < -0.5, below, np.where(t > 0.5, above, centre))
+        inside = (low[axis] - 0.5 <= at) & (at <= high[axis] + 0.5)
+        return np.where(inside, np.where(np.isfinite(parabola), parabola, nearest), -np.inf)
+
+    return lambda points: evaluate(points, list(np.flatnonzero(integer)))
+
+
+def low_discrepancy(count: int, dimension: int) -> Array:
+    """Evenly spread points of the unit cube: multiples of the powers of the generalised golden ratio."""
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / (dimension + 1))
+    return (0.5 + np.arange(1, count + 1)[:, None] * ratio ** -np.arange(1.0, dimension + 1)) % 1

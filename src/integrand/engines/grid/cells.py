@@ -1,0 +1,92 @@
+"""The interpolant cut into small cells, in each of which the density is linear along every axis.
+
+A cell has the interpolant's mass and mean, so spreading points through it adds no variance.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...graph import Array
+from ..density import low_discrepancy
+from .axes import Axis
+from .lattice import Lattice, pad, raise_root
+
+CELLS_PER_AXIS = {1: 1024, 2: 64, 3: 32}  # at least
+MAX_CELLS = 2**20
+TEMPER = 0.4  # the power of the marginals that spreads a weighted set of points into the tails
+
+
+def tilt(axis: Axis, edges: Array, lower: Array, upper: Array) -> Array:
+    """The t of the density 1 + t (2 s - 1), 0 < s < 1, from its values at the Gauss points (cells last)."""
+    spacing = np.sqrt((1 - axis.integer / np.diff(edges) ** 2) / 3)
+    return np.clip((upper - lower) / np.maximum((upper + lower) * spacing, 1e-300), -1, 1) * (spacing > 0)
+
+
+@dataclass(frozen=True)
+class Cells:
+    lattice: Lattice
+    edges: list[Array]
+    masses: Array
+    tilts: list[Array]
+
+    @classmethod
+    def of(cls, lattice: Lattice) -> Cells:
+        dimension = len(lattice.axes)
+        least = 2 if lattice.heights.size * 2**dimension <= MAX_CELLS else 1
+        edges = [a.edges(max(least, -(-CELLS_PER_AXIS[dimension] // len(a.nodes)))) for a in lattice.axes]
+        root = lattice.root
+        for k, axis in enumerate(lattice.axes):
+            root = axis.resample(root, k, axis.gauss_points(edges[k]))
+        masses, halves = raise_root(root), []
+        for k in range(dimension):
+            halves = [[np.add(*_pairs(x, k)) for x in pair] for pair in halves] + [_pairs(masses, k)]
+            masses = np.add(*halves[-1])
+        tilts = []
+        for k, axis in enumerate(lattice.axes):
+            tilts.append(tilt(axis, edges[k], *(x.swapaxes(k, -1) for x in halves[k])).swapaxes(k, -1))
+            masses = masses * pad(np.diff(edges[k]), dimension - k)
+        return cls(lattice, edges, masses / masses.sum(), tilts)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        cumulative = self.masses.cumsum()
+        chosen = cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
+        cells = np.unravel_index(chosen, self.masses.shape)
+        levels = 1 - rng.random((len(cells), count))
+        tilts = np.stack([t[cells] for t in self.tilts])
+        return self._place(cells, 2 * levels / (1 - tilts + np.sqrt(np.square(1 - tilts) + 4 * tilts * levels)))
+
+    def spread(self, count: int) -> tuple[Array, Array]:
+        """Low-discrepancy points and their weights."""
+        dimension = self.masses.ndim
+        levels = [(np.arange(count) + 0.5) / count, *low_discrepancy(count, dimension - 1).T]
+        cells, fractions, weights = [], [], np.ones(count)
+        for k, level in enumerate(levels):
+            marginal = self.masses.sum(axis=tuple(j for j in range(dimension) if j != k))
+            widths = np.diff(self.lattice.axes[k].even(self.edges[k]))
+            shares = marginal**TEMPER * widths ** (1 - TEMPER)
+            shares /= shares.sum()
+            upper = shares.cumsum()
+            cell = np.minimum(upper.searchsorted(level), len(shares) - 1)
+            cells.append(cell)
+            fractions.append(np.clip(1 - (upper[cell] - level) / shares[cell], 0, 1))
+            weights /= shares[cell]
+        weights *= self.masses[tuple(cells)]
+        for tilts, fraction in zip(self.tilts, fractions, strict=True):
+            weights *= 1 + tilts[tuple(cells)] * (2 * fraction - 1)
+        return self._place(tuple(cells), np.array(fractions)), weights / weights.sum()
+
+    def _place(self, cells: tuple[Array, ...], fractions: Array) -> Array:
+        u = []
+        for axis, edges, cell, fraction in zip(self.lattice.axes, self.edges, cells, fractions, strict=True):
+            low, high = edges[cell], edges[cell + 1]
+            x = low + fraction * (high - low)
+            u.append(np.clip(np.round(x), low + 0.5, high - 0.5) if axis.integer else x)
+        return self.lattice.place(u)
+
+
+def _pairs(values: Array, axis: int) -> list[Array]:
+    """The values at the lower and the upper Gauss point of each cell."""
+    return [values[(slice(None),) * axis + (slice(start, None, 2),)] for start in (0, 1)]

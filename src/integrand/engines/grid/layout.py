@@ -1,0 +1,126 @@
+"""The plan of a lattice, and its evaluation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...graph import Array
+from ..density import LogDensity
+from .axes import MAX_TREND, Axis, extrapolate, log_slope, place
+from .lattice import Lattice, line_points, mesh, pad
+from .search import Mode
+from .walls import with_walls
+
+GUIDE_ORDER = 6  # of interpolation between the lines of an earlier lattice
+Guide = Callable[[Array], Array]  # from points (count, k) of the outer axes to centres and log scales (2, count)
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Nodes at u = first * step, ..., last * step. For integers, `table` places them and they are then rounded."""
+
+    step: float
+    first: int
+    last: int
+    bounds: tuple[float, float] | None = None  # of an integer
+    table: tuple[float, ...] = ()  # empty if the nodes are u itself
+    walled: bool = False
+
+    @property
+    def count(self) -> int:
+        return self.last - self.first + 1
+
+    @property
+    def reach(self) -> Array:
+        return self.step * np.array([self.first, self.last])
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the nodes are consecutive integers."""
+        return self.bounds is not None and not self.table
+
+    def spanning(self, reach: Array, step: float) -> Ruler:
+        return replace(
+            self, step=step, first=math.floor(reach[0] / step + 1e-9), last=math.ceil(reach[1] / step - 1e-9)
+        )
+
+    def axis(self) -> Axis:
+        u = self.step * np.arange(self.first, self.last + 1)
+        if self.bounds is None:
+            return Axis(u, np.empty(0))
+        nodes = np.unique(np.clip(np.round(place(u, np.array(self.table)) if self.table else u), *self.bounds))
+        return Axis(nodes, np.array([self.table[0], np.exp(self.table[1])] if self.table else [0.0, 1.0]))
+
+
+@dataclass(frozen=True)
+class Layout:
+    order: Array
+    rulers: tuple[Ruler, ...]
+    guide: Guide
+    witnesses: Array | None = None  # typical points, for finding walls
+    extends: Lattice | None = None  # a lattice whose nodes are all among these
+
+
+def normal_guide(mode: Mode, order: Array) -> Guide:
+    """The conditional means and standard deviations of the normal approximation at a mode."""
+    centre = mode.point[order]
+    basis = np.concatenate([mode.basis, np.diag(~mode.basis.any(axis=1))], axis=1)[order]
+    factor = np.linalg.qr(basis.T, mode="r").T
+    scales = np.diagonal(factor)
+    slopes = -np.linalg.inv(factor / scales)
+
+    def guide(outer: Array) -> Array:
+        k = outer.shape[1]
+        return np.stack([centre[k] + (outer - centre[:k]) @ slopes[k, :k], np.full(len(outer), np.log(abs(scales[k])))])
+
+    return guide
+
+
+def lattice_guide(lattice: Lattice, tables: list[Array]) -> Guide:
+    """Centres and scales that are tabulated on an earlier lattice."""
+
+    def guide(outer: Array) -> Array:
+        axes = lattice.axes[: outer.shape[1]]
+        u = lattice.locate(outer)
+        # Beyond a wall there is no trend to follow.
+        at = [a.even(np.where(np.isfinite(x), x, end)) for a, x, end in zip(axes, u, lattice.clip(u), strict=True)]
+        known = tables[len(axes)][:2]
+        table = extrapolate(axes, known, at, GUIDE_ORDER)
+        table[1] = np.clip(table[1], known[1].min() - MAX_TREND, known[1].max() + MAX_TREND)
+        return table
+
+    return guide
+
+
+def evaluate(density: LogDensity, layout: Layout) -> Lattice:
+    columns = np.argsort(layout.order)
+
+    def in_order(points: Array) -> Array:
+        return density(points[..., columns])
+
+    axes = tuple(ruler.axis() for ruler in layout.rulers)
+    shape = tuple(len(axis.nodes) for axis in axes)
+    tables, coordinates, jacobian = [], [], np.zeros(shape)
+    for k, axis in enumerate(axes):
+        table = np.empty((0, *shape[:k]))
+        if not axis.integer:
+            outer = mesh(coordinates)
+            table = layout.guide(outer)
+            if layout.rulers[k].walled and layout.witnesses is not None:
+                table = with_walls(in_order, outer, axis.nodes, table, layout.witnesses[:, k + 1 :])
+            table = table.reshape(-1, *shape[:k])
+            jacobian += pad(log_slope(axis.nodes, table[..., None]), len(axes))
+        tables.append(table)
+        coordinates.append(line_points(axis, table))
+
+    heights, new = np.empty(shape), np.ones(shape, dtype=bool)
+    if old := layout.extends:
+        starts = [axis.nodes.searchsorted(before.nodes[0]) for axis, before in zip(axes, old.axes, strict=True)]
+        box = tuple(slice(start, start + count) for start, count in zip(starts, old.heights.shape, strict=True))
+        heights[box], new[box] = old.heights, False
+    heights[new] = np.fmax(in_order(mesh(coordinates)[new.ravel()]) + jacobian[new], -np.inf)
+    return Lattice(layout.order, axes, tuple(tables), heights)

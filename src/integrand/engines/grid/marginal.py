@@ -1,0 +1,77 @@
+"""The distribution function of one coordinate: a weighted sum of those of the lines that run along it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...graph import Array
+from .axes import Axis, locate
+from .cells import tilt
+from .lattice import ROOT, Lattice, pad, raise_root
+
+MAX_CELLS = 2**21
+CELLS_PER_GAP = (4, 256)  # least and most
+MAX_SHIFT = 0.25  # between neighbouring lines, in their scales; more, and the sum would rise in steps
+CHUNK = 2**18
+
+
+@dataclass(frozen=True)
+class Marginal:
+    axis: Axis
+    table: Array  # (rows, lines)
+    edges: Array
+    below: Array  # (lines, edges): the mass of each line up to each edge
+    tilts: Array
+
+    @classmethod
+    def of(cls, lattice: Lattice, coordinate: int) -> Marginal:
+        k = list(lattice.order).index(coordinate)
+        axis, table, heights = lattice.axes[k], lattice.tables[k], lattice.marginals[k]
+        root, volumes = np.exp((heights - heights.max()) / ROOT), np.ones(())
+        for j, split in enumerate(_splits(lattice, k)):
+            outer, weights = lattice.axes[j], lattice.axes[j].weights
+            if split > 1:
+                edges = outer.edges(split)
+                u, weights = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+                root, table = outer.resample(root, j, u), outer.resample(table, j + 1, u)
+            volumes = volumes[..., None] * weights
+        edges = axis.edges(int(np.clip(MAX_CELLS / 16 / root.size, *CELLS_PER_GAP)))
+        density = raise_root(axis.resample(root, k, axis.gauss_points(edges))) * pad(volumes, k + 1)
+        lower, upper = (density[..., start::2].reshape(volumes.size, -1) for start in (0, 1))
+        below = np.pad(((lower + upper) * np.diff(edges)).cumsum(axis=1), [(0, 0), (1, 0)])
+        table = table.reshape(len(table), volumes.size)
+        return cls(axis, table, edges, below / below[:, -1].sum(), tilt(axis, edges, lower, upper))
+
+    def cdf(self, t: Array) -> Array:
+        """At a flat array of values."""
+        size = max(1, CHUNK // len(self.below))
+        return np.concatenate([self._cdf(t[start : start + size]) for start in range(0, max(len(t), 1), size)])
+
+    def _cdf(self, t: Array) -> Array:
+        u = np.floor(t)[None] + 0.5 if self.axis.integer else locate(t, self.table[..., None])
+        cell = np.clip(self.edges.searchsorted(u) - 1, 0, len(self.edges) - 2)
+        s = np.clip((u - self.edges[cell]) / (self.edges[cell + 1] - self.edges[cell]), 0, 1)
+        line = np.arange(len(self.below))[:, None]
+        start, end = self.below[line, cell], self.below[line, cell + 1]
+        return (start + (end - start) * s * (1 + self.tilts[line, cell] * (s - 1))).sum(axis=0)
+
+
+def _splits(lattice: Lattice, k: int) -> list[int]:
+    """How many lines to put in each gap of each outer axis, so that neighbours overlap."""
+    table = lattice.tables[k]
+    if not k or lattice.axes[k].integer:
+        return [1] * k
+    masses = lattice.line_masses(k)
+    wanted = np.ones(k)
+    for j, axis in enumerate(lattice.axes[:k]):
+        if not axis.is_complete:
+            shifts = np.abs(np.gradient(table[0], axis=j)) / np.exp(table[1]) + np.abs(np.gradient(table[1], axis=j))
+            # A wall puts a kink in each line's distribution function, and only many lines smooth that out.
+            wanted[j] = max(2 if len(table) == 2 else 32, shifts[masses > 1e-6 * masses.max()].max() / MAX_SHIFT)
+    room = MAX_CELLS / CELLS_PER_GAP[0] / lattice.marginals[k].size
+    while wanted.prod() > max(room, 1):
+        wanted = np.maximum(wanted / 1.1, 1)
+    return [math.floor(x) for x in wanted]

@@ -1,0 +1,271 @@
+"""Tail indices: the a in P(|value| > t) ~ t^-a. The k-th moment exists only if a > k, and a <= 0 is improper.
+
+From a density, a coordinate is pushed out rung by rung, with the others integrated out by Laplace's method about the
+ridge, and the index is read from the slope of that marginal.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import graph as g
+from ..graph import Array
+from .climbing import Climbers, Gradient, climb, reaches
+from .density import LogDensity, batched, between_integers, integer_ranges, low_discrepancy
+from .target import Target
+
+POWER_RUNGS = 3 * 8.0 ** np.arange(10)  # in standard deviations, where the value is a power of the coordinate
+LOG_RUNGS = np.array([0.5, 1.5, 3, 6, 10, 15, 21, 28, 36, 45])  # in the log of the value, where it is exponential
+PLAINLY_LIGHT = 1e4  # a local index of a power
+BOTTOMLESS = 1e10  # a fall in the log density, below which rounding would hide a plateau
+NOISE = 1e-3  # rounding error in the log density that ends a ladder
+SATURATION = 30.0  # from here on, zero density on a log or logit scale may be only rounding
+GRADIENT_FROM = 5  # dimensions
+MAX_MOVING_INTEGERS = 3  # any more are held at the mode
+CHORD_RADII = np.array([1.0, 4.0, 30.0, 1e3, 1e5])  # in standard deviations
+CHORDS = 12  # at each radius, for each dimension
+
+
+@dataclass(frozen=True)
+class _Ridges:
+    """The ladders still being climbed, one to a row."""
+
+    numbers: Array  # among all the ladders
+    axes: Array
+    before: Array  # points on the rung before last
+    points: Array
+    heights: Array
+    bases: Array  # of the other coordinates
+
+    def __getitem__(self, kept: Array) -> _Ridges:
+        return _Ridges(*(x[kept] for x in vars(self).values()))
+
+
+def tail_indices(
+    target: Target, coordinates: Sequence[int], mode: Array, log_density: LogDensity | None = None
+) -> Array:
+    """For each coordinate, the indices of its lower and upper tails: inf if lighter than any power, NaN if unknown.
+
+    An index is that of the declared value which the coordinate drives, or of the reciprocal of its distance from a
+    finite bound. `mode` need be only roughly right. `log_density` stands in for the target's own.
+    """
+    axes, sides = np.repeat(np.asarray(coordinates, dtype=int), 2), np.tile([-1.0, 1.0], len(coordinates))
+    indices = np.full(len(axes), np.inf)
+    if not len(axes):
+        return indices.reshape(0, 2)
+    with np.errstate(all="ignore"):
+        surface = _Surface(target, log_density, np.asarray(mode, dtype=float))
+        rates, powers = _links(target, surface.mode, axes, sides)
+        open_ended = np.isinf(np.where(sides < 0, surface.low[axes], surface.high[axes]))
+        followed = open_ended & ((rates > 0) | ~surface.looks_log_concave())
+        if followed.any():
+            indices[followed] = _follow(surface, *(x[followed] for x in (axes, sides, rates, powers)))
+    return indices.reshape(-1, 2)
+
+
+class _Surface:
+    """The log density with integers made continuous, and its shape about the mode."""
+
+    def __init__(self, target: Target, log_density: LogDensity | None, mode: Array) -> None:
+        self.integer, self.low, self.high = integer_ranges(target)
+        relaxed = self.integer & (self.integer.sum() <= MAX_MOVING_INTEGERS)
+        self.moving = relaxed | ~self.integer
+        self.density = between_integers(batched(target, log_density), relaxed, self.low, self.high)
+        use_gradient = log_density is None and target.dimension >= GRADIENT_FROM and not self.integer.any()
+        self.gradient = _gradient(target) if use_gradient else None
+        self.mode, self.height, self.is_peaked = mode, 0.0, False
+        self.basis = np.eye(len(mode))[:, self.moving]
+        if self.moving.any():
+            summit = climb(self.density, mode[None], self.basis[None], 0.3, iterations=12, gradient=self.gradient)
+            self.is_peaked = bool(summit.converged[0])
+            if self.is_peaked:
+                self.mode, self.height, self.basis = summit.points[0], summit.heights[0], summit.bases[0]
+        if not self.is_peaked:
+            self.height = self.density(mode[None])[0]
+            widths = reaches(self.density, mode[None], np.array([self.height]), self.basis[None])[0].min(axis=0)
+            self.basis = self.basis * np.where(np.isinf(widths), 1, widths)
+
+    def looks_log_concave(self) -> np.bool_:
+        """If so, and there is a true summit, every tail is at most exponential in the coordinates."""
+        if not self.is_peaked:
+            return np.False_
+        size = self.basis.shape[1]
+        directions = 2 * low_discrepancy(CHORDS * size, size) - 1
+        directions = np.concatenate([directions, np.eye(size), -np.eye(size)]) @ self.basis.T
+        ends = CHORD_RADII[:, None, None] * directions
+        others = np.stack([np.zeros_like(ends), np.roll(ends, 1, axis=1)])  # chords from the mode, and across
+        heights = self.density(self.mode + np.concatenate([ends[None], (ends + others) / 2])) - self.height
+        means = (heights[0] + np.stack([np.zeros(ends.shape[:2]), np.roll(heights[0], 1, axis=1)])) / 2
+        falls = (heights[0, 1] < -0.05 / size).all()
+        return falls & (heights[1:] >= means - 1e-9 * np.abs(means) - 0.02).all()
+
+    def bases_without(self, axes: Array) -> Array:
+        """For each of `axes`, the other coordinates that move, at their conditional scales."""
+        scales = 1 / np.linalg.norm(np.linalg.pinv(self.basis, rtol=0), axis=0)
+        count = max(self.moving.sum() - 1, 0)
+        others = [np.flatnonzero(self.moving & (np.arange(len(scales)) != axis))[:count] for axis in axes]
+        return np.array([np.diag(np.where(self.moving, scales, 0))[:, x] for x in others])
+
+
+def _gradient(target: Target) -> Gradient:
+    evaluator = g.Evaluator([target.log_density, *g.gradient(target.log_density, [target.point])], [target.point])
+
+    def evaluate(points: Array) -> tuple[Array, Array]:
+        heights, slopes = evaluator(points.reshape(-1, target.dimension))
+        return np.fmax(heights, -np.inf).reshape(points.shape[:-1]), slopes.reshape(points.shape)
+
+    return evaluate
+
+
+def _links(target: Target, mode: Array, axes: Array, sides: Array) -> tuple[Array, Array]:
+    """Far out on each side the value, or its nearness to a bound, is exp(rate |x|), or else |x|^power (rate 0)."""
+    points = np.tile(mode, (len(axes), 5, 1))
+    points[np.arange(len(axes)), :, axes] = sides[:, None] * [10, 11, 12, 1e4, 1e5]
+    values = g.evaluate([block.value for block in target.blocks], {target.point: points.reshape(-1, len(mode))})
+    rates, powers = np.zeros(len(axes)), np.ones(len(axes))
+    for block, value in zip(target.blocks, values, strict=True):
+        own = np.isin(axes, np.arange(len(mode))[block.coordinates])
+        value = value.reshape(len(axes), 5, -1)[own]
+        first, second = value[:, 1] - value[:, 0], value[:, 2] - value[:, 1]
+        changes = np.abs(second) > 1e-13 * np.abs(value[:, 2])
+        rate = np.where(changes, np.abs(np.log(np.abs(second / first))), 0).max(axis=1)
+        rates[own] = np.where(rate > 0.25, np.round(2 * rate) / 2, 0)
+        growth = np.log10(np.abs((value[:, 4] - value[:, 0]) / (value[:, 3] - value[:, 0])))
+        powers[own] = np.fmax(np.round(np.fmax.reduce(growth, axis=1)), 1)
+    return rates, powers
+
+
+def _follow(surface: _Surface, axes: Array, sides: Array, rates: Array, powers: Array) -> Array:
+    covariance = surface.basis @ surface.basis.T
+    variances = np.where(surface.moving, np.diagonal(covariance), 1)[axes]
+    is_power = rates == 0
+    distances = np.where(is_power[:, None], np.sqrt(variances)[:, None] * POWER_RUNGS, LOG_RUNGS / rates[:, None])
+    if not surface.is_peaked:  # the mode may have run far off, leaving one ladder a long way to come back
+        distances += np.where(is_power, 0, np.maximum(-sides * surface.mode[axes], 0))[:, None]
+    rungs = surface.mode[axes, None] + sides[:, None] * distances
+    rungs = np.where(surface.integer[axes, None], np.round(rungs + sides[:, None]), rungs)
+    log_values = np.where(is_power[:, None], powers[:, None] * np.log(distances), LOG_RUNGS)
+
+    # The first step follows the normal approximation's regression on the coordinate.
+    points = np.tile(surface.mode, (len(axes), 1))
+    before = points - sides[:, None] * np.where(
+        surface.moving[axes, None], covariance[axes], np.eye(len(covariance))[axes]
+    )
+    heights = np.full(len(axes), surface.height)
+    ridges = _Ridges(np.arange(len(axes)), axes, before, points, heights, surface.bases_without(axes))
+    masses, is_light = np.full(rungs.shape, np.nan), np.zeros(len(axes), dtype=bool)
+    for i in range(rungs.shape[1]):
+        ridges, log_widths = _step(surface, ridges, rungs[ridges.numbers, i])
+        rows, fall = ridges.numbers, surface.height - ridges.heights
+        is_dead, is_noisy = fall == np.inf, _noise(surface, ridges) > NOISE + 1e-6 * np.abs(fall)
+        masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.heights + log_widths)
+        masses[rows, i] += np.where(is_power[rows], np.log(distances[rows, i]), 0)
+        steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > PLAINLY_LIGHT)
+        is_rounding = is_dead & ~is_power[rows] & (np.abs(rungs[rows, i]) > SATURATION) & (i > 3)
+        is_light[rows] = steep | ((fall > BOTTOMLESS) & ~is_rounding)
+        ridges = ridges[~(is_light[rows] | is_dead | is_noisy)]
+        if not len(ridges.numbers):
+            break
+    slopes = -np.diff(masses) / np.diff(log_values)
+    return np.array([np.inf if light else _limit(x[np.isfinite(x)]) for light, x in zip(is_light, slopes, strict=True)])
+
+
+def _step(surface: _Surface, ridges: _Ridges, positions: Array) -> tuple[_Ridges, Array]:
+    """The ridges at their next rungs, and the log of the volume across them."""
+    rows, points, axes = np.arange(len(positions)), ridges.points, ridges.axes
+    here, there = points[rows, axes], ridges.before[rows, axes]
+    origin = surface.mode[axes]
+    # The other coordinates may stay, or move with this one, with its log or with its exponential.
+    factors = [
+        0 * here,
+        (positions - here) / (here - there),
+        np.log((positions - origin) / (here - origin)) / np.log((here - origin) / (there - origin)),
+        np.expm1(np.abs(positions - here)) / -np.expm1(-np.abs(here - there)),
+        np.expm1(-np.abs(positions - here)) / -np.expm1(np.abs(here - there)),
+    ]
+    guesses = [points + np.where(np.isfinite(x), x, 0)[:, None] * (points - ridges.before) for x in factors]
+    guesses.append(
+        np.where(surface.moving, points * np.nan_to_num(positions / here, posinf=1, neginf=1)[:, None], points)
+    )
+    trials = np.stack(guesses, axis=1)
+    trials[rows, :, axes] = positions[:, None]
+    levels = surface.density(trials)
+    starts, heights = trials[rows, levels.argmax(axis=1)], levels.max(axis=1)
+    if not ridges.bases.shape[2]:
+        return _Ridges(ridges.numbers, axes, points, starts, heights, ridges.bases), np.zeros(len(rows))
+
+    slow = np.zeros(len(rows))
+
+    def is_hopeless(state: Climbers) -> Array:
+        fall = ridges.heights - state.heights
+        slow[:] = np.where((fall > PLAINLY_LIGHT / 10) & ~(state.gains > 0.01 * fall), slow + 1, 0)
+        return slow > 2
+
+    ends = climb(surface.density, starts, ridges.bases, 0.02, 30, is_hopeless, surface.gradient)
+    log_widths = np.log(np.abs(np.diagonal(np.linalg.qr(ends.bases, mode="r"), axis1=1, axis2=2))).sum(axis=1)
+    flat = ~ends.converged & (ridges.heights - ends.heights < PLAINLY_LIGHT / 10)
+    if flat.any():
+        units = (surface.bases_without(axes[flat]) != 0).astype(float)
+        widths = np.minimum(reaches(surface.density, ends.points[flat], ends.heights[flat], units).sum(axis=1), 1e30)
+        log_widths[flat] = np.log(widths).sum(axis=1)
+    bases = np.where(ends.converged[:, None, None], ends.bases, ridges.bases)
+    return _Ridges(ridges.numbers, axes, points, ends.points, ends.heights, bases), log_widths
+
+
+def _noise(surface: _Surface, ridges: _Ridges) -> Array:
+    """The rounding error in the log density, from steps across and along the ridge too small to bend it."""
+    along = np.zeros_like(ridges.points)
+    rows = np.arange(len(along))
+    along[rows, ridges.axes] = 1e-13 * ridges.points[rows, ridges.axes] * ~surface.integer[ridges.axes]
+    steps = np.stack([along, 1e-4 * ridges.bases.sum(axis=2)], axis=1)
+    heights = surface.density(ridges.points[:, None, None] + np.arange(-2, 3)[:, None] * steps[:, :, None])
+    unresolved = (np.linalg.norm(ridges.bases, axis=2) < 1e-12 * np.abs(ridges.points)) & ridges.bases.any(axis=2)
+    noise = np.nan_to_num(np.abs(np.diff(heights, 3)), posinf=0).max(axis=(1, 2))
+    return np.where(unresolved.any(axis=1), np.inf, noise)
+
+
+def _limit(slopes: Array) -> float:
+    """Where the local indices, from one rung to the next, are heading."""
+    if len(slopes) < 3:
+        return np.nan
+    first, second, last = slopes[-3:]
+    change = last - second
+    if last > 0.01 and change > max(0.05 * last, 0.9 * (second - first)) and second > first:
+        return np.inf
+    if abs(change) < 0.02 * (1 + abs(last)):
+        # Indices are usually whole or half numbers, and whether a moment exists turns on exactly which.
+        nearest = round(2 * last) / 2
+        return nearest + 0.0 if abs(last - nearest) < (1 + abs(last)) * min(3e-4 + 3 * abs(change), 0.01) else last
+    return float(slopes[-3:].max()) if slopes[-3:].max() < 0 else np.nan
+
+
+def hill_index(draws: Array) -> tuple[Array, Array]:
+    """The tail index of each column's distance from its median, and its standard error; inf for a light tail.
+
+    A generalised Pareto distribution is fitted to the largest draws, by the posterior mean of Zhang and Stephens
+    (2009). Its shape k has standard error (1 + k) / sqrt(count), and the index is 1 / k. With too few draws it is NaN.
+    """
+    draws = np.asarray(draws, dtype=float)
+    count = int(min(len(draws) / 5, 3 * np.sqrt(len(draws))))
+    if count < 5:
+        return np.full(draws.shape[1:], np.nan)[()], np.full(draws.shape[1:], np.nan)[()]
+    with np.errstate(all="ignore"):
+        columns = draws.reshape(len(draws), -1)
+        distances = np.partition(np.abs(columns - np.median(columns, axis=0)), -count - 1, axis=0)
+        largest = np.sort(distances[-count - 1 :], axis=0)
+        excess = largest[1:] - largest[0]
+        size = 20 + int(np.sqrt(count))
+        spread = 1 - np.sqrt(size / (np.arange(size) + 0.5))
+        thetas = 1 / excess[-1] + spread[:, None] / (3 * excess[count // 4])
+        shapes = np.array([np.log1p(-theta * excess).mean(axis=0) for theta in thetas])
+        likelihoods = count * (np.log(-thetas / shapes) - shapes)
+        weights = np.exp(likelihoods - likelihoods.max(axis=0))
+        shape = np.log1p(-(weights * thetas).sum(axis=0) / weights.sum(axis=0) * excess).mean(axis=0)
+        is_heavy = shape > 0  # not so where the largest draws tie, as those of a small count do
+        index = np.where(is_heavy, 1 / shape, np.inf)
+        error = np.where(is_heavy, (1 + shape) / np.sqrt(count) / shape**2, np.inf)
+        index[~np.isfinite(columns).all(axis=0)] = np.nan
+    return index.reshape(draws.shape[1:])[()], error.reshape(draws.shape[1:])[()]
