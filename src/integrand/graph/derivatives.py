@@ -46,6 +46,8 @@ def _pull(g: Expr, node: Expr, position: int, may_hold_zeros: bool) -> Expr | No
     slope = partial(node, *node.args, *node.attrs)
     if node.op in ("where", "minimum", "maximum"):
         return where(slope, g, 0)
+    if node.op == "weigh" and position == 1 and not g.is_constant:  # a weight of zero silences even an infinite adjoint
+        return where(slope, weigh(g, slope), 0) if may_hold_zeros else weigh(slope, g)
     return weigh(g, slope) if may_hold_zeros else g * slope
 
 
