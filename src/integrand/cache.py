@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
 from pathlib import Path
+
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def cache_directory() -> Path | None:
@@ -21,3 +25,28 @@ def cache_directory() -> Path | None:
     except OSError:
         return None
     return directory if os.access(directory, os.W_OK | os.X_OK) else None
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` left in a file, or None if it is missing or damaged."""
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:CHECKSUM_BYTES] == _checksum(path, stored[CHECKSUM_BYTES:]):
+            return stored[CHECKSUM_BYTES:]
+    return None
+
+
+def write_checked(path: Path, content: bytes) -> None:
+    """Write a whole file or none of it, headed by a checksum. Failure is silent: it costs only time."""
+    draft = path.with_suffix(f".{os.urandom(8).hex()}")
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(exist_ok=True)
+        try:
+            draft.write_bytes(_checksum(path, content) + content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()

@@ -1,11 +1,13 @@
 """Generated special functions against mpmath, in units in the last place."""
 
+from collections import OrderedDict
+
 import mpmath as mp
 import numpy as np
 import pytest
 
 from integrand import graph as g
-from integrand.codegen import compile_kernel
+from integrand.codegen import compile_kernel, jit
 from integrand.codegen.operations import HIGHEST_ORDER, NATIVE
 
 RNG = np.random.default_rng(0)
@@ -66,8 +68,17 @@ def run(function, points, lanes):
     return compile_kernel([function(x)], [x], lanes)(points)[0]
 
 
+@pytest.fixture(params=["host", "baseline"])
+def processor(request, monkeypatch):
+    """The baseline of x86-64 has no fused multiply-add, and no instruction for rounding."""
+    if request.param == "baseline":
+        monkeypatch.setattr(jit, "_host", lambda: ("generic", ""))
+        monkeypatch.setattr(jit, "_loaded", OrderedDict())
+        monkeypatch.setattr(jit, "cache_directory", lambda: None)
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_accuracy_in_ulps(name):
+def test_accuracy_in_ulps(name, processor):
     function, reference, points, limit = CASES[name]
     points = np.concatenate(points)
     with mp.workdps(50):

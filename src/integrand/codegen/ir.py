@@ -160,8 +160,10 @@ class Function:
         text = f"0x{struct.pack('>d', number).hex()}" if element == DOUBLE else str(int(number))
         return Value(self, element, width, text if width == 1 else f"splat ({element} {text})")
 
-    def lane_numbers(self, width: int) -> Value:
-        return Value(self, INT, width, f"<{', '.join(f'i64 {lane}' for lane in range(width))}>")
+    def is_inside(self, start: Value, length: Value, width: int) -> Value:
+        """Which lanes of a vector that begins at `start` lie before the end of a row."""
+        lanes = f"<{', '.join(f'i64 {lane}' for lane in range(width))}>" if width > 1 else "0"
+        return Value(self, INT, width, lanes) < (length - start).splat(width)
 
     def assign(self, element: str, width: int, instruction: str) -> Value:
         name = f"%v{len(self.lines)}"

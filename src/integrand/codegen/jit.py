@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import hashlib
 import importlib
@@ -14,13 +13,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..cache import cache_directory
+from ..cache import cache_directory, read_checked, write_checked
 from ..graph import special
 from .ir import Module
 
 MAX_LOADED = 256  # modules kept in the process; a kernel holds its own however old they are
 HUGE_MODULE = 40_000  # lines of IR, past which compiling quickly matters more than running quickly
-CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 # The loader writes the addresses of imported functions to a page that it reserves only if a module has writable data.
 WRITABLE_PAGE = "@writable = global i64 1"
@@ -51,7 +49,6 @@ def _host() -> tuple[str, str]:
     return _llvm().get_host_cpu_name(), features
 
 
-@cache
 def host_lanes() -> int:
     """How many doubles a vector register holds."""
     features = _host()[1].split(",")
@@ -93,30 +90,10 @@ def _image(key: Hashable, write: Callable[[], Module]) -> bytes:
     directory = cache_directory()
     if directory is None:
         return _compile(write())
-    name = hashlib.sha256(repr((_generator_version(), key)).encode()).hexdigest()
-    path = directory / "kernels" / name
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:CHECKSUM_BYTES] == _checksum(name, stored[CHECKSUM_BYTES:]):
-            return stored[CHECKSUM_BYTES:]
-    image = _compile(write())
-    _write_atomically(path, _checksum(name, image) + image)
+    path = directory / "kernels" / hashlib.sha256(repr((_generator_version(), key)).encode()).hexdigest()
+    if (image := read_checked(path)) is None:
+        write_checked(path, image := _compile(write()))
     return image
-
-
-def _checksum(name: str, image: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + image).digest()
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(f".{os.urandom(8).hex()}")
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(exist_ok=True)
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 @cache

@@ -67,7 +67,7 @@ class _LoopWriter:
 
         def body(i: Value, *totals: Value) -> list[Value]:
             self.totals = dict(zip(lines, totals, strict=True))
-            is_inside = code.lane_numbers(width) < (length - i).splat(width)
+            is_inside = code.is_inside(i, length, width)
             for line, instruction in enumerate(instructions):
                 if line not in self.invariants:
                     self.step(line, instruction, prepared[line], i, is_inside)

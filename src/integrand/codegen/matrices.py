@@ -12,7 +12,8 @@ from .memory import Buffer, Column, View
 from .program import Step, Term
 
 THIN_PRODUCT = 64  # a product whose two shorter sides multiply to no more than this is quicker as a loop
-SMALL_WORK = 4096  # below this many multiplications, plain loops beat the overhead of LAPACK
+SMALL_SIDE = 16  # up to this, plain loops beat the overhead of LAPACK, and spare loading it
+MANY_COLUMNS = 4  # from this many right-hand sides, substitution is vectorised across them
 
 
 def _matmul(builder: Builder, node: Expr) -> Term | View:
@@ -54,14 +55,17 @@ def _product(builder: Builder, shape: Shape, a: View, b: View) -> View:
     if shortest > 1 and shortest * middle > THIN_PRODUCT:
         return _gemm(builder, shape, a, b)
     result, space = builder.memory.padded(shape, 0.0), (*shape[:-1], inner, columns)
+    stack = range(len(shape) - 2)
+    runs_down = columns == 1 and a.strides[-2:-1] == (1,)  # along the columns of a square matrix stored that way
 
     def spread(view: View, new_axis: int) -> View:
         cut = len(view.shape) + new_axis + 1
-        return view.reshape((*view.shape[:cut], 1, *view.shape[cut:])).broadcast(space)
+        view = view.reshape((*view.shape[:cut], 1, *view.shape[cut:])).broadcast(space)
+        return view.transpose((*stack, len(stack) + 1, len(stack), len(stack) + 2)) if runs_down else view
 
     if inner:
-        factors = [builder.memory.access(view) for view in (spread(a, -1), spread(b, -3))]
-        builder.accumulate_operand("add", spread(result, -2), builder.term("multiply", (), factors, space))
+        factors, target = [builder.memory.access(view) for view in (spread(a, -1), spread(b, -3))], spread(result, -2)
+        builder.accumulate_operand("add", target, builder.term("multiply", (), factors, target.shape))
     return result
 
 
@@ -106,13 +110,13 @@ def _copy(builder: Builder, x: Expr, shape: Shape, by_columns: bool = False) -> 
 
 def _cholesky(builder: Builder, node: Expr) -> View:
     side = node.shape[-1]
-    name = "cholesky" if side**3 <= SMALL_WORK else "potrf"
+    name = "cholesky" if side <= SMALL_SIDE else "potrf"
     return _for_each_matrix(builder, name, _copy(builder, node.args[0], node.shape), [], [side])
 
 
 def _solve_triangular(builder: Builder, node: Expr) -> View:
     (factor, right), (side, count) = node.args, node.shape[-2:]
-    name = "substitute" if side * side * count <= SMALL_WORK else "trsm"
+    name = "trsm" if side > SMALL_SIDE else "substitute" if count < MANY_COLUMNS else "substitute_many"
     numbers = [side, count, int(node.attrs[0])]
     return _for_each_matrix(builder, name, _copy(builder, right, node.shape), [builder.dense(factor)], numbers)
 

@@ -11,6 +11,7 @@ import inspect
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .ir import DOUBLE, INT, INT32, POINTER, Function, Module, Value, select
@@ -98,8 +99,7 @@ def _add_runs(code: Function, lanes: int, target: Place, source: Place, records:
         to, start, length = _record(records, number, 3)
 
         def add(i: Value, total: Value) -> list[Value]:
-            is_inside = code.lane_numbers(lanes) < (length - i).splat(lanes)
-            return [total + select(is_inside, source.at(start + i).load(DOUBLE, lanes), 0)]
+            return [total + select(code.is_inside(i, length, lanes), source.at(start + i).load(DOUBLE, lanes), 0)]
 
         (total,) = code.loop(length, add, code.constant(0, DOUBLE, lanes), step=lanes)
         _add_to(target.at(to), total.reduce(operator.add))
@@ -147,7 +147,11 @@ def _cumsum(code: Function, lanes: int, target: Place, source: Place, rows: Valu
 
 def _less_products(start: Value, count: Value, a: Value, a_step: Any, b: Value, b_step: Any) -> Value:
     """start - sum of a[k a_step] b[k b_step] over k < count."""
-    return start.code.loop(count, lambda k, rest: [rest - a.at(k * a_step).load() * b.at(k * b_step).load()], start)[0]
+
+    def subtract(k: Value, rest: Value) -> list[Value]:
+        return [rest - a.at(k * a_step).load().splat(rest.width) * b.at(k * b_step).load(DOUBLE, rest.width)]
+
+    return start.code.loop(count, subtract, start)[0]
 
 
 def _finish_factor(code: Function, matrix: Value, side: Value, has_failed: Value) -> None:
@@ -172,20 +176,26 @@ def _cholesky(code: Function, lanes: int, matrix: Place, side: Value) -> None:
 
 
 @_routine("core")
-def _substitute(code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value) -> None:
+def _substitute_many(
+    code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value
+) -> None:
     """Solve with a lower triangle, or with its transpose, which is a lower triangle when read from the end."""
     is_back = back.differs(0)
     factor, x = factor.at(back * (side * side - 1)), x.at(back * (side - 1) * count)
     down, across, x_down = select(is_back, -1, side), select(is_back, 0 - side, 1), select(is_back, 0 - count, count)
 
-    def one_element(i: Value, column: Value) -> None:
-        row, unknown = factor.at(i * down), column.at(i * x_down)
-        unknown.store(_less_products(unknown.load(), i, row, across, column, x_down) / row.at(i * across).load())
+    def some_columns(i: Value, j: Value) -> None:
+        row, unknowns = factor.at(i * down), x.at(i * x_down + j)
+        given = unknowns.load(DOUBLE, lanes)
+        solved = _less_products(given, i, row, across, x.at(j), x_down) / row.at(i * across).load().splat(lanes)
+        unknowns.store(select(code.is_inside(j, count, lanes), solved, given))
 
-    def one_row(i: Value) -> None:
-        code.loop(count, lambda j: one_element(i, x.at(j)))
+    code.loop(side, lambda i: code.loop(count, partial(some_columns, i), step=lanes))
 
-    code.loop(side, one_row)
+
+@_routine("core")
+def _substitute(code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value) -> None:
+    _substitute_many(code, 1, x, factor, side, count, back)
 
 
 def _fortran(code: Function, name: str, *args: Value | str | float) -> None:

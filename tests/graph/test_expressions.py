@@ -1,0 +1,89 @@
+"""Expressions as Python objects: long ones, pickled ones, and mistakes made with them."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from integrand import graph as g
+from integrand.errors import DataError, ModelError
+
+
+def test_ten_thousand_terms_never_recurse():
+    y, x = np.random.default_rng(0).normal(size=10_000), g.variable("x", (10,))
+    total = sum(g.square(x[i % 10] - y[i]) for i in range(len(y)))
+    at = np.linspace(-1, 1, 10)
+    value, gradient = g.evaluate_at([total, *g.gradient(total, [x])], {x: at})
+    assert value == pytest.approx(np.square(at - y.reshape(-1, 10)).sum())
+    np.testing.assert_allclose(gradient, 2 * (at - y.reshape(-1, 10)).sum(0))
+    assert pickle.loads(pickle.dumps(total)) is total
+    assert len(repr(total)) < 500
+
+
+def test_a_long_chain_can_be_substituted_into_and_freed():
+    state = x = g.variable("x")
+    for _ in range(10_000):
+        state = g.cos(state)
+    assert g.bounds(state)[1] >= 0.74
+    assert float(g.substitute([state], {x: 1.0})[0]) == pytest.approx(0.7390851332151607)
+
+
+def test_a_pickle_outlives_its_variables():
+    def pickled():
+        x = g.variable("x", (2,))
+        return pickle.dumps((x, g.stack([x[::-1] @ np.diag([1.0, 2.0]), g.broadcast_to(3, (2,))], 1).sum(1)))
+
+    x, output = pickle.loads(pickled())
+    assert list(g.evaluate_at([output], {x: [1.0, 10.0]})[0]) == [13, 5]
+
+
+def test_constants_are_private_copies():
+    data, x = np.ones(3), g.variable("x")
+    total = (x * data).sum()
+    data[:] = 5
+    assert g.evaluate_at([total], {x: 2.0})[0] == 6
+
+
+def test_batches_are_chunked_and_may_share_an_input():
+    x, s = g.variable("x", (700,)), g.variable("s")
+    draws = np.random.default_rng(0).normal(size=(250, 700))
+    np.testing.assert_allclose(g.evaluate([g.exp(s * x).sum()], {x: draws, s: [0.5]})[0], np.exp(draws / 2).sum(1))
+
+
+def test_empty_arrays():
+    x = g.variable("x", (3,))
+    total = g.exp(x[np.zeros(0, int)]).sum() + (np.zeros((0, 3)) @ x).sum() + g.logsumexp(g.concatenate([x[:0], x[:1]]))
+    value, gradient, nothing = g.evaluate_at([total, *g.gradient(total, [x]), x[:0][:0] * 2], {x: [4.0, 5.0, 6.0]})
+    assert (value, list(gradient), nothing.shape) == (4, [1, 0, 0], (0,))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "words"),
+    [
+        ("x[[1, 2, 3]]", DataError, "subtract 1"),
+        ("x[[0, -1]]", DataError, "missing group"),
+        ("x[[0.5]]", DataError, "whole number"),
+        ("x[['a', 'b']]", DataError, "np.unique"),
+        ("x[3]", ModelError, "out of bounds"),
+        ("x[0, 0]", ModelError, "Too many indices"),
+        ("x[np.array([True, False])]", ModelError, "Cannot index"),
+        ("x[x[0]]", ModelError, "continuous"),
+        ("x[x > 0]", ModelError, "ig.where"),
+        ("x[: g.argmax(x)]", ModelError, "shapes are fixed"),
+        ("x + np.ones(4)", ModelError, r"\(3,\) and \(4,\)"),
+        ("x + np.array([1, np.nan, 2])", DataError, "missing values"),
+        ("np.ones((3, 2)) @ x", ModelError, "matrix product"),
+        ("x.reshape(2, 2)", ModelError, "3 elements"),
+        ("x.sum(1)", ModelError, "no axis 1"),
+        ("g.max(x, 0.0)", ModelError, "ig.maximum"),
+        ("g.cholesky(x)", ModelError, "square"),
+        ("1 if x[0] > 0 else 2", ModelError, "ig.where"),
+        ("float(x[0])", ModelError, "depends on unknowns"),
+        ("np.sort(x)", ModelError, "sort"),
+        ("g.variable('v', (10**5, 1)) + np.ones(10**5)", ModelError, "flatten"),
+        ("g.evaluate([x], {})", ModelError, "No value is known for x"),
+    ],
+)
+def test_mistakes_are_explained(mistake, error, words):
+    with pytest.raises(error, match=words):
+        eval(mistake, {"g": g, "np": np, "x": g.variable("x", (3,))})
