@@ -167,6 +167,13 @@ def test_draws_between(row):
     assert uniformity(row, draws, low, high) > FALSE_ALARM
 
 
+def test_draws_between_close_or_unlikely_ends(row):
+    """Too few plain draws land here for rejection to go on. Ends with no mass between them give NaN."""
+    low, high = row.oracle.ppf([0.991, 0.9999])
+    draws = row.ours.draw_between(np.random.default_rng(2), low, high, (1000,))
+    assert np.isnan(draws).all() if low == high else uniformity(row, draws, low, high) > FALSE_ALARM
+
+
 def with_unknowns(ours):
     """The same distribution with a variable for each smooth parameter, and those variables' values."""
     whole = (d.domains.COUNT, d.domains.INTEGER)

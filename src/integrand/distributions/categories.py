@@ -101,7 +101,7 @@ class Discrete(Univariate):
         return np.isin(values, listed.value) if listed.ndim == 1 else (values[..., None] == listed.value).any(-1)
 
     def _describe_values(self, shape: Shape, index: Any) -> str:
-        return f"one of its values, {self.params['values']!r}"
+        return f"a value in {self.params['values']!r}"
 
 
 class OrderedLogistic(Univariate):

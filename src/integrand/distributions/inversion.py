@@ -26,6 +26,7 @@ def invert(d: Univariate, below: Array, above: Array) -> Array:
         middle = _middle(short, enough)
         if is_integer:
             middle = np.floor(np.where(enough - short < 2**53, 0.5 * short + 0.5 * enough, middle))
+            middle = np.clip(middle, short + 1, enough - 1)
         is_open = (short < middle) & (middle < enough)
         if not is_open.any():
             return enough

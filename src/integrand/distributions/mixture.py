@@ -177,6 +177,16 @@ class Mixture(Univariate):
             x[rows] = part.select(rows).draw(rng, (int(rows.sum()),))
         return x
 
+    def _draw_from_remote(self, rng: Generator, low: Array, high: Array) -> Array:
+        """Choose a component by its share of the interval's mass."""
+        masses = g.stack([part._log_mass(g.wrap(low), g.wrap(high)) for part in self._separate], -1)
+        shares = g.softmax(g.log(self.params["weights"]) + masses).value
+        chosen, x = category_draws(rng, shares, low.shape), np.full(low.shape, np.nan)
+        for k, part in enumerate(self._separate):
+            rows = (chosen == k) & (shares[:, k] > 0)
+            x[rows] = part.select(rows).draw_between(rng, low[rows], high[rows], (int(rows.sum()),))
+        return x
+
     def could_give(self, values: Array) -> Any:
         return reduce(operator.or_, [part.could_give(values) for part in self._separate])
 

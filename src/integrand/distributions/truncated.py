@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from .. import graph as g
 from ..errors import DataError, ModelError, require
@@ -113,11 +114,19 @@ class Truncated(Univariate):
     def _quantile(self, below: Array, above: Array, **_: Array) -> Array:
         return self.base._quantile_between(*(end.value for end in self._range), below, above)
 
+    def _draw_between(self, rng: Generator, low: Array, high: Array) -> Array:
+        start, end = (x.value for x in self._range)
+        return self.base.draw_between(rng, np.maximum(low, start), np.minimum(high, end), low.shape)
+
+    def _draw(self, rng: Generator, size: Shape, **_: Array) -> Array:
+        return self._draw_between(rng, np.full(size, -np.inf), np.full(size, np.inf))
+
     def could_give(self, values: Array) -> Any:
         return super().could_give(values) & self.base.could_give(values)
 
     def _describe_values(self, shape: Shape, index: Any) -> str:
-        return f"{super()._describe_values(shape, index)} that {self.base!r} can give"
+        allowed = super()._describe_values(shape, index)
+        return allowed if isinstance(self.base.support, Interval) else f"{allowed}, and a value of {self.base!r}"
 
     def _moments(self, low: Expr, high: Expr) -> tuple[Any, Any]:
         if type(self.base) is Normal:

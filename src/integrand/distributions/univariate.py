@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 NEGLIGIBLE = -700.0  # a log ratio that counts for nothing, yet has finite derivatives
 NARROW = 1e-6  # an interval that holds less than this share of its tail is measured by its midpoint's density
+MIN_ACCEPTANCE = 0.05  # below this, drawing by rejection no longer pays
 
 
 class Univariate(Distribution):
@@ -134,14 +135,30 @@ class Univariate(Distribution):
     def draw_between(self, rng: np.random.Generator, low: Any, high: Any, shape: Shape) -> Array:
         """Draws given that the value lies in (low, high]; NaN where that has no mass."""
         self._need_numbers("draws")
-        low, high = g.wrap(low), g.wrap(high)
-        mass = self._if_valid(self._log_mass(low, high)).value
-        if np.any(mass == np.inf):
+        low, high = (np.broadcast_to(np.asarray(end, dtype=float), shape) for end in (low, high))
+        if not self.is_proper and np.any(self._log_mass(g.wrap(low), g.wrap(high)).value == np.inf):
             self._need_proper("draws")
-        first = np.floor(low.value) + 1 if isinstance(self.support, Integers) else low.value
-        with np.errstate(all="ignore"):
-            x = self._quantile_between(low.value, high.value, *uniform_logs(rng, tuple(shape)))
-        return np.where(mass > -np.inf, np.clip(x, first, high.value), np.nan)
+        return self._where_valid(tuple(shape), lambda d, _, *ends: d._draw_between(rng, *ends), low, high)
+
+    def _draw_between(self, rng: np.random.Generator, low: Array, high: Array) -> Array:
+        """Plain draws are kept for as long as enough of them land inside, since they cost far less than quantiles."""
+        x, rows = np.full(low.shape, np.nan), np.ones(low.shape, dtype=bool)
+        while self.is_proper and rows.any():
+            tries = self.select(rows).draw(rng, (int(rows.sum()),))
+            is_inside = (low[rows] < tries) & (tries <= high[rows])
+            x[rows] = np.where(is_inside, tries, np.nan)
+            rows = np.asarray(np.isnan(x))
+            if is_inside.mean() < MIN_ACCEPTANCE:
+                break
+        if rows.any():
+            x[rows] = self.select(rows)._draw_from_remote(rng, low[rows], high[rows])
+        return x
+
+    def _draw_from_remote(self, rng: np.random.Generator, low: Array, high: Array) -> Array:
+        """By the inverse CDF, in logs."""
+        x = self._quantile_between(low, high, *uniform_logs(rng, low.shape))
+        first = np.floor(low) + 1 if isinstance(self.support, Integers) else low
+        return np.where(self._log_mass(g.wrap(low), g.wrap(high)).value > -np.inf, np.clip(x, first, high), np.nan)
 
     def _draw(self, *args: Any, **params: Any) -> Array:
         rng, size = args
