@@ -10,7 +10,7 @@ from typing import Any
 
 from . import coefficients
 from .coefficients import LOG_2
-from .ir import Value, lane_by_lane, outlined, select
+from .ir import Value, outlined, select, vector
 
 FRACTION_BITS, EXPONENT_BIAS = 52, 1023
 ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, and leaves that number in the low bits
@@ -24,7 +24,12 @@ def bits_of(number: float) -> int:
 
 def libm(name: str) -> Callable[..., Value]:
     """A function of the C library."""
-    return lambda *args: lane_by_lane(lambda *lanes: lanes[0].code.call(name, *lanes), *args)
+
+    def call(*args: Value) -> Value:
+        code, width = args[0].code, args[0].width
+        return vector([code.call(name, *[x.lane(lane) for x in args]) for lane in range(width)], width)
+
+    return call
 
 
 def _libm_for_scalars(formula: Callable[[Value], Value]) -> Callable[[Value], Value]:

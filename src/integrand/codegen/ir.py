@@ -246,8 +246,3 @@ def outlined(formula: Callable[..., Value]) -> Callable[..., Value]:
         return code.call(name, *args)
 
     return call
-
-
-def lane_by_lane(scalar: Callable[..., Value], *args: Value) -> Value:
-    width = args[0].width
-    return vector([scalar(*[x.lane(lane) for x in args]) for lane in range(width)], width)

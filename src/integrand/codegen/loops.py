@@ -5,10 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from .ir import DOUBLE, INT, INT32, POINTER, Function, Module, Value, select, vector
-from .operations import NATIVE
+from .operations import HARMLESS_ARGUMENT, NATIVE, SCALAR_ONLY
 from .program import Instruction, Loop
 
 IDENTITY = {"add": 0.0, "maximum": -math.inf}
@@ -61,9 +62,9 @@ class _LoopWriter:
 
     def write_loop(self, instructions: Sequence[Instruction]) -> None:
         code, width = self.code, self.width
-        length = self.entry()
+        length = self.length = self.entry()
         prepared = [self.prepare(line, instruction) for line, instruction in enumerate(instructions)]
-        lines = [line for line, (op, attrs, _) in enumerate(instructions) if (op, attrs[1:]) == _IN_REGISTERS]
+        lines = [line for line, x in enumerate(instructions) if x.op == "accumulate" and x.attrs[1] == "invariant"]
 
         def body(i: Value, *totals: Value) -> list[Value]:
             self.totals = dict(zip(lines, totals, strict=True))
@@ -93,6 +94,8 @@ class _LoopWriter:
             return [self.entry(POINTER), self.entry(), self.place(*attrs)]
         if op == "divide" and self.width > 1 and args[1] in self.invariants:
             return [(1 / self.invariants[args[1]]).splat(self.width)]
+        if op in SCALAR_ONLY and self.width > 1:
+            return [self.code.on_stack(self.code.constant(0, DOUBLE, self.width)) for _ in args]
         return []
 
     def step(self, line: int, instruction: Instruction, prepared: list[Value], i: Value, is_inside: Value) -> None:
@@ -116,8 +119,19 @@ class _LoopWriter:
             self.dot_transposed(i, select(is_inside, args[0], 0), *prepared)
         elif op == "divide" and prepared:
             self.values[line] = args[0] * prepared[0]
+        elif op in SCALAR_ONLY:
+            self.values[line] = self.lane_by_lane(partial(NATIVE[op], *attrs), args, prepared, self.length - i)
+        elif op in HARMLESS_ARGUMENT:
+            self.values[line] = NATIVE[op](*attrs, select(is_inside, args[0], HARMLESS_ARGUMENT[op]))
         else:
             self.values[line] = NATIVE[op](*attrs, *args)
+
+    def lane_by_lane(self, function: Callable[..., Value], args: list[Value], slots: list[Value], left: Value) -> Value:
+        for slot, x in zip(slots, args, strict=True):
+            slot.store(x)
+        count = select(left < self.width, left, self.width)
+        self.code.loop(count, lambda k: slots[0].at(k).store(function(*[slot.at(k).load() for slot in slots])))
+        return slots[0].load(DOUBLE, self.width)
 
     def gather(self, i: Value, source: Value, indices: Value) -> Value:
         """Lane by lane, which on most processors is no slower than the gather instruction, and on some far quicker."""
@@ -140,9 +154,6 @@ class _LoopWriter:
             total.store(sum(map(operator.mul, column.halves(), halves), total.load(DOUBLE, lanes)))
 
         self.code.loop(count, add_column)
-
-
-_IN_REGISTERS = ("accumulate", ("invariant",))
 
 
 def _combine_into(target: Value, combine: str, value: Value) -> None:

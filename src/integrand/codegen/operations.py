@@ -6,9 +6,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from ..graph.special import STIRLING_FROM
 from . import elementary, special
 from .elementary import libm
 from .ir import Value, select
+
+SCALAR_ONLY: dict[str, Callable[..., Value]] = {
+    "power": libm("pow"),
+    **{name: libm(name) for name in ("sin", "cos", "tan", "sinh", "cosh")},
+    **{f"arc{name}": libm(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
+    "log_gamma_tail": special.log_gamma_tail,
+    "log_beta_tail": special.log_beta_tail,
+}
 
 NATIVE: dict[str, Callable[..., Value]] = {
     "add": operator.add,
@@ -19,7 +28,6 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "negative": operator.neg,
     "square": lambda x: x * x,
     "sqrt": lambda x: x.intrinsic("sqrt"),
-    "power": libm("pow"),
     "abs": abs,
     "sign": lambda x: select(x > 0, 1, select(x < 0, -1, x)),
     "floor": lambda x: x.intrinsic("floor"),
@@ -40,19 +48,19 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "expit": elementary.expit,
     "log_expit": elementary.log_expit,
     "tanh": elementary.tanh,
-    **{name: libm(name) for name in ("sin", "cos", "tan", "sinh", "cosh")},
-    **{f"arc{name}": libm(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
     "normal_cdf": special.normal_cdf,
     "log_normal_cdf": special.log_normal_cdf,
     "inverse_mills": special.inverse_mills,
     "lgamma": special.lgamma,
     "polygamma": lambda order, x: special.digamma(x),
     "stirling": special.stirling,
-    "log_gamma_tail": special.log_gamma_tail,
-    "log_beta_tail": special.log_beta_tail,
+    **SCALAR_ONLY,
 }
 
 HIGHEST_ORDER = {"polygamma": 0, "stirling": 1}
+
+# These take a slow branch if any lane is small or negative, so lanes past the end of a row get this value.
+HARMLESS_ARGUMENT = dict.fromkeys(("lgamma", "polygamma", "stirling"), STIRLING_FROM)
 
 # These do most of their work in common, as long as they are in one loop.
 SHARING_WORK = frozenset(("expit", "log_expit", "normal_cdf", "log_normal_cdf", "inverse_mills"))

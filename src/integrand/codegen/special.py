@@ -9,7 +9,7 @@ from ..graph import special
 from ..graph.special import FAR_TAIL, LOG_SQRT_2PI, STIRLING_FROM, stirling_series
 from . import coefficients
 from .elementary import at_most, exp_in_range, libm, log, log1p, log_of_normal, polynomial
-from .ir import INT32, Value, lane_by_lane, outlined, select
+from .ir import INT32, Value, outlined, select
 
 NORMAL_TAIL_CENTRE = 4.0  # as in the recipe of coefficients.NORMAL_TAIL
 NORMAL_UNDERFLOW = 40.0  # the density is 0 from here on
@@ -48,17 +48,25 @@ def _stirling_leading(order: int, x: Value, log_x: Value) -> Value:
     return log_x - 0.5 / x if order else (x - 0.5) * (log_x - 1) + (LOG_SQRT_2PI - 0.5)
 
 
-@outlined
-def _vector_lgamma(x: Value) -> Value:
-    """Stirling's series, or below its range the recurrence from 2 + t, where t is x less the nearest whole number."""
+def _lgamma_recurrence(x: Value) -> tuple[Value, Value]:
+    """lgamma(2 + t), for t = x less the nearest whole number, and the factors from there to a small x."""
     t = x - x.intrinsic("rint")
     product = select(x <= 0.5, x * (1 + x), select(x < 1.5, x, 1))
     for j in range(2, int(STIRLING_FROM)):
         product = select(x - t > j, product * (t + j), product)
-    is_small = x < STIRLING_FROM
-    logarithm = log(select(is_small, product, x))
-    small = t * polynomial(t, coefficients.LGAMMA) + select(x < 1.5, -logarithm, logarithm)
-    positive = select(is_small, small, _stirling_leading(0, x, logarithm) + stirling_series(0, x))
+    return t * polynomial(t, coefficients.LGAMMA), product
+
+
+def _small_lgamma(x: Value, start: Value, log_product: Value) -> Value:
+    return start + select(x < 1.5, -log_product, log_product)
+
+
+@outlined
+def _vector_lgamma(x: Value) -> Value:
+    start, product = _lgamma_recurrence(x)
+    logarithm = log(select(x < STIRLING_FROM, product, x))
+    large = _stirling_leading(0, x, logarithm) + stirling_series(0, x)
+    positive = select(x < STIRLING_FROM, _small_lgamma(x, start, logarithm), large)
     return x.code.patch(x < 0, positive, lambda: libm("lgamma")(x))
 
 
@@ -66,20 +74,20 @@ def lgamma(x: Value) -> Value:
     return _vector_lgamma(x) if x.width > 1 else libm("lgamma")(x)
 
 
-def _positive_digamma(x: Value) -> Value:
-    """Stirling's series, or below its range the recurrence from 1 + t, summed as one fraction."""
+def _small_digamma(x: Value) -> Value:
+    """Below Stirling's range: the recurrence from 1 + t, summed as one fraction."""
     t = x - x.intrinsic("floor")
     top, bottom = select(x < 1, -1, 0), select(x < 1, x, 1)
     for j in range(1, int(STIRLING_FROM) - 1):
         top, bottom = select(x >= j + 1, top * (t + j) + bottom, top), select(x >= j + 1, bottom * (t + j), bottom)
     from_root = t - coefficients.DIGAMMA_ROOT[0] - coefficients.DIGAMMA_ROOT[1]
-    small = from_root * polynomial(t - 0.5, coefficients.DIGAMMA) + top / bottom
-    return select(x < STIRLING_FROM, small, _stirling_leading(1, x, log(x)) + stirling_series(1, x))
+    return from_root * polynomial(t - 0.5, coefficients.DIGAMMA) + top / bottom
 
 
 @outlined
 def digamma(x: Value) -> Value:
-    positive = _positive_digamma(select(x < 0, 1 - x, x))
+    y = select(x < 0, 1 - x, x)
+    positive = select(y < STIRLING_FROM, _small_digamma(y), _stirling_leading(1, y, log(y)) + stirling_series(1, y))
 
     def reflected() -> Value:
         t = x - x.intrinsic("rint")
@@ -90,8 +98,13 @@ def digamma(x: Value) -> Value:
 
 @outlined
 def stirling(order: int, x: Value) -> Value:
+    def small_lgamma() -> Value:
+        start, product = _lgamma_recurrence(x)
+        return _small_lgamma(x, start, log(product))
+
     def direct() -> Value:
-        return (digamma if order else lgamma)(x) - _stirling_leading(order, x, log(x))
+        whole = _small_digamma(x) if order else small_lgamma() if x.width > 1 else lgamma(x)
+        return whole - _stirling_leading(order, x, log(x))
 
     return x.code.patch(x < STIRLING_FROM, stirling_series(order, x), direct)
 
@@ -111,7 +124,7 @@ def _log_of_tail(mass: Value, rest: Callable[[], Value], far: Callable[[], Value
 
 
 @outlined
-def _log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
+def log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
     mass, rest = ("gammaincc", "gammainc") if upper else ("gammainc", "gammaincc")
     fraction = special.upper_gamma_fraction if upper else special.lower_gamma_fraction
     return _log_of_tail(
@@ -120,7 +133,7 @@ def _log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
 
 
 @outlined
-def _log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
+def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
     flip = y < x
     smaller = select(flip, b, a), select(flip, a, b), select(flip, y, x)
     below, above = _scipy("betainc", *smaller), _scipy("betaincc", *smaller)
@@ -129,11 +142,3 @@ def _log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
         lambda: select(flip, below, above),
         lambda: a * log(x) + b * log(y) - _scipy("betaln", a, b) - log(special.beta_fraction(a, b, x)),
     )
-
-
-def log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
-    return lane_by_lane(lambda a, x: _log_gamma_tail(upper, a, x), a, x)
-
-
-def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
-    return lane_by_lane(_log_beta_tail, a, b, x, y)
