@@ -17,7 +17,8 @@ MAX_PROBES = 16  # elements share a probe beyond this; those of one effect are u
 NEGLIGIBLE_INFORMATION = 1e-3  # relative to the prior's
 SETTLED_DIVERGENCE = 0.1
 NEWTON_STEPS = 6
-SIGNIFICANT_GAIN = 8.0  # in log likelihood, for one element's two settings; chance gives about 2
+SIGNIFICANT_DEPENDENCE = 25.0  # a chi-squared on two degrees of freedom, were the draws independent
+SIGNIFICANT_GAIN = 5.0  # in one element's log likelihood
 MAX_DRAWS = 400
 
 
@@ -44,7 +45,8 @@ class _Conditional:
         return (distance - shift) / spread
 
     def log_likelihood(self, distance: Array) -> Array:
-        return -(np.square(self.standardised(distance)) / 2 + np.log(self.moments[1])).sum(axis=0)
+        """With the mean and variance of each coordinate left free, since the metric takes care of those."""
+        return -len(distance) * np.log(self.standardised(distance).std(axis=0)) - np.log(self.moments[1]).sum(axis=0)
 
 
 class Centring:
@@ -88,12 +90,14 @@ class Centring:
         for k in reversed(range(len(self._effects))):
             old = self._conditional(k, draws)
             sample = replace(old, location=old.location[rows], scale=old.scale[rows])
-            distance = sample.distance(draws[rows, self._effects[k].coordinates])
+            z = draws[rows, self._effects[k].coordinates]
+            if not (_dependence(z, np.log(sample.scale)) > SIGNIFICANT_DEPENDENCE).any():
+                continue
+            distance = sample.distance(z)
             new = _most_likely(sample, distance)
-            if new is not sample:
-                is_better = new.log_likelihood(distance) - sample.log_likelihood(distance) > SIGNIFICANT_GAIN
-                new = replace(old, information=new.information, pull=new.pull)
-                has_changed |= self._adopt(k, old, new, draws, is_better)
+            is_better = new.log_likelihood(distance) - sample.log_likelihood(distance) > SIGNIFICANT_GAIN
+            new = replace(old, information=new.information, pull=new.pull)
+            has_changed |= self._adopt(k, old, new, draws, is_better)
         return has_changed
 
     def describe(self, point: Array) -> list[tuple[slice, Array]]:
@@ -124,9 +128,15 @@ class Centring:
         return gradient[span], products[rows, columns] * signs
 
 
+def _dependence(z: Array, log_scale: Array) -> Array:
+    """The score test that the mean and variance of each coordinate do not follow the scale."""
+    z, log_scale = ((x - x.mean(axis=0)) / x.std(axis=0) for x in (z, log_scale))
+    return (np.square((z * log_scale).sum(axis=0)) + np.square((z * z * log_scale).sum(axis=0)) / 2) / len(z)
+
+
 def _most_likely(fit: _Conditional, distance: Array) -> _Conditional:
-    """Newton's method in an exponential family whose statistics are x and -x^2 / 2. Returns `fit` if it is near."""
-    for iteration in range(NEWTON_STEPS):
+    """Newton's method in an exponential family whose statistics are x and -x^2 / 2."""
+    for _ in range(NEWTON_STEPS):
         shift, spread = fit.moments
         variance, mean, residual = np.square(spread), fit.location + shift, distance - shift
         total = variance.sum(axis=0)
@@ -138,7 +148,7 @@ def _most_likely(fit: _Conditional, distance: Array) -> _Conditional:
         lowest = np.where(fit.information * total < NEGLIGIBLE_INFORMATION, 0, fit.information / 8)
         step = np.maximum(score / curvature, lowest - fit.information)
         gain = (np.square(pull_step) * total + step * score) / 2
-        if not (gain > (SIGNIFICANT_GAIN if iteration == 0 else 1)).any():
+        if not (gain > 1).any():
             break
         fit = replace(fit, information=fit.information + step, pull=fit.pull + pull_step + step * pivot)
     return fit

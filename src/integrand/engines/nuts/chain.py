@@ -1,5 +1,7 @@
 """The loop that runs one chain."""
 
+# ruff: noqa: I001
+
 from __future__ import annotations
 
 import math
@@ -12,22 +14,23 @@ from .integrator import GRADIENT, MOMENTUM, POSITION
 from .jumps import Atlas, jump, share
 from .stream import fill_normal, uniform
 from .trajectory import (
-    ACCEPTANCE, CURRENT, DEPTH, ENERGY, LOG_DENSITY, MODE, SAVED, SPARE, STEP_SIZE, STEPS, copy_state, fixed_length,
-    no_u_turn,
+    AT_WALL, CURRENT, DEPTH, ENERGY, LOG_DENSITY, MODE, REJECTION, SAVED, SPARE, STEP_SIZE, STEPS, copy_state,
+    fixed_length, no_u_turn,
 )  # fmt: skip
 
 MAX_STEP = 1.1  # three such steps make half a turn
 JITTER = 0.15  # of the step, against resonance
-NUTS_EVERY = 10  # among fixed trajectories, so that long tails and necks are still explored
 ADAPTATION_DELAY = 5.0
 MAX_LOG_SHRINK = 1.5
+BLOCKED_SHARE = 0.3  # the step shrinks until no more trajectories than this meet a wall at once
 
 
 class Schedule(NamedTuple):
     """How a chain is to run."""
 
     rejection: float = 0.0  # if positive, the step size adapts towards this mean chance of rejection
-    length: float = 0.0  # if positive, most trajectories have this fixed length
+    nuts_every: int = 1
+    length: float = 0.0  # of the trajectories in between
     thinning: int = 1
     roams: bool = False  # between modes
 
@@ -41,9 +44,11 @@ class Trace(NamedTuple):
 
 
 @inner
-def _adapted(step: float, acceptance: float, rejection: float, iteration: int) -> float:
-    """A Robbins-Monro update of the log step size."""
-    change = (1 - (1 - acceptance) / rejection) / (ADAPTATION_DELAY + iteration)
+def _adapted(step: float, record: Array, rejection: float, iteration: int) -> float:
+    """A Robbins-Monro update of the log step size. Turns the record's REJECTION from a sum into a mean."""
+    is_blocked = record[AT_WALL] > 0 and record[STEPS] == 1
+    record[REJECTION] = rejection / BLOCKED_SHARE if is_blocked else record[REJECTION] / record[STEPS]
+    change = (1 - record[REJECTION] / rejection) / (ADAPTATION_DELAY + iteration)
     return min(step * math.exp(max(change, -MAX_LOG_SHRINK)), MAX_STEP)
 
 
@@ -74,7 +79,7 @@ def run_chain(
         fill_normal(stream, current[MOMENTUM])
         record[LOG_DENSITY], record[ENERGY] = height, dot(current[MOMENTUM], current[MOMENTUM]) / 2 - height
         jitter = 1 + JITTER * (2 * uniform(stream) - 1)
-        if schedule.length > 0 and iteration % NUTS_EVERY:
+        if iteration % schedule.nuts_every:
             steps = math.ceil(schedule.length / step_sizes[mode])
             record[STEP_SIZE], record[DEPTH] = jitter * schedule.length / steps, 0
             fixed_length(density, frame, states, stream, record[STEP_SIZE], steps, record)
@@ -82,7 +87,7 @@ def run_chain(
             record[STEP_SIZE] = jitter * step_sizes[mode]
             no_u_turn(density, frame, states, stream, record[STEP_SIZE], record)
         if schedule.rejection > 0:
-            step_sizes[mode] = _adapted(step_sizes[mode], record[ACCEPTANCE] / record[STEPS], schedule.rejection, row)
+            step_sizes[mode] = _adapted(step_sizes[mode], record, schedule.rejection, row)
 
         # The trajectory knew nothing of the mode's share of the density, so a Metropolis test brings that in.
         if has_modes and not uniform(stream) * held < share(atlas, mode, current[POSITION], states[SPARE], shares):

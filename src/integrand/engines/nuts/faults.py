@@ -15,7 +15,7 @@ from .modes import Survey
 from .running import Region, masses
 
 SAME_HEIGHT = 0.1
-SAME_VALUE = 0.05  # relative to the distance that a value moves between two modes
+SAME_VALUE = 0.01  # relative to the distance that a value moves between two modes
 MAX_ANISOTROPY = 1e11  # near this ratio of widths, rounding error makes false walls
 FLOAT_EDGE = 1e100  # near the sizes whose squares or cubes overflow
 NOTABLE_MASS = 0.01

@@ -29,15 +29,16 @@ class Ascent(NamedTuple):
     point: Array
     height: float
     iterations: int
+    steepness: float = 0.0  # the squared gradient at the end, in the coordinates of the climb
 
 
 @dataclass(frozen=True, eq=False)
 class Peak:
-    """A high point, as the centre of a metric. It is not `is_regular` on a wall or a cusp, or if the climb had no end."""
+    """A high point, as the centre of a metric."""
 
     metric: Metric
     height: float
-    is_regular: bool
+    is_regular: bool  # not so on a wall or a cusp, or if the climb had no end
     is_dense: bool  # whether the whole Hessian was measured
 
     @property
@@ -58,13 +59,13 @@ def ascend(crew: Crew, metric: Metric, starts: Array, limit: int = MAX_ITERATION
         frame, work = shared.copy(), np.zeros((climbing.CLIMB_ROWS, len(start)))
         frame[CENTRE] = start
         height, iterations = climbing.climb(crew.density(), frame, work, np.empty((2, climbing.MEMORY)), limit)
-        return Ascent(start, work[climbing.TRIAL].copy(), height, iterations)
+        return Ascent(start, work[climbing.TRIAL].copy(), height, iterations, np.square(work[climbing.SLOPE]).sum())
 
     return crew.map(climb, starts, crew.cost(len(starts) * TYPICAL_ITERATIONS, metric))
 
 
 def differences(crew: Crew, metric: Metric, directions: Array) -> tuple[Array, Array, Array]:
-    """At the metric's centre and in its coordinates: the gradient, the lengths probed, and -Hessian @ each direction."""
+    """At the metric's centre, in its coordinates: the gradient, the lengths probed, and -Hessian @ each direction."""
     lengths = np.sqrt(climbing.PROBE_BEND / np.square(directions).sum(axis=1))
     frame, products, gradient = metric.frame, np.zeros(directions.shape), np.empty(crew.dimension)
 
@@ -111,16 +112,18 @@ def _equilibrated(crew: Crew, metric: Metric, rng: np.random.Generator) -> tuple
     return metric, False
 
 
-def polished(crew: Crew, metric: Metric, ascent: Ascent, rng: np.random.Generator, is_dense: bool = False) -> Peak:
-    """Measure the curvature and climb by it, which begins with a Newton step, until neither changes."""
-    steps = 0.0
+def polished(crew: Crew, metric: Metric, ascent: Ascent, rng: np.random.Generator, like: Peak | None = None) -> Peak:
+    """Measure the curvature and climb by it, which begins with a Newton step, until neither changes.
+
+    Masses can be compared only if they were estimated in one way, so a later peak is measured `like` the first.
+    """
+    is_dense = like.is_dense if like else dense_pays(crew.gradient_cost, crew.dimension, 0)
     for _ in range(MAX_ROUNDS):
-        is_dense = is_dense or dense_pays(crew.gradient_cost, crew.dimension, steps)
         metric, is_resolved = measured(crew, replace(metric, centre=ascent.point), is_dense, rng)
         before, (ascent,) = ascent.height, ascend(crew, metric, ascent.point[None])
-        steps = ascent.iterations / ITERATIONS_PER_STEP
         if is_settled := is_resolved and ascent.height - before < SETTLED_GAIN:
             break
-    metric = replace(metric, centre=ascent.point)
-    slope = crew.evaluate(metric, np.zeros((1, crew.dimension)))[1]
-    return Peak(metric, ascent.height, is_settled and np.square(slope).sum() < SETTLED_GAIN, is_dense)
+        if like is None and ascent.iterations == MAX_ITERATIONS:
+            is_dense |= dense_pays(crew.gradient_cost, crew.dimension, MAX_ITERATIONS / ITERATIONS_PER_STEP)
+    is_regular = is_settled and ascent.steepness < SETTLED_GAIN
+    return Peak(replace(metric, centre=ascent.point), ascent.height, is_regular, is_dense)

@@ -19,6 +19,7 @@ MAX_BATCHES = 8
 MAX_PEAKS = 40
 MAX_MODES = 8
 ENOUGH_VISITS = 3
+CURIOSITY = 4000  # gradient evaluations within which even a new mode of no mass prolongs the search
 CENTRING_ROUNDS = 3
 VALLEY_PROBES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
 SHALLOW_VALLEY = 0.02  # parts two true modes
@@ -46,20 +47,25 @@ class _Hill:
     visits: int = 1
     generous_mass: float | None = None
 
+    @property
+    def is_funnel(self) -> bool:
+        return self.peak.height < self.summit.height
+
 
 def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, rng: np.random.Generator) -> Survey:
     """Climb from batches of dispersed starts, for as long as they suggest that there is more to find."""
     first = _first_hill(crew, centring, first_start(target, crew, init, rng), rng)
     hills, starts = [first], 1
     for batch in range(MAX_BATCHES):
-        points = dispersed_starts(target, crew, hills[0].peak.point, rng)
-        starts += len(points)
+        points = dispersed_starts(target, crew, [hill.peak.metric for hill in hills], rng)
+        starts, known = starts + len(points), len(hills)
         for ascent in sorted(ascend(crew, hills[0].peak.metric, points), key=lambda ascent: -ascent.height):
             _file(crew, hills, ascent, rng)
         hills.sort(key=lambda hill: -hill.peak.log_mass)
         heavy = [hill for hill in hills if hill is hills[0] or _holds_mass(crew, hill, hills[0].peak, rng)]
         rarest = min(hill.visits for hill in heavy)
-        is_done = rarest >= ENOUGH_VISITS and (len(heavy) == 1 or batch >= len(heavy))
+        is_curious = len(hills) > known and crew.evaluations < CURIOSITY
+        is_done = rarest >= ENOUGH_VISITS and (len(heavy) == 1 or batch >= len(heavy)) and not is_curious
         if is_done or len(heavy) > MAX_MODES or len(hills) >= MAX_PEAKS:
             break
     seen_once = sum(hill.visits == 1 for hill in heavy)
@@ -87,7 +93,11 @@ def _file(crew: Crew, hills: list[_Hill], ascent: Ascent, rng: np.random.Generat
     """Count the ascent as a visit to a known hill, or else add its hill."""
     if _visit(crew, hills, ascent, SHALLOW_VALLEY) or len(hills) >= MAX_PEAKS:
         return
-    peak = polished(crew, hills[0].peak.metric, ascent, rng, hills[0].peak.is_dense)
+    funnel = next((hill for hill in hills if hill.is_funnel), None)
+    if funnel and ascent.steepness > 1:  # climbs stall all over a neck, and no two in the same place
+        funnel.visits += 1
+        return
+    peak = polished(crew, hills[0].peak.metric, ascent, rng, like=hills[0].peak)
     summit = ascent._replace(point=peak.point, height=peak.height)
     if _visit(crew, hills, summit, SHALLOW_VALLEY if peak.is_regular else DEEP_VALLEY):
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -29,7 +30,9 @@ class Region:
     step: float
     rejection: float = 0.0  # the mean chance of it at that step
     steps: float = 8.0  # for each draw
-    is_near_normal: bool = False
+    evaluations: float = 8.0  # for each draw, with those of refined steps
+    residual: float = math.inf  # the largest variance of y + gradient, which is 0 for a standard normal
+    is_smooth: bool = False  # with neither walls nor divergences
     warm_up: int = 0  # iterations of each chain so far
 
 
@@ -58,7 +61,7 @@ def run(
         steps, own = np.array([each.step for each in regions]), Trace(*(x[chain] for x in trace))
         run_chain(crew.density(), atlas, schedule, steps, modes[chain], states, streams[chain], steps.copy(), own)
 
-    steps = CHAINS * draws * schedule.thinning * regions[0].steps
+    steps = CHAINS * draws * schedule.thinning * regions[0].evaluations
     crew.map(advance, range(CHAINS), crew.cost(steps, regions[0].metric))
     return trace
 

@@ -19,15 +19,17 @@ from .chain import Schedule, Trace
 from .checks import Diagnostics, check
 from .crew import CHAINS, Crew, assembled
 from .modes import Survey, survey
-from .running import Region, run
+from .running import Region, masses, run
 from .stream import new_stream
-from .warmup import Effort, settle_in, step_for, warm_up
+from .warmup import FIRST_WINDOW, NORMAL_RESIDUAL, Effort, distinct, settle_in, step_for, warm_up
 
 LEAST_DRAWS = 250  # of each chain; the gates can tell little from fewer
 REJECTION = 0.15
 FIXED_REJECTION = 0.06
-FIXED_LENGTH = 1.8  # a little over a quarter turn, after which a normal draw is independent of the last
-FIRST_WINDOW, LAST_WINDOW = 20, 640
+NEAR_NORMAL = Schedule(nuts_every=10, length=1.9, roams=True)  # a quarter turn, 1.57, makes normal draws independent
+WELL_WHITENED = Schedule(nuts_every=4, length=2.2, roams=True)
+LONGEST_WHITENED = 7.0  # the mean length of NUTS trajectories, which for a standard normal is about 4
+LAST_WINDOW = 640
 RETRY_WINDOWS = (160, 320, 640)
 MAX_THINNING_GROWTH = 8
 MODE_BURN_IN = 20
@@ -80,28 +82,43 @@ class _Fit:
 
     def persevere(self, length: int) -> Chains:
         """Attempts of growing effort, until one passes, or more effort cannot help or cannot be afforded."""
-        crew, retries = self.crew, []
+        crew = self.crew
         budget = float(np.clip(BUDGET / crew.cost(1, self.regions[0].metric), *BUDGET_RANGE)) * max(length / 1000, 1)
-        effort, thinning = Effort(REJECTION, FIRST_WINDOW, LAST_WINDOW, budget / 4), 1
         incurable = self._incurable()
-        for window in (*RETRY_WINDOWS, None):
-            for mode in range(len(self.regions)):
-                warm_up(crew, self.streams, self.regions, mode, self.centring, effort)
-            schedule = self._schedule(effort, thinning)
-            trace = self._draw(schedule, length)
-            chains = self._checked(trace, incurable)
-            if not chains.problems or incurable or window is None:
+        effort = Effort(REJECTION, FIRST_WINDOW, 2 * FIRST_WINDOW if incurable else LAST_WINDOW, budget / 4)
+        if not incurable:
+            self.regions = distinct(crew, self.streams, self.regions, effort)
+        self._warm_up(effort)
+        schedule, failures = self._first_schedule(), []
+        chains = self._attempt(schedule, length, incurable, failures)
+        for window in RETRY_WINDOWS:
+            figures = chains.diagnostics
+            if figures.passed or incurable or self._affordable(budget, length) < schedule.thinning:
                 break
-            figures, steps = chains.diagnostics, trace.statistics[..., trajectory.STEPS].sum() / thinning
-            affordable = int((budget - crew.evaluations) / (2 * steps))
-            if affordable < thinning:
-                break
-            growth = min(2 * figures.shortfall, MAX_THINNING_GROWTH) if figures.shortfall > 1 else 1
-            thinning = min(math.ceil(thinning * growth), affordable)
             rejection = effort.rejection / (3 if figures.divergences else 1.3)
             effort = Effort(rejection, window, 2 * window, (crew.evaluations + budget) / 2, is_retry=True)
-            retries.append(figures)
-        return replace(chains, notes=self._notes(schedule, trace, retries))
+            self._warm_up(effort)
+            growth = min(2 * figures.shortfall, MAX_THINNING_GROWTH) if figures.shortfall > 1 else 1
+            thinning = min(math.ceil(schedule.thinning * growth), self._affordable(budget, length))
+            if thinning < 1:
+                break
+            schedule, failures = Schedule(thinning=thinning, roams=True), [*failures, figures]
+            chains = self._attempt(schedule, length, None, failures)
+        return chains
+
+    def _warm_up(self, effort: Effort) -> None:
+        centring = self.centring if len(self.regions) == 1 else None  # modes share the settings, so none may move them
+        for mode in range(len(self.regions)):
+            warm_up(self.crew, self.streams, self.regions, mode, centring, effort)
+
+    def _affordable(self, budget: float, length: int) -> int:
+        """The most thinning that the rest of the budget pays for."""
+        each = masses(self.regions) @ [region.evaluations for region in self.regions]
+        return int((budget - self.crew.evaluations) / (CHAINS * length * each))
+
+    def _attempt(self, schedule: Schedule, length: int, incurable: str | None, failures: list[Diagnostics]) -> Chains:
+        trace = self._draw(schedule, length)
+        return replace(self._checked(trace, incurable), notes=self._notes(schedule, trace, failures))
 
     def _incurable(self) -> str | None:
         if len(self.regions) == 1:
@@ -110,12 +127,13 @@ class _Fit:
         fault = faults.endless_ridge(self.target, self.regions) or faults.switching_labels(self.survey, values)
         return fault or faults.too_many_modes(self.target, self.survey)
 
-    def _schedule(self, effort: Effort, thinning: int) -> Schedule:
-        if effort.is_retry or not all(region.is_near_normal for region in self.regions):
-            return Schedule(thinning=thinning, roams=True)
+    def _first_schedule(self) -> Schedule:
+        """NUTS runs on for half a turn or more. Where whitening has worked, shorter trajectories do better for less."""
+        if not all(each.is_smooth and each.steps * each.step < LONGEST_WHITENED for each in self.regions):
+            return Schedule(roams=True)
         for region in self.regions:
             region.step = step_for(region, FIXED_REJECTION)
-        return Schedule(length=FIXED_LENGTH, roams=True)
+        return NEAR_NORMAL if all(each.residual < NORMAL_RESIDUAL for each in self.regions) else WELL_WHITENED
 
     def _draw(self, schedule: Schedule, length: int) -> Trace:
         """The chains start in different modes, so that R-hat tells if they cannot move between them."""
@@ -181,7 +199,7 @@ class _Fit:
             f"chose a {region.metric.describe()} metric and a step size of {region.step:.2g}."
         )
         if schedule.length:
-            notes.append("The posterior is close to normal, so most trajectories had a fixed length.")
+            notes.append(f"Whitening worked, so {1 - 1 / schedule.nuts_every:.0%} of trajectories had a fixed length.")
         notes += [
             f"Attempt {k + 1} failed (R-hat {figures.rhat:.3f}, ESS {min(figures.ess_bulk, figures.ess_tail):.0f}, "
             f"{figures.divergences} divergences), so warm-up went on and the draws were made again with smaller steps."

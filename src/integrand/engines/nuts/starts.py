@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...errors import ModelError
 from ...graph import Array
 from ..target import Target
 from .crew import Crew
+from .metric import Metric
 
 RADII = np.array([1.0, 2.0, 5.0, 20.0])  # in units of the prior's spread
+FULL_REACH = 8  # with more coordinates the radii shrink towards 1, since one absurd coordinate spoils a start
+SCREENING_COST = 5e5
+SCREENED_RANGE = (32, 512)
+SCREENED_STARTS = 4
 FIRST_RADIUS = 0.1  # a symmetric start may be a saddle
 SEARCH_RADII = 10.0 ** np.array([0, 0.5, -1, 1, -2, 1.5, 2, -4, 3, 4, 6, -8, 9])
 SEARCH_NUMBERS = 2**14  # coordinates drawn at each radius
@@ -54,10 +62,23 @@ def _patterns(count: int, dimension: int, rng: np.random.Generator) -> Array:
     return z * rng.choice([-1.0, 1.0], (count, 1))
 
 
-def dispersed_starts(target: Target, crew: Crew, anchor: Array, rng: np.random.Generator) -> Array:
-    """Opposite pairs about the priors' guess, at each radius. Those of zero density retreat towards the anchor."""
-    moves = RADII[:, None] * _spread(target) * rng.standard_normal((len(RADII), target.dimension))
-    return retreated(crew, target.start + np.concatenate([moves, -moves]), anchor, -np.inf)
+def dispersed_starts(target: Target, crew: Crew, known: Sequence[Metric], rng: np.random.Generator) -> Array:
+    """Opposite pairs about the priors' guess at each radius, and the best leads from a much larger sample."""
+    radii = RADII ** min(1, math.sqrt(FULL_REACH / target.dimension))
+    moves = radii[:, None] * _spread(target) * rng.standard_normal((len(radii), target.dimension))
+    pairs = retreated(crew, target.start + np.concatenate([moves, -moves]), known[0].centre, -np.inf)
+    count = int(np.clip(SCREENING_COST / crew.cost(1, known[0]), *SCREENED_RANGE))
+    moves = np.resize(radii, count)[:, None] * rng.permutation(_patterns(count, target.dimension, rng))
+    return np.concatenate([pairs, _leads(crew, target.start + _spread(target) * moves, known)])
+
+
+def _leads(crew: Crew, points: Array, known: Sequence[Metric]) -> Array:
+    """The highest points at which the density rises away from the nearest known mode, as it never does on one hill."""
+    heights, gradients = crew.evaluate(Metric.diagonal(np.zeros(crew.dimension)), points)
+    nearest = np.argmin([np.square(metric.whiten(points)).sum(axis=1) for metric in known], axis=0)
+    outwards = points - np.array([metric.centre for metric in known])[nearest]
+    leads = np.flatnonzero(((gradients * outwards).sum(axis=1) >= 0) & (heights > -np.inf))
+    return points[leads[np.argsort(-heights[leads])[:SCREENED_STARTS]]]
 
 
 def retreated(crew: Crew, points: Array, anchor: Array, floor: float) -> Array:

@@ -21,7 +21,7 @@ CURRENT, SAVED, CANDIDATE, SPARE, BACK, FRONT, EVEN = range(7)
 ODD = EVEN + MAX_DEPTH
 SLOTS = ODD + MAX_DEPTH
 
-LOG_DENSITY, ENERGY, DEPTH, STEPS, STEP_SIZE, ACCEPTANCE, DIVERGING, AT_WALL, MODE = range(9)
+LOG_DENSITY, ENERGY, DEPTH, STEPS, STEP_SIZE, REJECTION, DIVERGING, AT_WALL, MODE = range(9)
 STATISTICS = MODE + 1
 
 
@@ -80,7 +80,7 @@ def _closes_a_turn(states: Array, leaf: int, step: float) -> bool:
 @inner
 def _note(record: Array, outcome: int, weight: float) -> None:
     record[STEPS] += 1
-    record[ACCEPTANCE] += min(weight, 1.0) if outcome == SMOOTH else 0.0
+    record[REJECTION] += 1 - min(weight, 1.0) if outcome == SMOOTH else outcome != WALL
     record[DIVERGING] += outcome == DIVERGED
     record[AT_WALL] += outcome == WALL
 
