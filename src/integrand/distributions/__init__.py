@@ -6,6 +6,7 @@ from .base import FAMILIES, Distribution, from_record, to_record
 from .bounded import Beta, DiscreteUniform, Flat, FlatInteger, LogFlat, Uniform
 from .categories import Categorical, Discrete, OrderedLogistic
 from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from .generalized import GeneralizedGamma
 from .matrices import LKJ, InverseWishart, JeffreysCovariance, ScaledInverseWishart, Wishart
 from .mixture import Mixture
 from .positive import (

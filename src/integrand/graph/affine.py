@@ -81,7 +81,7 @@ def coefficients(roots: Sequence[Expr], inputs: Sequence[Expr]) -> list[list[Ent
             if arg in active
             for entries in _push(found[arg], node, position)
         ]
-        found[node] = _merge(parts)
+        found[node] = merge(parts)
         for arg in set(node.args):
             if readers[arg] is node:
                 found.pop(arg, None)
@@ -189,7 +189,7 @@ def _join(read: Array, rows: Array, size: int) -> tuple[Array, Array]:
     return pair, order[shift[pair] + np.arange(len(pair))]
 
 
-def _merge(parts: list[Entries]) -> list[Entries]:
+def merge(parts: list[Entries]) -> list[Entries]:
     """Join the parts that have the same powers of the same leaves."""
     groups: dict[tuple[tuple[int, float], ...], list[Entries]] = {}
     for part in parts:

@@ -80,6 +80,8 @@ def concatenate(parts: Sequence[Any], axis: int = 0) -> Expr:
     if not parts:
         raise ModelError("There is nothing to join: give at least one expression.")
     (axis,) = _axes(axis, parts[0])
+    if len(parts) == 1:
+        return parts[0]
     others = [(x.ndim, *x.shape[:axis], *x.shape[axis + 1 :]) for x in parts]
     if len(set(others)) > 1:
         shapes = ", ".join(map(str, dict.fromkeys(x.shape for x in parts)))

@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from .arrays import positions, take
+from .arrays import broadcast_to, positions, take
 from .elementwise import multiply
 from .facts import VIEWS, bounds
 from .node import Array, Expr, apply, wrap
@@ -57,8 +57,13 @@ class Product:
             )
 
     def expression(self) -> Expr:
-        terms = [take(p.leaf, wrap(p.which)) ** p.exponent for p in self.powers]
-        return reduce(multiply, terms, wrap(self.base))
+        """As a flat expression, with no needless factor or indexing."""
+        terms = [] if np.all(self.base == 1) else [wrap(self.base)]
+        for power in self.powers:
+            leaf, is_whole = power.leaf, np.array_equal(power.which, np.arange(power.leaf.size))
+            chosen = leaf.reshape(()) if leaf.size == 1 else leaf.ravel() if is_whole else take(leaf, wrap(power.which))
+            terms.append(chosen**power.exponent)
+        return broadcast_to(reduce(multiply, terms, wrap(1)), self.base.shape)
 
 
 def sources(node: Expr, position: int = 0) -> Array:

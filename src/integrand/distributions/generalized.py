@@ -1,0 +1,43 @@
+"""Powers of gamma variables, such as a standard deviation whose precision is gamma."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .. import graph as g
+from ..graph import Array, Expr, Shape
+from .domains import POSITIVE, Domain
+from .formulas import guard, if_exists
+from .positive import Positive
+from .variates import gamma_quantile, log_gamma_draws
+
+NONZERO = Domain("a finite number other than 0", lambda x: x != 0, "With power 1 this is the gamma distribution.")
+
+
+class GeneralizedGamma(Positive):
+    """x^power ~ Gamma(shape, rate): p(x) ∝ x^(power shape - 1) exp(-rate x^power)."""
+
+    domains = {"shape": POSITIVE, "rate": POSITIVE, "power": NONZERO}
+
+    def _log_density(self, x: Expr, shape: Expr, rate: Expr, power: Expr) -> Expr:
+        normaliser = g.log(g.abs(power)) + shape * g.log(rate) - g.lgamma(shape)
+        return guard(x > 0, (power * shape - 1) * g.log(x) - rate * x**power + normaliser)
+
+    def _log_tail(self, upper: bool, x: Expr, shape: Expr, rate: Expr, power: Expr) -> Expr:
+        return g.where(power > 0, *(g.log_gamma_tail(side, shape, rate * x**power) for side in (upper, not upper)))
+
+    def _quantile(self, below: Array, above: Array, shape: Array, rate: Array, power: Array) -> Array:
+        tails = np.where(power > 0, below, above), np.where(power > 0, above, below)
+        return (gamma_quantile(*tails, shape) / rate) ** (1 / power)
+
+    def _moments(self, shape: Expr, rate: Expr, power: Expr) -> tuple[Any, Any]:
+        first, second = (g.log_rising(shape, k / power) for k in (1, 2))
+        mean = g.exp(first - g.log(rate) / power)
+        variance = g.square(mean) * g.expm1(second - 2 * first)
+        return if_exists(shape + 1 / power > 0, mean), if_exists(shape + 2 / power > 0, variance)
+
+    def _draw(self, rng: Generator, size: Shape, shape: Array, rate: Array, power: Array) -> Array:
+        return np.exp((log_gamma_draws(rng, shape, size) - np.log(rate)) / power)

@@ -1,0 +1,209 @@
+"""The public face: the user's statements, checked as they are made, and `fit`."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import distributions as d
+from . import graph as g
+from .errors import DataError, ModelError, require
+from .graph import Array, Expr
+from .plan import forward, statements
+from .plan.mode import Mode, find_mode, log_density, read_value
+from .plan.problem import Factor, listed, substituted
+from .plan.solve import METHODS, Options, read_count, read_seed
+from .plan.statements import Statement
+from .posterior import Joint, Posterior
+from .posterior.conditioning import check_inside
+
+MAX_DRAWS = 100_000_000
+MIN_DRAWS = 4
+
+
+class Model:
+    """A Bayesian model, built one statement at a time. A statement that raises leaves it as it was."""
+
+    def __init__(self) -> None:
+        self._statements: dict[str, Statement] = {}
+        self._variables: set[Expr] = set()
+
+    # Statements.
+
+    def param(
+        self, name: str, prior: d.Distribution, shape: Any = (), labels: Any = None, ordered: bool = False
+    ) -> Expr:
+        """Declare an unknown.
+
+        `shape` is that of the independent copies, by default that of the prior's parameters; a multivariate prior adds
+        its own axes. `labels` names the elements of the first axis, or is a list of lists for several axes. `ordered`
+        makes the last axis increase.
+        """
+        return self._add(statements.param(self._unused(name), prior, shape, labels, ordered))
+
+    def params(self, joint: Joint) -> tuple[Expr, ...]:
+        """Declare the unknowns of `post.joint(...)` under the same names, and return them in that order."""
+        if not isinstance(joint, Joint):
+            raise ModelError(
+                f"params needs the result of post.joint(...), but got {joint!r}. For one unknown use m.param."
+            )
+        for link in joint.links:
+            self._unused(link.variable.name)
+        declared: dict[Expr, Expr] = {}
+        for link in joint.links:
+            x, prior = link.variable, substituted(link.distribution, declared)
+            declared[x] = self.param(x.name, prior, x.shape[: x.ndim - len(prior.event_shape)])
+        return tuple(self[name] for name in joint.names)
+
+    def observe(self, name: str, distribution: d.Distribution, data: Any, weights: Any = None) -> Expr:
+        """Add a likelihood term, and return the data with any missing or inexact values completed by unknowns."""
+        return self._add(statements.observe(self._unused(name), distribution, data, weights))
+
+    def derive(self, name: str, expression: Any, labels: Any = None) -> Expr:
+        """Name a function of the unknowns, to be shown in the summary."""
+        x, named = g.constant(expression, self._unused(name)), statements.read_labels(labels)
+        statements.check_labels(name, named, x.shape)
+        return self._add(Statement(name, "derive", x, labels=named))
+
+    def factor(self, name: str, log_density: Any) -> None:
+        """Add any term, summed over its elements, to the log density."""
+        x = g.constant(log_density, self._unused(name))
+        if x.is_constant:
+            require(np.isfinite(x.value), name, x.value, "a constant term of the log density must be finite")
+        self._add(Statement(name, "factor", x, factors=(Factor(name, "term", x),)))
+
+    def constrain(self, event: Any) -> None:
+        """Restrict the prior to where every element of the event holds."""
+        x = g.constant(event, "event")
+        if x.is_constant:
+            require(x.value == 1, "The event", x.value, "a constraint must be able to hold", "Check its direction.")
+            return
+        if g.kind(x) != "boolean":
+            raise ModelError(f"{x!r} is not an event. Compare it with something, as in m.constrain(beta > 0).")
+        if x.op == "equal" and g.kind(x.args[0] - x.args[1]) == "real":
+            raise ModelError(f"{x!r} has probability 0. Write one unknown as a function of the others instead.")
+        name = f"constraint {1 + sum(s.kind == 'constrain' for s in self._statements.values())}"
+        self._add(
+            Statement(self._unused(name), "constrain", x, factors=(Factor(name, "term", g.where(x, 0, -np.inf)),))
+        )
+
+    def _unused(self, name: str) -> str:
+        if not isinstance(name, str) or not name:
+            raise ModelError(f'A name must be some text, such as "mu", but the first argument is {name!r}.')
+        if name in self._statements:
+            raise ModelError(f"The name {name!r} is taken. Choose another, or start again with ig.Model().")
+        return name
+
+    def _add(self, statement: Statement) -> Expr:
+        own = {unknown.variable for unknown in statement.unknowns}
+        used = g.variables(
+            statement.expression, *(statement.distribution.expressions() if statement.distribution else ())
+        )
+        if strangers := [x.name for x in used if x not in self._variables and x not in own]:
+            raise ModelError(f"{statement.name} uses {listed(strangers)}, from another model. Declare it in this one.")
+        self._statements[statement.name] = statement
+        self._variables |= own
+        return statement.expression
+
+    # Looking it over.
+
+    @property
+    def statements(self) -> Sequence[Statement]:
+        return list(self._statements.values())
+
+    def statement(self, name: str) -> Statement:
+        if not isinstance(name, str) or name not in self._statements:
+            close = difflib.get_close_matches(str(name), list(self._statements), 1)
+            hint = (
+                f"Did you mean {close[0]!r}?"
+                if close
+                else f"The names are {listed(self._statements, 12) or 'yet to come'}."
+            )
+            raise ModelError(f"Nothing in the model is called {name!r}. {hint}")
+        return self._statements[name]
+
+    def __getitem__(self, name: str) -> Expr:
+        return self.statement(name).expression
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._statements
+
+    def __repr__(self) -> str:
+        return "\n".join(statement.describe() for statement in self._statements.values()) or "An empty model."
+
+    def copy(self) -> Model:
+        """A model with the same statements, which later statements in either do not affect."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _statements=dict(self._statements), _variables=set(self._variables))
+        return twin
+
+    def _values(self, values: Mapping[str, Any] | None, argument: str) -> dict[str, Array]:
+        if not isinstance(values, Mapping | None):
+            raise ModelError(
+                f"{argument} must map names to values, as in {argument}={{'mu': 0}}, but it is {values!r}."
+            )
+        found = {}
+        for name, value in (values or {}).items():
+            if (statement := self.statement(name)).kind != "param":
+                raise ModelError(f"{argument} sets {name}, which is not an unknown.")
+            found[name] = read_value(name, value, statement.expression)
+            if np.isnan(found[name]).any():
+                raise DataError(f"{argument} holds NaN for {name}. Give every element, or leave {name} out.")
+            check_inside(statement.unknowns[0], found[name])
+        return found
+
+    # Before the fit.
+
+    def simulate(self, draws: int, seed: Any = None, given: Mapping[str, Any] | None = None) -> dict[str, Array]:
+        """Prior predictive draws of every name. `given` fixes unknowns at chosen values."""
+        count, rng = read_count("draws", draws, 1, MAX_DRAWS), np.random.default_rng(read_seed(seed))
+        return forward.simulate(self.statements, count, rng, self._values(given, "given"))
+
+    def log_density(self, values: Mapping[str, Any]) -> Any:
+        """The unnormalised log posterior on the declared scale. Leading axes of the values broadcast into a batch."""
+        return log_density(self.statements, values)
+
+    def mode(self, prior: bool = True) -> Mode:
+        """The posterior mode on the declared scale, with standard errors; with `prior=False`, the MLE."""
+        return find_mode(self.statements, prior)
+
+    # The fit.
+
+    def fit(
+        self,
+        draws: int = 4000,
+        seed: Any = None,
+        method: str = "auto",
+        threads: int | None = None,
+        check: bool = True,
+        init: Mapping[str, Any] | None = None,
+    ) -> Posterior:
+        """Integrate out what can be, compute the rest, and check the answer.
+
+        `method` may force an engine. `init` gives values from which to search, beside the usual starts. With
+        `check=False`, a fit that fails its checks is returned, marked as failed, and not raised.
+        """
+        if method not in METHODS:
+            raise ModelError(f"method is {method!r}, but it must be one of {listed(map(repr, METHODS), 9)}.")
+        if not self._variables:
+            raise ModelError("The model has no unknowns, so there is nothing to fit. Declare one with m.param.")
+        threads = None if threads is None else read_count("threads", threads, 1)
+        options = Options(
+            read_count("draws", draws, MIN_DRAWS, MAX_DRAWS),
+            read_seed(seed),
+            method,
+            threads,
+            self._values(init, "init"),
+        )
+        posterior = Posterior.of(self.copy(), options)
+        return posterior.checked() if check else posterior
+
+
+def precompile() -> None:
+    """Compile every fixed loop now, for a container image or a cluster. Otherwise each compiles at its first use."""
+    from .engines import nuts
+
+    nuts.precompile()

@@ -1,0 +1,181 @@
+"""From unknowns with supports to an engine's `Target` on unconstrained space."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..engines.target import Block, Effect, Target, place_effect
+from ..graph import Array, Expr
+from .problem import Factor, Problem, Unknown, moved, substituted, total
+
+MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
+
+# The names of each family's location and scale.
+_LOCATION_SCALE = {
+    d.Normal: ("mean", "sd"),
+    d.StudentT: ("loc", "scale"),
+    d.Cauchy: ("loc", "scale"),
+    d.Laplace: ("loc", "scale"),
+    d.Logistic: ("loc", "scale"),
+}
+
+
+class _Builder:
+    def __init__(self, problem: Problem, centre: bool, init: Mapping[str, Array]) -> None:
+        self.problem, self.centre, self.init = problem, centre, init
+        self.point = g.variable("point", (problem.dimension,))
+        self.values: dict[Expr, Expr] = {}
+        self.terms: list[Expr] = []
+        self.absorbed: set[Factor] = set()  # priors that are already among the terms
+        self.blocks: list[Block] = []
+        self.effects: list[Effect] = []
+        self.start: list[Expr] = []
+        self.spread: list[Array] = []
+        self.guesses: dict[Expr, Expr] = {}
+        self.used = 0
+
+    def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
+        span = slice(self.used, self.used + math.prod(shape))
+        self.used = span.stop
+        return span, g.take(self.point, g.wrap(g.positions(shape) + span.start))
+
+    def add(self, unknown: Unknown) -> None:
+        first, x = self.used, unknown.variable
+        prior = self.problem.prior_of(x)
+        is_given = x.name in self.init and not unknown.is_latent
+        guess = g.wrap(self.init[x.name]) if is_given else _guess(unknown, prior, self.guesses)
+        value = self.hierarchical(unknown, prior) if self.centre and prior and prior.weight is None else None
+        integer_range = None
+        if value is not None and prior is not None:
+            self.absorbed.add(prior)
+            self.start.append(g.wrap(np.zeros(x.size)))
+        elif unknown.is_discrete:
+            value, integer_range = self.coordinates(x.shape)[1], g.bounds(x)
+            self.start.append(guess)
+        else:
+            free = self.coordinates(unknown.support.free_shape(x.shape))[1]
+            value, log_jacobian = moved(unknown.support, self.values).constrain(free, x.shape)
+            self.terms.append(log_jacobian)
+            self.start.append(moved(unknown.support, self.guesses).unconstrain(guess))
+        self.values[x], self.guesses[x] = value, guess
+        self.spread.append(
+            np.broadcast_to(1 if prior in self.absorbed else _spread(unknown, prior), self.start[-1].shape)
+        )
+        self.blocks.append(Block(unknown.name, slice(first, self.used), value, integer_range))
+
+    def hierarchical(self, unknown: Unknown, prior: Factor) -> Expr | None:
+        """The value of an unknown whose prior scale is unknown too, through `Effect`s. None for any other."""
+        family, shape = prior.distribution, unknown.variable.shape
+        assert family is not None
+        if isinstance(family, d.LogNormal) and unknown.ranges_over(0, math.inf) and not family.params["sd"].is_constant:
+            location, scale = g.substitute([family.params["mean"], family.params["sd"]], self.values)
+            return g.exp(self.effect(shape, location, scale, d.Normal(0, 1))[0])
+        if not unknown.ranges_over(-math.inf, math.inf):
+            return None
+        if isinstance(family, d.MvNormal) and not family.params["cov"].is_constant:
+            location, covariance = g.substitute([family.params["mean"], family.params["cov"]], self.values)
+            return self.correlated_effects(shape, g.broadcast_to(location, shape), g.cholesky(covariance))
+        if type(family) in _LOCATION_SCALE and not family.params[_LOCATION_SCALE[type(family)][1]].is_constant:
+            params = substituted(family, self.values).params
+            location, scale = (params[name] for name in _LOCATION_SCALE[type(family)])
+            standard = type(family)(**(params | dict(zip(_LOCATION_SCALE[type(family)], (0, 1), strict=True))))
+            return self.effect(shape, location, scale, standard)[0]
+        return None
+
+    def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution) -> tuple[Expr, Expr]:
+        """New effects, and their distance from the location in units of the scale."""
+        span, z = self.coordinates(shape)
+        location, scale = g.broadcast_to(location, shape), g.broadcast_to(scale, shape)
+        information, pull = g.variable("information", shape), g.variable("pull", shape)
+        value, shrinkage = place_effect(z, location, scale, information, pull)
+        deviate = shrinkage * (z + scale * shrinkage * (pull - information * location))
+        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
+        self.effects.append(Effect(span, value, location, scale, information, pull))
+        return value, deviate
+
+    def correlated_effects(self, shape: g.Shape, location: Expr, factor: Expr) -> Expr:
+        """Each component is an effect given those before it."""
+        if shape[-1] > MAX_SEQUENTIAL_EFFECTS:
+            z = self.coordinates(shape)[1]
+            self.terms.append(d.Normal(0, 1).log_density(z).sum())
+            return location + (z @ g.swap(factor) if factor.ndim == 2 else (factor @ z[..., None])[..., 0])
+        values: list[Expr] = []
+        deviates: list[Expr] = []
+        for k in range(shape[-1]):
+            shifted = location[..., k] + total(factor[..., k, j] * deviate for j, deviate in enumerate(deviates))
+            value, deviate = self.effect(shape[:-1], shifted, factor[..., k, k], d.Normal(0, 1))
+            values.append(value)
+            deviates.append(deviate)
+        return g.stack(values, -1)
+
+
+def _guess(unknown: Unknown, prior: Factor | None, earlier: Mapping[Expr, Expr]) -> Expr:
+    """A typical value under the prior, with the earlier unknowns at theirs; otherwise the middle of the support."""
+    shape, support = unknown.variable.shape, moved(unknown.support, earlier)
+    if isinstance(support, d.Integers):
+        middle = g.broadcast_to(g.clip(0, support.low, support.high), shape)
+    else:
+        middle = support.constrain(g.wrap(np.zeros(support.free_shape(shape))), shape)[0]
+    if prior is None or prior.distribution is None or not prior.distribution.is_proper:
+        return middle
+    if isinstance(support, d.Ordered) or isinstance(prior.distribution, d.Truncated):
+        return middle
+    family = substituted(prior.distribution, earlier)
+    typical = g.broadcast_to(family.params["loc"] if "loc" in family.params else family.moments()[0], shape)
+    typical = g.floor(typical) if unknown.is_discrete else typical
+    is_usable = typical.is_constant and np.isfinite(typical.value).all() and support.contains(typical).value.all()
+    return typical if is_usable else middle
+
+
+def _spread(unknown: Unknown, prior: Factor | None) -> Array | float:
+    """The prior's scale, where the free coordinate is on that scale."""
+    family = prior.distribution if prior else None
+    is_real = type(family) in _LOCATION_SCALE and unknown.ranges_over(-math.inf, math.inf)
+    if family is not None and (is_real or type(family) is d.LogNormal):
+        *_, scale = family.params.values()
+        return scale.value if scale.is_constant else 1
+    return 1
+
+
+def build_target(problem: Problem, centre: bool = False, init: Mapping[str, Array] | None = None) -> Target:
+    """With `centre`, hierarchical effects get the tunable coordinates of `Effect`. `init` overrides the start."""
+    builder = _Builder(problem, centre, init or {})
+    for unknown in problem.unknowns.values():
+        builder.add(unknown)
+    densities = [factor.log_density for factor in problem.factors if factor not in builder.absorbed]
+    log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
+    start = np.concatenate([x.value.ravel() for x in builder.start])
+    start = np.where(np.isfinite(start), start, 0)
+    spread = np.concatenate([x.ravel() for x in builder.spread])
+    return Target(builder.point, log_density, tuple(builder.blocks), start, tuple(builder.effects), spread)
+
+
+def typical_values(problem: Problem, variables: list[Expr], count: int, rng: np.random.Generator) -> dict[Expr, Array]:
+    """A batch of arbitrary values of some unknowns, inside their supports where those have constant bounds."""
+    values: dict[Expr, Expr] = {}
+    noise: dict[Expr, Array] = {}
+    for x in variables:
+        support = problem.unknowns[x].support
+        if isinstance(support, d.Integers):
+            low, high = g.bounds(x)
+            low = max(low, min(high - 8, 0))
+            noise[x] = rng.integers(low, min(high, low + 8), (count, *x.shape), endpoint=True).astype(float)
+            values[x] = x
+        else:
+            if isinstance(support, d.Interval) and not (support.low.is_constant and support.high.is_constant):
+                support = d.Interval(*map(g.wrap, g.bounds(x)))
+            free = g.variable("free", support.free_shape(x.shape))
+            noise[free] = rng.uniform(-1, 1, (count, *free.shape))
+            values[x] = support.constrain(free, x.shape)[0]
+    return dict(zip(values, g.evaluate(list(values.values()), noise), strict=True))
+
+
+def to_point(problem: Problem, values: Mapping[Expr, Array]) -> Array:
+    """A batch of the unknowns' values in the coordinates of a target without effects."""
+    free = [x if u.is_discrete else u.support.unconstrain(x) for x, u in problem.unknowns.items()]
+    return np.concatenate([x.reshape(len(x), -1) for x in g.evaluate(free, values)], axis=1)

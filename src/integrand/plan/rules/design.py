@@ -1,0 +1,177 @@
+"""Residuals that are affine in a block of unknowns, gathered into one sparse least-squares problem.
+
+Each coefficient is a number times a *multiplier*, a product of powers of other unknowns such as 1 / sigma. A model has
+few distinct multipliers however many rows it has, so the rows are summed once, here, and never visited again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ... import graph as g
+from ...graph import Array, Expr
+from ...graph.affine import Entries, TooLarge, coefficients, merge, offsets
+from ...graph.products import Product, factorise
+
+MAX_PRODUCTS = 2e9  # of pairs of coefficients that share a row
+DENSE_FILL = 0.2  # a matrix at least this full is multiplied as a dense one
+SMALL = 20_000
+
+
+def distinct(keys: Array, bound: int) -> tuple[Array, Array]:
+    """The distinct values of whole numbers below `bound`, and each number's place among them."""
+    if bound > 4 * len(keys) + SMALL:
+        return np.unique(keys, return_inverse=True)
+    is_present = np.zeros(bound, bool)
+    is_present[keys] = True
+    return np.flatnonzero(is_present), (is_present.cumsum() - 1)[keys]
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The lower triangle of [A b]'[A b]: terms `value * multipliers[first] * multipliers[second]` at (high, low)."""
+
+    high: Array
+    low: Array
+    value: Array
+    first: Array
+    second: Array
+
+
+@dataclass(frozen=True)
+class Design:
+    """The matrix [A b] of residuals A x + b, as entries `base * multipliers[scale]`. Column `size` holds b."""
+
+    size: int
+    row_count: int
+    rows: Array
+    columns: Array
+    base: Array
+    scale: Array
+    multipliers: list[Product]  # end to end, they are numbered by `scale`
+
+    @classmethod
+    def of(cls, residuals: Sequence[Expr], origin: Mapping[Expr, Array]) -> Design:
+        """In the distance of the block's variables from `origin`."""
+        size, start, parts = sum(x.size for x in origin), 0, []
+        for linear, offset in zip(coefficients(residuals, list(origin)), offsets(residuals, origin), strict=True):
+            constant = factorise(offset)
+            used = np.flatnonzero(constant.base)
+            for part in [*linear, Entries(used, np.full(len(used), size), constant.at(used))]:
+                parts.append(Entries(part.rows + start, part.columns, part.values))
+            start += offset.size
+        parts = merge([part for part in parts if len(part.rows)] or parts)
+        scales, multipliers, count = [], [], 0
+        for part in parts:
+            number, multiplier = _number_multipliers(part.values)
+            scales.append(number + count)
+            multipliers.append(multiplier)
+            count += len(multiplier.base)
+        rows, columns = np.concatenate([p.rows for p in parts]), np.concatenate([p.columns for p in parts])
+        base = np.concatenate([p.values.base for p in parts])
+        return cls(size, start, rows, columns, base, np.concatenate(scales), multipliers)
+
+    @property
+    def scale_count(self) -> int:
+        return sum(len(product.base) for product in self.multipliers)
+
+    @cached_property
+    def gram(self) -> Gram:
+        count = max(self.scale_count, 1)
+        keys, place = distinct(self.columns * count + self.scale, (self.size + 1) * count)
+        column, scale = np.divmod(keys, count)
+        cells = self.row_count * len(keys)
+        if cells <= max(len(place) / DENSE_FILL, SMALL) and len(keys) ** 2 <= max(cells, SMALL):
+            matrix = np.bincount(self.rows * len(keys) + place, self.base, cells).reshape(self.row_count, len(keys))
+            product = matrix.T @ matrix
+            i, j = np.nonzero(product)
+            value = product[i, j]
+        else:
+            from scipy import sparse
+
+            if np.square(np.bincount(self.rows), dtype=float).sum() > MAX_PRODUCTS:
+                raise TooLarge
+            matrix = sparse.csr_array((self.base, (self.rows, place)), shape=(self.row_count, len(keys)))
+            product = (matrix.T @ matrix).tocoo()
+            i, j, value = product.row, product.col, product.data
+        kept = column[i] >= column[j]
+        i, j = i[kept], j[kept]
+        return Gram(column[i], column[j], value[kept], scale[i], scale[j])
+
+    @cached_property
+    def edges(self) -> tuple[Array, Array, Array]:
+        """The distinct places below the diagonal of A'A, and the place of each term of the Gram matrix that is there."""
+        gram = self.gram
+        is_edge = (gram.high > gram.low) & (gram.high < self.size)
+        keys, place = distinct(gram.high[is_edge] * self.size + gram.low[is_edge], self.size**2)
+        return *np.divmod(keys, self.size), place
+
+    def normal_equations(self, multipliers: Expr) -> list[Expr]:
+        """The diagonal of A'A, its `edges`, A'b and b'b."""
+        gram, size, count = self.gram, self.size, max(self.scale_count, 1)
+        pairs, pair = distinct(
+            np.maximum(gram.first, gram.second) * count + np.minimum(gram.first, gram.second), count**2
+        )
+        weights = g.take(multipliers, g.wrap(pairs // count)) * g.take(multipliers, g.wrap(pairs % count))
+        is_offset, on_diagonal = gram.high == size, gram.high == gram.low
+
+        def assemble(chosen: Array, places: Array, length: int) -> Expr:
+            value, used = gram.value[chosen], pair[chosen]
+            if weights.is_constant:
+                return g.wrap(np.bincount(places, value * weights.value[used], length))
+            if length * len(pairs) <= len(value) / DENSE_FILL:
+                matrix = np.bincount(places * len(pairs) + used, value, length * len(pairs))
+                return g.wrap(matrix.reshape(length, len(pairs))) @ weights
+            return g.scatter((length,), [(g.wrap(value) * g.take(weights, g.wrap(used)), g.wrap(places))])
+
+        diagonal, linear, square = on_diagonal & ~is_offset, is_offset & ~on_diagonal, is_offset & on_diagonal
+        return [
+            assemble(diagonal, gram.low[diagonal], size),
+            assemble(~on_diagonal & ~is_offset, self.edges[2], len(self.edges[0])),
+            assemble(linear, gram.low[linear], size),
+            assemble(square, gram.low[square] - size, 1).sum(),
+        ]
+
+    def symbolic_multipliers(self) -> Expr:
+        return g.concatenate([product.expression() for product in self.multipliers])
+
+    def shared_scales(self) -> tuple[Array, Array] | None:
+        """The multiplier of each row and of each column of A, if each has only one."""
+        of_row, of_column = np.zeros(self.row_count, np.intp), np.zeros(self.size + 1, np.intp)
+        of_row[self.rows] = of_column[self.columns] = self.scale
+        is_same = (of_row[self.rows] == self.scale) & (
+            (of_column[self.columns] == self.scale) | (self.columns == self.size)
+        )
+        return (of_row, of_column[:-1]) if is_same.all() else None
+
+    def residuals(self, x: Array) -> Array:
+        """A x + b with every multiplier at 1."""
+        return np.bincount(self.rows, self.base * np.append(x, 1)[self.columns], self.row_count)
+
+    def back_projection(self, residuals: Array) -> Array:
+        """A' residuals with every multiplier at 1."""
+        return np.bincount(self.columns, self.base * residuals[self.rows], self.size + 1)[:-1]
+
+    def dense(self) -> Array:
+        """A with every multiplier at 1."""
+        width = self.size + 1
+        return np.bincount(self.rows * width + self.columns, self.base, self.row_count * width).reshape(-1, width)[
+            :, :-1
+        ]
+
+
+def _number_multipliers(values: Product) -> tuple[Array, Product]:
+    """For each entry the number of its multiplier, and the distinct multipliers."""
+    number, count = np.zeros(len(values.base), np.intp), min(len(values.base), 1)
+    for power in values.powers:
+        if power.leaf.size > 1:
+            keys, number = distinct(number * power.leaf.size + power.which, count * power.leaf.size)
+            count = len(keys)
+    example = np.zeros(count, np.intp)
+    if count > 1:
+        example[number] = np.arange(len(number))
+    return number, Product(np.ones(count), tuple(power.at(example) for power in values.powers))

@@ -1,0 +1,229 @@
+"""Blocks of unknowns that enter only normal densities, and only linearly, integrated out together."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ... import distributions as d
+from ... import graph as g
+from ...graph import Array, Expr
+from ...graph.affine import TooLarge, affine_subset
+from ...graph.sparse import SparseFactor
+from ...graph.special import LOG_SQRT_2PI
+from ...linalg import Ordering, order
+from ..problem import Declined, Elimination, Factor, Problem, total
+from .design import Design
+from .whitening import whiten
+
+MAX_WORK_ONCE = 3e8  # indexed updates, for a factorisation that is done once
+WORK_RATIO = 5  # one that is repeated may cost this many passes over the coefficients
+FREE_WORK = 50_000  # or this much, however few they are
+ILL_CONDITIONED = 1e6  # past this loss of precision the normal equations give way to a QR factorisation
+SINGULAR = 1e12
+MAX_LOSS = 1e13  # past this the marginal density is noise
+RECENTRE_FROM = 1e3
+MAX_RECENTRED = 500
+
+
+class _Unsuited(Exception):
+    """The message says why."""
+
+
+@dataclass(frozen=True)
+class _Solved:
+    log_integral: Expr
+    factor: SparseFactor
+    noise: list[Expr]  # standard normal variables, in the factor's pieces
+    levels: list[Expr]  # the block less `centre`, as `SparseFactor.backward` gives it
+    centre: Array
+    log_jacobian: Expr
+    precision_lost: Expr | None = None
+
+
+def gaussian_blocks(problem: Problem) -> Iterator[Elimination | Declined]:
+    """e = A x + b ~ N(0, I), Q = A'A  =>  x ~ N(-Q⁻¹A'b, Q⁻¹), with integral (2π)^(d/2) det(Q)^(-1/2) exp(-RSS / 2)."""
+    real = [x for x, unknown in problem.unknowns.items() if unknown.ranges_over(-math.inf, math.inf)]
+    forms = {factor: whiten(factor) for factor in problem.touching(*real)}
+    candidates = []
+    for x in real:
+        if other := next((factor for factor in problem.touching(x) if forms[factor] is None), None):
+            yield Declined((x.name,), f"{other.describe()} is not normal")
+        else:
+            candidates.append(x)
+    linear = affine_subset([form[0] for factor in problem.touching(*candidates) if (form := forms[factor])], candidates)
+    kept = set(linear)
+    yield from (
+        Declined((x.name,), "it does not enter the normal densities linearly") for x in candidates if x not in kept
+    )
+    for block in problem.linked(linear):
+        names = tuple(x.name for x in block)
+        try:
+            yield problem.spares_priors(block) or _eliminate(problem, block)
+        except _Unsuited as why:
+            yield Declined(names, str(why))
+        except TooLarge:
+            yield Declined(names, "the matrix of coefficients would be too large")
+
+
+def _eliminate(problem: Problem, block: list[Expr]) -> Elimination:
+    factors = problem.touching(*block)
+    deviations, uncentred, definitions = _uncentre(problem, block, factors)
+    forms = [form for factor in uncentred if (form := whiten(factor))]
+    residuals = [form[0] for form in forms]
+    design = Design.of(residuals, {x: np.zeros(x.shape) for x in deviations})
+    scales = design.shared_scales()
+    solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations)
+    values = dict(zip(deviations, _split(solved, deviations), strict=True))
+    return Elimination(
+        [problem.unknowns[x] for x in block],
+        factors,
+        [Factor(block[0].name, "term", total(form[1] for form in forms) + solved.log_integral)],
+        {noise: d.Normal(0, 1) for noise in solved.noise},
+        "by the Gaussian integral, "
+        + ("it is normal" if design.size == 1 else f"these {design.size:,} are jointly normal"),
+        dict(zip(block, g.substitute([definitions.get(x, x) for x in block], values), strict=True)),
+        solved.log_jacobian,
+        solved.precision_lost,
+    )
+
+
+def _uncentre(
+    problem: Problem, block: list[Expr], factors: list[Factor]
+) -> tuple[list[Expr], list[Factor], dict[Expr, Expr]]:
+    """Write effects as their prior mean plus a deviation. Their mean's pivot then does not cancel as their sd nears 0."""
+    deviations, definitions, members = [], {}, set(block)
+    priors: dict[Factor, Factor] = {}
+    for x in block:
+        prior = problem.prior_of(x)
+        family = prior.distribution if prior else None
+        if prior and isinstance(family, d.Normal | d.MvNormal) and x.size > 1:
+            mean, spread = family.params.values()
+            if not spread.is_constant and members.intersection(g.variables(mean)):
+                deviation = g.variable(x.name, x.shape)
+                definitions[x] = g.substitute([mean], definitions)[0] + deviation
+                priors[prior] = replace(
+                    prior, value=deviation, distribution=type(family)(np.zeros(family.event_shape), spread)
+                )
+                x = deviation
+        deviations.append(x)
+    return deviations, [priors.get(factor) or factor.substitute(definitions) for factor in factors], definitions
+
+
+def _ordering(design: Design, max_work: float) -> Ordering:
+    ordering = order(design.size, *design.edges[:2], max_work)
+    if ordering is None:
+        raise _Unsuited("their Cholesky factor would fill in, and cost more than it saves")
+    return ordering
+
+
+def _noise(ordering: Ordering) -> list[Expr]:
+    return [g.variable("noise", (size,)) for size in [*(len(step.pivots) for step in ordering.rounds), ordering.size]]
+
+
+def _solve_once(design: Design, scale_of_row: Array, scale_of_column: Array) -> _Solved:
+    """Where the unknown scales factor out, least squares is done in numbers, and the scales stay visible as powers."""
+    ordering = _ordering(design, MAX_WORK_ONCE)
+    diagonal, edges, linear, _ = design.normal_equations(g.wrap(np.ones(design.scale_count)))
+    factor = SparseFactor.of(ordering, diagonal, edges)
+    loss = float(g.max(diagonal / g.square(factor.pivots())))
+    if not loss < ILL_CONDITIONED and not ordering.rounds and design.row_count >= design.size:
+        upper = np.linalg.qr(design.dense(), mode="r")
+        factor = replace(factor, remainder=g.wrap(upper.T * np.sign(np.diag(upper))))
+        loss = float(g.max(g.sqrt(diagonal) / factor.pivots()))
+    if not loss < SINGULAR:
+        raise _Unsuited("the data and the priors leave some combination of them all but free")
+    centre = -factor.solve(linear).value
+    centre = centre - factor.solve(g.wrap(design.back_projection(design.residuals(centre)))).value  # undoes rounding
+    squares, original = (
+        np.bincount(scale_of_row, np.square(design.residuals(x)), design.scale_count) for x in (centre, 0 * centre)
+    )
+    squares[squares <= original * np.finfo(float).eps ** 2 * 16] = 0  # a perfect fit is exactly that
+    counts = np.bincount(scale_of_column, minlength=design.scale_count)
+    log_jacobian, log_integral = -factor.half_log_determinant(), g.wrap(design.size * LOG_SQRT_2PI)
+    sizes, start = [], 0
+    for product in design.multipliers:
+        multiplier, own = product.expression(), slice(start, start + len(product.base))
+        sizes.append(multiplier if g.bounds(multiplier)[0] >= 0 else g.abs(multiplier))
+        log_jacobian -= g.xlogy(counts[own], sizes[-1]).sum()
+        log_integral -= 0.5 * (g.wrap(squares[own]) * g.square(multiplier)).sum()
+        start = own.stop
+    noise = _noise(ordering)
+    levels = [
+        _divided(level, scale_of_column[nodes], sizes)
+        for level, nodes in zip(factor.backward(noise), factor.nodes(design.size), strict=True)
+    ]
+    return _Solved(log_integral + log_jacobian, factor, noise, levels, centre, log_jacobian)
+
+
+def _divided(level: Expr, scales: Array, sizes: list[Expr]) -> Expr:
+    """Each element over its multiplier, one kind of multiplier at a time, so that each is still seen as a power."""
+    pieces, start = [], 0
+    for size in sizes:
+        own = np.flatnonzero((start <= scales) & (scales < start + size.size))
+        if len(own) == level.size:
+            return level / g.take(size, g.wrap(scales - start))
+        if len(own):
+            pieces.append((g.take(level, g.wrap(own)) / g.take(size, g.wrap(scales[own] - start)), own))
+        start += size.size
+    return g.scatter(level.shape, pieces)
+
+
+def _solve_symbolically(design: Design, residuals: list[Expr], block: list[Expr]) -> _Solved:
+    budget = max(WORK_RATIO * len(design.rows), FREE_WORK) - len(design.gram.value)
+    ordering = _ordering(design, budget)
+    centre = _rough_centre(design)
+    if centre.any():
+        parts = np.split(centre, np.cumsum([x.size for x in block])[:-1])
+        design = Design.of(residuals, {x: part.reshape(x.shape) for x, part in zip(block, parts, strict=True)})
+    diagonal, edges, linear, square = design.normal_equations(design.symbolic_multipliers())
+    factor = SparseFactor.of(ordering, diagonal, edges)
+    pieces = factor.forward(linear)
+    log_jacobian = -factor.half_log_determinant()
+    unexplained = square - total(g.square(piece).sum() for piece in pieces)
+    loss = g.fixed(g.max(diagonal / g.square(factor.pivots())) + square)
+    log_integral = g.where(
+        loss < MAX_LOSS, log_jacobian - 0.5 * unexplained + design.size * LOG_SQRT_2PI, g.wrap(np.nan)
+    )
+    noise = _noise(ordering)
+    levels = factor.backward([z - piece for z, piece in zip(noise, pieces, strict=True)])
+    return _Solved(log_integral, factor, noise, levels, centre, log_jacobian, precision_lost=loss)
+
+
+def _rough_centre(design: Design) -> Array:
+    """Fixed effects by plain least squares, where the data lie so far from zero that their squares would cancel."""
+    gram, centre = design.gram, np.zeros(design.size)
+    is_fixed = np.ones(design.size + 1, bool)
+    is_own_scale = np.concatenate([np.full(len(product.base), bool(product.powers)) for product in design.multipliers])
+    is_own_scale[design.scale[design.columns == design.size]] = False  # the data's scale is no sign of an effect
+    is_fixed[design.columns[is_own_scale[design.scale]]] = False
+    fixed = np.flatnonzero(is_fixed)
+    if not 1 < len(fixed) <= MAX_RECENTRED:
+        return centre
+    chosen = is_fixed[gram.high] & is_fixed[gram.low]
+    matrix = np.zeros((len(fixed), len(fixed)))
+    np.add.at(matrix, tuple(np.searchsorted(fixed, ends[chosen]) for ends in (gram.high, gram.low)), gram.value[chosen])
+    matrix += np.tril(matrix, -1).T
+    norm = np.sqrt(np.diag(matrix)[:-1]) + np.finfo(float).tiny ** 0.25
+    estimate = np.linalg.lstsq(matrix[:-1, :-1] / np.outer(norm, norm), -matrix[-1, :-1] / norm)[0] / norm
+    if matrix[-1, -1] > RECENTRE_FROM * (matrix[-1, -1] + matrix[-1, :-1] @ estimate):
+        centre[fixed[:-1]] = estimate
+    return centre
+
+
+def _split(solved: _Solved, block: Sequence[Expr]) -> Iterator[Expr]:
+    """Each variable from the smallest level that holds it, so that asking for an intercept draws no group effects."""
+    levels = list(zip(solved.factor.nodes(len(solved.centre)), solved.levels, strict=True))[::-1]
+    start = 0
+    for x in block:
+        columns = np.arange(start, start + x.size)
+        for nodes, level in levels:
+            first = int(np.searchsorted(nodes, start))
+            if np.array_equal(nodes[first : first + x.size], columns):
+                deviation = g.take(level, g.wrap(g.positions(x.shape) + first))
+                yield g.wrap(solved.centre[columns].reshape(x.shape)) + deviation
+                break
+        start += x.size

@@ -1,0 +1,49 @@
+"""An unknown that nothing else mentions integrates out by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ... import distributions as d
+from ... import graph as g
+from ...errors import ImproperPosteriorError
+from ..problem import Elimination, Factor, Problem, Unknown
+
+
+def leaves(problem: Problem) -> Iterator[Elimination]:
+    """x ~ F, confined to an interval  =>  the marginal is F's mass there, and x is F truncated to it."""
+    for unknown in reversed(list(problem.unknowns.values())):
+        if step := leaf(problem, unknown):
+            yield step
+
+
+def leaf(problem: Problem, unknown: Unknown) -> Elimination | None:
+    x = unknown.variable
+    factors = problem.touching(x)
+    if len(factors) != 1 or not (prior := factors[0]).is_prior_of(x) or (family := prior.distribution) is None:
+        return None
+    if isinstance(unknown.support, d.Ordered):
+        return None
+    if not family.is_proper:
+        raise ImproperPosteriorError(
+            f"The posterior is improper: {x.name} has the improper prior {family!r} and no data bear on it, "
+            "so the integral diverges along it. Give it a proper prior, or observe something that depends on it."
+        )
+    support = unknown.support
+    if isinstance(support, d.Interval | d.Integers) and not _same_ends(support, family.support):
+        mass = family.log_between(support.low - 1 if unknown.is_discrete else support.low, support.high)
+        marginal = Factor(prior.name, "data", g.broadcast_to(mass, x.shape), weight=prior.weight)
+        reason = "each is known only to an interval, so it counts by that interval's probability"
+        return Elimination([unknown], factors, [marginal], {x: family.truncated(support.low, support.high)}, reason)
+    guard = g.where(family.is_valid(), 0, -np.inf)
+    reason = "nothing else depends on it, so it is drawn from its own distribution"
+    return Elimination([unknown], factors, [Factor(prior.name, "term", guard)], {x: family}, reason)
+
+
+def _same_ends(a: d.Interval | d.Integers, b: d.Support) -> bool:
+    def same(x: g.Expr, y: g.Expr) -> bool:
+        return x is y or (x.is_constant and y.is_constant and bool(np.all(x.value == y.value)))
+
+    return isinstance(b, d.Interval | d.Integers) and same(a.low, b.low) and same(a.high, b.high)

@@ -1,0 +1,60 @@
+"""Gaussian factors as standard normal residuals: log density = rest - |residuals|² / 2."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ... import distributions as d
+from ... import graph as g
+from ...graph import Expr
+from ...graph.special import LOG_SQRT_2PI
+from ..problem import Factor
+
+
+def _normal(x: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
+    return (x - mean) / sd, g.where(sd > 0, -g.log(sd) - LOG_SQRT_2PI, -np.inf)
+
+
+def _log_normal(x: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
+    residuals, rest = _normal(g.log(x), mean, sd)
+    return residuals, rest - g.log(x)
+
+
+def _multivariate_normal(x: Expr, mean: Expr, cov: Expr) -> tuple[Expr, Expr]:
+    factor, side = g.cholesky(cov), cov.shape[-1]
+    if factor.ndim == 2:
+        residuals = g.solve_triangular(factor, (x - mean).reshape(-1, side).T).T.reshape(x.shape)
+    else:
+        residuals = g.solve_triangular(factor, (x - mean)[..., None])[..., 0]
+    return residuals, -g.log(g.diagonal(factor)).sum(-1) - side * LOG_SQRT_2PI
+
+
+def _flat(x: Expr, low: Expr, high: Expr) -> tuple[Expr, Expr] | None:
+    is_whole_line = g.bounds(low)[1] == -np.inf and g.bounds(high)[0] == np.inf
+    return (g.wrap(np.zeros(0)), g.wrap(0)) if is_whole_line else None
+
+
+# Each takes the value and the family's parameters, and gives the residuals and each event's rest.
+FORMS: dict[type[d.Distribution], Callable[..., tuple[Expr, Expr] | None]] = {
+    d.Normal: _normal,
+    d.LogNormal: _log_normal,
+    d.MvNormal: _multivariate_normal,
+    d.Flat: _flat,
+}
+
+
+def whiten(factor: Factor) -> tuple[Expr, Expr] | None:
+    """The residuals and the summed rest; None unless the factor is Gaussian."""
+    family = factor.distribution
+    form = FORMS[type(family)](factor.value, **family.params) if family and type(family) in FORMS else None
+    if form is None:
+        return None
+    residuals, rest = form[0], g.broadcast_to(form[1], factor.shape)
+    if factor.weight is None or not residuals.size:
+        return residuals, rest.sum()
+    root = g.sqrt(g.broadcast_to(factor.weight, factor.shape))
+    return root.reshape(root.shape + (1,) * (residuals.ndim - root.ndim)) * residuals, g.weigh(
+        factor.weight, rest
+    ).sum()

@@ -1,0 +1,117 @@
+"""A solved problem: everything needed to draw any unknown, as plain expressions, distributions and arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..engines.target import Target
+from ..graph import Expr
+from .problem import Elimination, Factor, Problem, Unknown, substituted
+from .rules.wishart import multiple_of
+
+if TYPE_CHECKING:
+    from ..engines.grid import Grid
+    from ..engines.nuts import Chains
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Unknowns that no rule could integrate out, with their marginal density."""
+
+    unknowns: tuple[Unknown, ...]
+    factors: tuple[Factor, ...]
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.unknowns, self.factors)
+
+    @property
+    def variables(self) -> list[Expr]:
+        return [unknown.variable for unknown in self.unknowns]
+
+
+@dataclass(frozen=True, eq=False)
+class Quadrature(Part):
+    target: Target
+    grid: Grid
+
+    @property
+    def values(self) -> dict[Expr, Expr]:
+        """Each variable in terms of the grid's point."""
+        return {x: block.value for x, block in zip(self.variables, self.target.blocks, strict=True)}
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled(Part):
+    chains: Chains
+
+
+@dataclass(eq=False)
+class Solution:
+    """The *basic* variables are those of the parts and of `conditionals`. Any other has a definition in them."""
+
+    quadratures: list[Quadrature] = field(default_factory=list)
+    sampled: Sampled | None = None
+    conditionals: dict[Expr, d.Distribution] = field(default_factory=dict)  # each given those before it
+    definitions: dict[Expr, Expr] = field(default_factory=dict)
+    log_mass: float = 0.0  # of the factors in which no unknown is left
+    story: list[str] = field(default_factory=list)
+
+    @property
+    def method(self) -> str:
+        return "nuts" if self.sampled else "grid" if self.quadratures else "exact"
+
+    def expand(self, *expressions: Expr) -> list[Expr]:
+        """In terms of the basic variables."""
+        return g.substitute(expressions, self._used_by(*expressions))
+
+    def ancestors(self, *expanded: Expr) -> set[Expr]:
+        """The basic variables in the expressions, and those that their conditionals depend on."""
+        found = g.variables(*expanded)
+        seen = set(found)
+        for x in found:
+            if x in self.conditionals:
+                parents = [y for y in g.variables(*self.conditionals[x].expressions()) if y not in seen]
+                seen.update(parents)
+                found += parents
+        return seen
+
+    def quadratures_of(self, variables: set[Expr]) -> list[Quadrature]:
+        return [part for part in self.quadratures if not variables.isdisjoint(part.variables)]
+
+    def _used_by(self, *expressions: Expr) -> dict[Expr, Expr]:
+        return {x: self.definitions[x] for x in g.variables(*expressions) if x in self.definitions}
+
+    def restore(self, step: Elimination) -> None:
+        for x, family in step.conditionals.items():
+            self.add(x, family)
+        self.definitions |= zip(step.definitions, self.expand(*step.definitions.values()), strict=True)
+
+    def add(self, x: Expr, family: d.Distribution) -> None:
+        """A normal variable is kept as its mean plus scaled noise, so that sums of normals are seen to be normal."""
+        family = substituted(family, self._used_by(*family.expressions()))
+        if type(family) is d.Normal:
+            mean, sd = family.params.values()
+            self._add_noise(x, d.Normal(0, 1), lambda noise: mean + g.where(sd > 0, sd, g.wrap(np.nan)) * noise)
+        elif type(family) is d.MvNormal:
+            mean, covariance = family.params.values()
+            if multiple := multiple_of(covariance):
+                centred = d.MvNormal(np.zeros(family.event_shape), multiple[1])
+                self._add_noise(x, centred, lambda noise: mean + math.sqrt(multiple[0]) * noise)
+            else:
+                self._add_noise(
+                    x, d.Normal(0, 1), lambda noise: mean + (g.cholesky(covariance) @ noise[..., None])[..., 0]
+                )
+        else:
+            self.conditionals[x] = family
+
+    def _add_noise(self, x: Expr, family: d.Distribution, define: Callable[[Expr], Expr]) -> None:
+        noise = g.variable("noise", x.shape)
+        self.conditionals[noise], self.definitions[x] = family, define(noise)

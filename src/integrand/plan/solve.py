@@ -1,0 +1,187 @@
+"""Plan a problem, run an engine on each part that is left, and put the pieces together."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..engines.grid import GridFailure, integrate
+from ..errors import DataError, ModelError
+from ..graph import Array, Expr
+from . import propriety
+from .coordinates import build_target, typical_values
+from .planner import MAX_GRID_DIMENSION, Plan, make_plan
+from .problem import Problem, listed
+from .solution import Quadrature, Sampled, Solution
+
+METHODS = ("auto", "exact", "grid", "nuts")
+MAX_ROUNDING = 1e-4  # in a marginal log density, at typical posterior points
+PRECISION_POINTS = 32
+
+
+@dataclass(frozen=True)
+class Options:
+    draws: int
+    seed: int
+    method: str = "auto"
+    threads: int | None = None
+    init: Mapping[str, Array] = field(default_factory=dict)
+
+
+def read_seed(seed: Any) -> int:
+    """None asks for a fresh one."""
+    if seed is None:
+        return int.from_bytes(os.urandom(7))
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**63))
+    return read_count("seed", seed, 0)
+
+
+def read_count(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, int | np.integer) or isinstance(value, bool) or not least <= value <= most:
+        limit = f"from {least} to {most:,}" if most < math.inf else f"{least} or more"
+        raise ModelError(f"{name} is {value!r}, but it must be a whole number, {limit}.")
+    return int(value)
+
+
+class _Imprecise(Exception):
+    """A marginal density cancels too badly where the posterior lies."""
+
+
+def solve(problem: Problem, options: Options) -> Solution:
+    try:
+        return _carry_out(make_plan(problem, options.method), options)
+    except _Imprecise:
+        return _carry_out(make_plan(problem, options.method, trust_cancellation=False), options)
+
+
+def _carry_out(plan: Plan, options: Options) -> Solution:
+    problem, method = plan.problem, options.method
+    solution = Solution(log_mass=_constant_mass(problem))
+    solution.story += [
+        f"Integrated out {listed(u.name for u in step.unknowns)}: {step.describe()}." for step in plan.steps
+    ]
+    solution.story += [f"Did not integrate out {reason}." for reason in plan.reasons(problem) if method != "nuts"]
+    parts = [problem.part(group) for group in problem.linked(problem.unknowns)]
+    _check_method(plan, parts, method)
+    if len(parts) > 1:
+        solution.story.append(f"What is left falls into {len(parts)} independent parts, which were solved apart.")
+    to_sample: list[Expr] = []
+    for part in parts:
+        established = propriety.check_structure(part)
+        propriety.check_effects(part)
+        if not _try_quadrature(part, plan, options, solution):
+            to_sample += part.unknowns
+            propriety.check_ridges(part)
+        solution.story += propriety.summary(part, established)
+    if to_sample:
+        chosen = set(to_sample)
+        _sample(problem.part([x for x in problem.unknowns if x in chosen]), plan, options, solution)
+    for step in reversed(plan.history):
+        solution.restore(step)
+    return solution
+
+
+def _constant_mass(problem: Problem) -> float:
+    mass = 0.0
+    for factor in problem.factors:
+        if not factor.variables:
+            if not np.isfinite(value := float(factor.log_density)):
+                raise DataError(
+                    f"The log density of {factor.name} is {value} whatever the unknowns are, so there is no posterior. "
+                    "Look for data that the model makes impossible, such as a count above 0 with a rate of 0."
+                )
+            mass += value
+    return mass
+
+
+def _check_method(plan: Plan, parts: list[Problem], method: str) -> None:
+    for part in parts:
+        why = "; ".join(plan.reasons(part)) or f"no rule applies to {part.names}"
+        if method == "exact":
+            raise ModelError(f'method="exact" cannot apply, as these do not integrate out. {why}. Use method="auto".')
+        if method == "grid" and part.dimension > MAX_GRID_DIMENSION:
+            raise ModelError(
+                f'method="grid" handles {MAX_GRID_DIMENSION} dimensions at most, but {part.dimension} are left in '
+                f'{part.names} ({why}). Use method="auto".'
+            )
+    if method in ("grid", "nuts") and not parts:
+        raise ModelError(
+            f'method="{method}" has nothing to work on, since no unknown is left for it. Use method="auto".'
+        )
+
+
+def _try_quadrature(part: Problem, plan: Plan, options: Options, solution: Solution) -> bool:
+    if options.method == "nuts" or part.dimension > MAX_GRID_DIMENSION:
+        return False
+    target = build_target(part)
+    try:
+        grid = integrate(target)
+    except GridFailure as failure:
+        if options.method == "grid":
+            propriety.check_ridges(part)
+            raise ModelError(f'method="grid" failed on {part.names}. {failure} Use method="auto".') from None
+        solution.story.append(f"Quadrature over {part.names} was given up. {failure}")
+        return False
+    propriety.check_ridges(part, target, grid.mode)
+    quadrature = Quadrature(tuple(part.unknowns.values()), tuple(part.factors), target, grid)
+    if losses := _losses(plan, part):
+        points = grid.draw(np.random.default_rng(0), PRECISION_POINTS)
+        _check_precision(g.substitute(losses, quadrature.values), {target.point: points})
+    solution.quadratures.append(quadrature)
+    solution.story.append(f"Integrated {part.names} by quadrature. {grid.description}")
+    return True
+
+
+def _sample(part: Problem, plan: Plan, options: Options, solution: Solution) -> None:
+    from ..engines import nuts
+
+    if discrete := [unknown.name for unknown in part.unknowns.values() if unknown.is_discrete]:
+        raise ModelError(
+            f"The discrete unknowns {listed(discrete)} cannot be summed over, and NUTS moves only continuous ones. "
+            "Write the model with them summed out, as ig.Mixture does."
+        )
+    g.check_batch(options.draws, (part.dimension,))
+    target = build_target(part, centre=True, init=options.init)
+    losses = _losses(plan, part)
+    try:
+        seed = np.random.SeedSequence(options.seed)
+        chains = nuts.sample(target, options.draws, seed, options.threads, target.start if options.init else None)
+    except nuts.NoStartError:
+        raise _Imprecise if losses else _no_start(part) from None
+    every = max(options.draws // PRECISION_POINTS, 1)
+    _check_precision(losses, {x: chains.values[x.name][::every] for x in part.unknowns})
+    solution.sampled = Sampled(tuple(part.unknowns.values()), tuple(part.factors), chains)
+    solution.story += [
+        f"Sampled {part.names} ({part.dimension:,} dimensions) by NUTS, on generated code.",
+        *chains.notes,
+    ]
+
+
+def _losses(plan: Plan, part: Problem) -> list[Expr]:
+    losses = [step.precision_lost for step in plan.steps if step.precision_lost is not None]
+    return [loss for loss in losses if all(x in part.unknowns for x in g.variables(loss))]
+
+
+def _check_precision(losses: list[Expr], values: Mapping[Expr, Array]) -> None:
+    if losses and not all(np.all(x * np.finfo(float).eps < MAX_ROUNDING) for x in g.evaluate(losses, values)):
+        raise _Imprecise
+
+
+def _no_start(part: Problem) -> ModelError:
+    values = typical_values(part, list(part.unknowns), 16, np.random.default_rng(0))
+    densities = g.evaluate([factor.log_density for factor in part.factors], values)
+    failures = [int(np.sum(~np.isfinite(density))) for density in densities]
+    culprits = [
+        factor.describe() for factor, count in zip(part.factors, failures, strict=True) if count == max(failures)
+    ]
+    return ModelError(
+        f"No values of {part.names} were found at which the density is above zero; look at {listed(culprits)}. "
+        "Check that its parameters can be valid and the data possible, or give a start: m.fit(init={name: value})."
+    )

@@ -1,0 +1,69 @@
+"""Walls that are plain bounds on one unknown become part of its support, where engines never run into them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..graph import Array, Expr
+from .problem import Factor, Problem, Unknown
+
+Bound = tuple[Expr, Array | float, Array | float]  # a variable, and the least and greatest values of its elements
+
+
+def event_bounds(event: Expr) -> Iterator[Bound]:
+    """The bounds that hold when every element of the event does."""
+    pending = [event]
+    while pending:
+        node = pending.pop()
+        if node.op == "logical_and":
+            pending += node.args
+        elif node.op in ("less", "less_equal"):
+            yield from _comparison_bounds(*node.args, is_strict=node.op == "less")
+
+
+def _comparison_bounds(smaller: Expr, larger: Expr, is_strict: bool = False) -> Iterator[Bound]:
+    for side, limit, sign in ((larger, smaller, 1), (smaller, larger, -1)):
+        x = side.args[0] if side.op in g.VIEWS and all(index.is_constant for index in side.args[1:]) else side
+        if x.op != "variable" or not limit.is_constant:
+            continue
+        (elements,) = g.substitute([side], {x: g.wrap(g.positions(x.shape))})
+        elements, least = np.broadcast_arrays(elements.value.astype(np.intp), sign * limit.value)
+        if g.kind(x) == "integer":
+            least = np.floor(least) + 1 if is_strict else np.ceil(least)
+        tightest = np.full(x.size, -np.inf)
+        np.maximum.at(tightest, elements.ravel(), least.ravel())
+        yield (x, tightest.reshape(x.shape), np.inf) if sign > 0 else (x, -np.inf, -tightest.reshape(x.shape))
+
+
+def _factor_bounds(factor: Factor) -> Iterator[Bound]:
+    value = factor.value
+    if factor.distribution is None:
+        if value.op == "where" and value.args[2].is_constant and np.all(value.args[2].value == -np.inf):
+            yield from event_bounds(value.args[0])
+    elif value.is_constant and factor.weight is None:
+        support = factor.distribution.support
+        if isinstance(support, d.Interval | d.Integers):  # as for the n of a binomial
+            yield from _comparison_bounds(support.low, value)
+            yield from _comparison_bounds(value, support.high)
+
+
+def tighten(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
+    """The problem with narrower supports, and the new variable for each one that changed."""
+    supports: dict[Expr, d.Support] = {}
+    for factor in problem.factors:
+        for x, low, high in _factor_bounds(factor):
+            old = supports.get(x, problem.unknowns[x].support)
+            if isinstance(old, d.Interval | d.Integers) and old.low.is_constant and old.high.is_constant:
+                low, high = np.maximum(old.low.value, low), np.minimum(old.high.value, high)
+                has_room = np.all(low <= high if isinstance(old, d.Integers) else low < high)
+                if has_room and (np.any(low != old.low.value) or np.any(high != old.high.value)):
+                    supports[x] = type(old)(g.wrap(low), g.wrap(high))
+    new = {
+        x: Unknown.declare(x.name, x.shape, support, problem.unknowns[x].is_latent) for x, support in supports.items()
+    }
+    replacements = {x: unknown.variable for x, unknown in new.items()}
+    return (problem.replaced(replacements, new) if new else problem), replacements

@@ -1,0 +1,33 @@
+"""The check on every rewrite: at a few arbitrary points, joint = marginal + conditional, to rounding error."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import graph as g
+from .coordinates import typical_values
+from .problem import Elimination, Problem
+
+POINTS = 3
+TOLERANCE = 1e-7  # relative to the size of the terms
+ROUNDING = 1e-14  # for each unit of precision that the rule says it loses
+
+
+def is_identity(step: Elimination, problem: Problem) -> bool:
+    rng = np.random.default_rng(0)
+    leaving = {unknown.variable for unknown in step.unknowns}
+    others = {x: None for factor in step.factors for x in factor.variables if x not in leaving}
+    values = typical_values(problem, list(others), POINTS, rng)
+    for x, family in step.conditionals.items():
+        shape = x.shape[: x.ndim - len(family.event_shape)]
+        values[x] = family.at(values, shape).draw(rng, (POINTS, *shape))
+    joint = g.substitute([factor.log_density for factor in step.factors], step.definitions)
+    joint += [] if step.log_jacobian is None else [step.log_jacobian]
+    split = [factor.log_density for factor in step.marginal]
+    split += [family.log_density(x).sum() for x, family in step.conditionals.items()]
+    lost = g.wrap(0) if step.precision_lost is None else step.precision_lost
+    *terms, loss = g.evaluate([*joint, *split, lost], values)
+    with np.errstate(invalid="ignore"):
+        gap = np.abs(np.sum(terms[: len(joint)], axis=0) - np.sum(terms[len(joint) :], axis=0))
+        # A point of zero density, or a draw that underflowed to the edge of its support, shows nothing either way.
+        return not np.any(gap > TOLERANCE * (1 + np.abs(terms).sum(0)) + ROUNDING * loss)

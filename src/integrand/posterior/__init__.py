@@ -1,0 +1,6 @@
+"""What the user gets back from a fit."""
+
+from .joint import Joint
+from .posterior import Posterior
+
+__all__ = ["Joint", "Posterior"]

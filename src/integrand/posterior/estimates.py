@@ -1,0 +1,271 @@
+"""Moments, quantiles and probabilities, each from the most exact source that there is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .. import graph as g
+from ..engines import diagnostics
+from ..engines.tails import hill_index
+from ..graph import Array, Expr
+from ..graph.special import scipy_special
+from ..plan.solution import Quadrature, Solution
+from . import closed_forms
+from .existence import tail_index
+from .marginals import Marginal, Mixed, OnAxes, Points, Transformed, find_marginal
+from .sample import LARGE, Sample
+
+LARGE_COUNTS = (2**17, 2**14)  # independent draws are cheap, so summaries use more of them than were asked for
+LARGE_ELEMENTS = 2**22
+CHAINS = 4
+HDI_STEPS, HDI_ROUNDS = 101, 3
+SCORES = np.linspace(-24, 24, 193)  # a trapezoid rule in normal scores, for functions of a closed form
+UNSETTLED_SHAPES = (0.7, 0.6)  # Pareto shapes of the draws past which a mean and an sd are withheld
+FAR_MASS, FAR_SHARE = 1e-6, 0.02  # a moment does not settle if so little of the mass carries so much of it
+_ROUGH = (
+    "less",
+    "less_equal",
+    "equal",
+    "abs",
+    "sign",
+    "floor",
+    "max",
+    "minimum",
+    "maximum",
+    "argmax",
+    "rank",
+    "divide",
+)
+
+
+@dataclass(frozen=True)
+class Moments:
+    mean: Array
+    sd: Array
+    error: Array  # the Monte Carlo error of the mean; 0 from a closed form or a quadrature
+    reason: str = ""  # why some are not finite
+
+
+@dataclass
+class Source:
+    """A solution and the samples drawn from it. A posterior shares one with those conditioned on events."""
+
+    solution: Solution
+    seed: int
+    count: int
+    threads: int | None
+    predictions: int = 0
+    _samples: dict[tuple[int, Quadrature | None], Sample] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_samples": {}}
+
+    @property
+    def draws(self) -> Sample:
+        if (0, None) not in self._samples:
+            self._samples[0, None] = Sample(self.solution, self.seed, self.count, self.threads)
+        return self._samples[0, None]
+
+    def is_sampled(self, *expressions: Expr) -> bool:
+        sampled = self.solution.sampled
+        return sampled is not None and not self.solution.ancestors(*self.solution.expand(*expressions)).isdisjoint(
+            sampled.variables
+        )
+
+    def best_sample(self, *expressions: Expr) -> Sample:
+        """The draws themselves after MCMC; otherwise as many more as is cheap."""
+        expanded = self.solution.expand(*expressions)
+        used = self.solution.ancestors(*expanded)
+        size = max(
+            sum(x.size for x in used),
+            *(node.size for node in g.walk(expanded) if node.args),
+            *(x.size for x in expanded),
+        )
+        count = next((count for count in LARGE_COUNTS if count * size <= LARGE_ELEMENTS), 0)
+        if count <= self.count or self.is_sampled(*expressions):
+            return self.draws
+        parts = self.solution.quadratures_of(used)
+        key = (count, parts[0] if len(parts) == 1 and used.isdisjoint(self.solution.conditionals) else None)
+        if key not in self._samples:
+            self._samples[key] = Sample(self.solution, self.seed, count, self.threads, LARGE, key[1])
+        return self._samples[key]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    source: Source
+    event: Expr | None = None
+
+    def points(self, x: Expr) -> Points:
+        roots = [x] if self.event is None else [x, self.event]
+        sample = self.source.best_sample(*roots)
+        values, *holds = sample.evaluate(*roots)
+        kept = holds[0] != 0 if holds else slice(None)
+        return Points(values[kept], None if sample.weights is None else sample.weights[kept], g.kind(x) != "real")
+
+    def _marginal(self, x: Expr) -> Marginal | None:
+        solution = self.source.solution
+        return None if self.event is not None else find_marginal(solution.expand(x)[0], solution)
+
+    def quantile(self, x: Expr, levels: Array) -> Array:
+        """For a vector of levels, along a new first axis."""
+        scores = np.broadcast_to(scipy_special("ndtri")(levels).reshape(-1, *[1] * x.ndim), (len(levels), *x.shape))
+        marginal = self._marginal(x)
+        is_dear = isinstance(_innermost(marginal), Mixed) and (len(levels) > 8 or not np.isfinite(scores).all())
+        return (self.points(x) if marginal is None or is_dear else marginal).quantile(scores)
+
+    def shortest_interval(self, x: Expr, level: float) -> Array:
+        """Found by zooming in on the mass to leave below it."""
+        marginal = self._marginal(x)
+        source = self.points(x) if marginal is None or isinstance(_innermost(marginal), Mixed) else marginal
+        steps = np.linspace(0, 1, HDI_STEPS).reshape(-1, *[1] * x.ndim)
+        low, high = np.zeros(x.shape), np.full(x.shape, 1 - level)
+        for _ in range(1 if isinstance(source, Points) else HDI_ROUNDS):
+            below = low + (high - low) * steps
+            scores = scipy_special("ndtri")(np.clip(np.concatenate([below, below + level]), 0, 1))
+            ends = source.quantile(scores).reshape(2, HDI_STEPS, *x.shape)
+            best = np.argmin(np.nan_to_num(ends[1] - ends[0], nan=np.inf), axis=0)[None]
+            low, high = (np.take_along_axis(below, np.clip(best + k, 0, HDI_STEPS - 1), 0)[0] for k in (-1, 1))
+        return np.take_along_axis(ends, best[None], 1)[:, 0]
+
+    def average(self, x: Expr) -> Array:
+        """The mean of a bounded expression, a few draws at a time, so that its size does not matter."""
+        holds = g.wrap(1) if self.event is None else self.event
+        sample = self.source.best_sample(x, holds)
+        (weighted, counted), values = sample.prepare([g.weigh(holds, x), holds])
+        weights = np.ones(sample.count) if sample.weights is None else sample.weights
+        evaluator, total, mass = g.Evaluator([weighted, counted], list(values)), np.zeros(x.shape), 0.0
+        for rows in np.array_split(
+            np.arange(sample.count), min(sample.count, -(-sample.count * x.size // LARGE_ELEMENTS))
+        ):
+            part, is_counted = evaluator(*(value[rows] for value in values.values()))
+            total += np.tensordot(weights[rows], np.broadcast_to(part, (len(rows), *x.shape)), 1)
+            mass += float((weights[rows] * is_counted).sum())
+        return total / mass
+
+    def probability(self, event: Expr) -> Array:
+        if event.op == "logical_not":
+            return 1 - self.probability(event.args[0])
+        if event.op in ("less", "less_equal"):
+            a, b = (g.broadcast_to(side, event.shape) for side in event.args)
+            x, t, upper = (
+                (b, a.value, True) if a.is_constant else (a, b.value, False) if b.is_constant else (a - b, 0.0, False)
+            )
+            if marginal := self._marginal(x):
+                return marginal.mass(np.broadcast_to(t, (1, *x.shape)), upper, event.op == "less_equal")[0]
+        if self.event is None and (exact := self._on_nodes(event)):
+            return exact[0]
+        return self.average(event)
+
+    def moments(self, x: Expr) -> Moments:
+        solution = self.source.solution
+        (expanded,) = solution.expand(x)
+        zero = np.zeros(x.shape)
+        exact = (
+            None if self.event is not None or self.source.is_sampled(x) else closed_forms.moments(expanded, solution)
+        )
+        if exact and exact[0].is_constant and exact[1].is_constant:
+            mean, sd = exact[0].value, np.sqrt(exact[1].value)
+            reason = "" if np.isfinite(mean + sd).all() else "its distribution's tails are too heavy"
+            return Moments(mean, sd, zero, reason)
+        found = (exact and self._on_nodes(*exact)) or self._by_scores(x)
+        mean, sd, error, settled = (*found[:2], zero, found[2]) if found else self._from_points(x)
+        index, reason = tail_index(x, self.event, self.source.draws)
+        has_mean, has_sd = (index > 1) & settled[0], (index > 2) & settled[0] & settled[1]
+        low, high = g.bounds(x)
+        endless = np.where(index <= 1, np.inf if low > -np.inf else -np.inf if high < np.inf else np.nan, np.nan)
+        sd = np.where(has_sd, sd, np.where((index <= 2) & ~np.isnan(np.where(has_mean, 0, endless)), np.inf, np.nan))
+        reason = reason or ("" if has_sd.all() else "its tails are so heavy that the estimate does not settle")
+        return Moments(np.where(has_mean, mean, endless), sd, np.where(has_mean, error, np.nan), reason)
+
+    def _on_nodes(self, mean: Expr, variance: Expr | None = None) -> tuple[Array, Array, Array] | None:
+        """Conditional moments averaged over the nodes of the one quadrature on which they depend smoothly."""
+        solution = self.source.solution
+        roots = solution.expand(mean, g.broadcast_to(0, mean.shape) if variance is None else variance)
+        used = set(g.variables(*roots))
+        parts = solution.quadratures_of(used)
+        if (
+            len(parts) != 1
+            or not used <= set(parts[0].variables)
+            or len(parts[0].grid.weights) * mean.size > 8 * LARGE_ELEMENTS
+        ):
+            return None
+        is_given = variance is not None and not variance.is_constant  # the rules' own formulas are smooth
+        if not is_given and not _is_smooth(roots[0], parts[0]):
+            return None
+        means, variances = g.evaluate(
+            g.substitute(roots, parts[0].values), {parts[0].target.point: parts[0].grid.points}
+        )
+        return _weighted(Points(means, parts[0].grid.weights), variances)
+
+    def _by_scores(self, x: Expr) -> tuple[Array, Array, Array] | None:
+        marginal = self._marginal(x)
+        if marginal is None or isinstance(_innermost(marginal), Mixed | OnAxes) or g.kind(x) != "real":
+            return None
+        values = marginal.quantile(np.broadcast_to(SCORES.reshape(-1, *[1] * x.ndim), (len(SCORES), *x.shape)))
+        if not np.isfinite(values).all():
+            return None
+        weights = np.exp(-0.5 * SCORES**2)
+        return _weighted(Points(values, weights / weights.sum()), 0.0, far_mass=1e-100)
+
+    def _from_points(self, x: Expr) -> tuple[Array, Array, Array, Array]:
+        points = self.points(x)
+        if points.weights is not None:
+            mean, sd, settled = _weighted(points, 0.0)
+            return mean, sd, np.zeros(x.shape), settled
+        with np.errstate(all="ignore"):
+            mean, sd = points.values.mean(0), points.values.std(0, ddof=1)
+            shape = 0 if all(np.isfinite(g.bounds(x))) or points.is_discrete else 1 / hill_index(points.values)[0]
+            settled = np.array([np.isfinite(mean) & ~(shape > limit) for limit in UNSETTLED_SHAPES])
+            chains = self.chains(x, points.values)
+            return (
+                mean,
+                sd,
+                sd / np.sqrt(len(points.values)) if chains is None else diagnostics.mcse_mean(chains),
+                settled,
+            )
+
+    def chains(self, x: Expr, values: Array) -> Array | None:
+        """Draws that came from MCMC, by chain."""
+        if not self.source.is_sampled(x, *([] if self.event is None else [self.event])):
+            return None
+        length = len(values) // CHAINS
+        return values[: CHAINS * length].reshape(CHAINS, length, *x.shape)
+
+
+def _innermost(marginal: Marginal | None) -> Marginal | None:
+    while isinstance(marginal, Transformed):
+        marginal = marginal.inner
+    return marginal
+
+
+def _is_smooth(x: Expr, part: Quadrature) -> bool:
+    """Far out on an unbounded integer axis the nodes are sparse, so a jump matters there too."""
+    moving = g.dependents(
+        [x], [u.variable for u in part.unknowns if not (u.is_discrete and np.isfinite(g.bounds(u.variable)).all())]
+    )
+    return not any(node.op in _ROUGH and not (node.op == "divide" and g.bounds(node.args[1])[0] > 0) for node in moving)
+
+
+def _weighted(points: Points, variances: Array | float, far_mass: float = FAR_MASS) -> tuple[Array, Array, Array]:
+    """The mean and sd of a mixture, and whether each settles before the last of the mass."""
+    assert points.weights is not None
+    with np.errstate(all="ignore"):
+        weights = points.weights.reshape(-1, *[1] * (points.values.ndim - 1)) / points.weights.sum()
+        values = np.where(weights > 0, points.values, 0)
+        mean = (weights * values).sum(0)
+        squares = np.square(values - mean) + variances
+        order = np.argsort(-squares, axis=0)
+        weights, squares = (
+            np.take_along_axis(np.broadcast_to(weights, order.shape), order, 0),
+            np.take_along_axis(squares, order, 0),
+        )
+        is_far = weights.cumsum(0) < far_mass
+        terms = [np.where(weights > 0, weights * x, 0) for x in (np.sqrt(squares), squares)]
+        settled = np.array(
+            [(np.where(is_far, term, 0).sum(0) <= FAR_SHARE * term.sum(0)) & np.isfinite(term.sum(0)) for term in terms]
+        )
+        is_constant = (weights * (squares > 0)).sum(0) < 100 * far_mass  # a rare event is no heavy tail
+        return mean, np.sqrt(terms[1].sum(0)), settled | (is_constant & np.isfinite(mean))

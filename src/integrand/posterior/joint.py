@@ -1,0 +1,162 @@
+"""Several unknowns with their dependence kept, as a chain of conditionals that a new model can declare."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..distributions.base import plain
+from ..graph import Array, Expr
+from ..graph.affine import dense
+from ..graph.products import Product, factorise
+from ..plan.solution import Solution
+from .closed_forms import in_noise, joint_law
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """`variable` follows `distribution`, whose parameters may hold the variables of earlier links."""
+
+    variable: Expr
+    distribution: d.Distribution
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """Pass it to `Model.params`. A named family's parameters are attributes, and are listed in `parameters`."""
+
+    names: tuple[str, ...]
+    links: tuple[Link, ...]
+    family: str = "Joint"
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in vars(self).get("parameters", ()):
+            return self.parameters[name]
+        raise AttributeError(name)
+
+    def __getitem__(self, name: str) -> d.Distribution:
+        """The distribution of one unknown, given those before it."""
+        return {link.variable.name: link.distribution for link in self.links}[name]
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={g.wrap(value)!r}" for name, value in self.parameters.items())
+        chain = "; ".join(f"{link.variable.name} ~ {link.distribution!r}" for link in self.links)
+        return f"{self.family}({shown}): {chain}" if shown else f"{self.family}: {chain}"
+
+
+def closed_joint(named: Mapping[str, Expr], solution: Solution) -> Joint | None:
+    """For expressions in the basic variables: scales and proportions first, then whatever is normal given them."""
+    links: list[Link] = []
+    carried: dict[Expr, Expr] = {}  # basic variables, in terms of the links' variables
+    normal: dict[str, Expr] = {}
+    for name, x in named.items():
+        used = g.variables(x)
+        if any(type(solution.conditionals.get(y)) in (d.Normal, d.MvNormal) for y in used):
+            normal[name] = x
+            continue
+        family, powers = joint_law(x, solution), factorise(x).powers
+        if family is None or len(used) != 1 or used[0] in carried or used[0].shape != x.shape or len(powers) != 1:
+            return None
+        links.append(Link(g.variable(name, x.shape, bounds=g.bounds(used[0])), family))
+        carried[used[0]] = (links[-1].variable / factorise(x).base.reshape(x.shape)) ** (1 / powers[0].exponent)
+    following = _normal_links(normal, carried, solution) if normal else []
+    if following is None:
+        return None
+    return Joint(tuple(named), (*links, *following), *_name(links, following, carried, solution))
+
+
+def _normal_links(normal: Mapping[str, Expr], carried: Mapping[Expr, Expr], solution: Solution) -> list[Link] | None:
+    stacked = g.concatenate([x.ravel() for x in normal.values()])
+    found = in_noise(stacked, solution)
+    if found is None or not found[2].is_constant:
+        return None
+    noise, parts, offset = found
+    matrix = dense(parts, (stacked.size, sum(y.size for y in noise)))
+    covariance = matrix @ matrix.T
+    if not d.Covariance().contains(g.wrap((covariance + covariance.T) / 2)).value:
+        return None
+    if shared := [solution.conditionals[y].params["cov"] for y in noise if solution.conditionals[y].event_shape]:
+        ((name, x), *more) = normal.items()
+        is_isotropic = x.shape == shared[0].shape[:1] and np.allclose(
+            covariance, covariance[0, 0] * np.eye(stacked.size)
+        )
+        if more or len(set(shared)) > 1 or shared[0] not in carried or not is_isotropic:
+            return None
+        return [Link(g.variable(name, x.shape), d.MvNormal(offset, covariance[0, 0] * carried[shared[0]]))]
+    scales = _row_scales(parts, stacked.size, covariance)
+    if scales is None or not set(g.variables(scales)) <= set(carried):
+        return None
+    return _chain(normal, offset.value, covariance, g.substitute([scales], carried)[0])
+
+
+def _row_scales(parts: list[Any], size: int, covariance: Array) -> Expr | None:
+    """Each row's factor, where it has just one and shares it with the rows that it is correlated with."""
+    number, pieces = np.full(size, -1), []
+    for count, part in enumerate(parts):
+        rows, first = np.unique(part.rows, return_index=True)
+        if len(part.values.powers) > 1 or np.any(number[rows] >= 0):
+            return None
+        number[rows] = count * size + (part.values.powers[0].which[first] % size if part.values.powers else 0)
+        pieces.append((Product(np.ones(len(rows)), part.values.at(first).powers).expression(), rows))
+    if np.any((covariance != 0) & (number != number[:, None])):
+        return None
+    return pieces[0][0] if len(pieces) == 1 else g.scatter((size,), pieces)
+
+
+def _chain(normal: Mapping[str, Expr], mean: Array, covariance: Array, scales: Expr) -> list[Link] | None:
+    links: list[Link] = []
+    start = 0
+    for name, x in normal.items():
+        own, before = slice(start, start + x.size), slice(0, start)
+        slopes = np.linalg.solve(covariance[before, before], covariance[before, own]).T
+        left = covariance[own, own] - slopes @ covariance[before, own]
+        centre = g.wrap(mean[own])
+        if slopes.any():
+            centre = centre + slopes @ (g.concatenate([link.variable.ravel() for link in links]) - mean[before])
+        family: d.Distribution
+        if np.count_nonzero(left) == x.size:
+            family = d.Normal(centre.reshape(x.shape), (np.sqrt(np.diag(left)) * scales[own]).reshape(x.shape))
+        elif x.ndim == 1:
+            family = d.MvNormal(centre, g.square(scales[start]) * ((left + left.T) / 2))
+        else:
+            return None
+        links.append(Link(g.variable(name, x.shape), family))
+        start = own.stop
+    return links
+
+
+def _name(
+    scales: list[Link], normal: list[Link], carried: Mapping[Expr, Expr], solution: Solution
+) -> tuple[str, dict[str, Any]]:
+    """The two conjugate pairs that textbooks name, with their parameters as in BDA3."""
+    if len(scales) != 1 or len(normal) != 1:
+        return "Joint", {}
+    ((basic, value),), scale, (mean, spread) = (
+        carried.items(),
+        scales[0].variable,
+        normal[0].distribution.params.values(),
+    )
+    source = solution.conditionals[basic]
+    if scale not in set(g.variables(spread)):
+        return "Joint", {}
+    if type(source) is d.InverseWishart:
+        kappa = 1 / float(factorise(spread).base[0])
+        return "NormalInverseWishart", {"mean": plain(mean), "kappa": kappa, "df": source.df, "scale": source.scale}
+    if type(source) is not d.Gamma or basic.shape:
+        return "Joint", {}
+    precision, unit_spread = g.substitute([value, spread], {scale: 1})
+    is_vector = isinstance(normal[0].distribution, d.MvNormal)
+    kappa = plain((g.inv(unit_spread) if is_vector else unit_spread**-2) / precision)
+    df = 2 * source.params["shape"]
+    return "NormalInverseChi2", {
+        "mean": plain(mean),
+        "kappa": kappa,
+        "df": plain(df),
+        "s2": plain(2 * source.params["rate"] / df),
+    }

@@ -1,0 +1,68 @@
+"""How accurate a fit is, in figures and in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..plan.recorded import Bracketed
+from ..plan.solution import Solution
+from ..plan.statements import Statement
+from .estimates import Source
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The figures of MCMC are the worst over all that was sampled, and None if nothing was."""
+
+    method: str
+    passed: bool
+    problems: tuple[str, ...] = ()
+    quadrature_error: float | None = None  # of the log integral
+    rhat: float | None = None
+    ess_bulk: float | None = None
+    ess_tail: float | None = None
+    divergences: int | None = None
+
+
+def checks_of(solution: Solution) -> Checks:
+    error = sum(part.grid.error for part in solution.quadratures) if solution.quadratures else None
+    if solution.sampled is None:
+        return Checks(solution.method, True, (), error)
+    problems, figures = tuple(solution.sampled.chains.problems), solution.sampled.chains.diagnostics
+    return Checks(
+        solution.method,
+        not problems,
+        problems,
+        error,
+        figures.rhat,
+        figures.ess_bulk,
+        figures.ess_tail,
+        figures.divergences,
+    )
+
+
+def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
+    checks, draws = checks_of(source.solution), f"{source.count:,}"
+    if checks.rhat is not None:
+        accuracy = (
+            f"{draws} draws in 4 chains; R-hat at most {checks.rhat:.3f}, effective draws at least {checks.ess_bulk:.0f} "
+            f"(bulk) and {checks.ess_tail:.0f} (tail), {checks.divergences} divergences"
+        )
+    elif checks.quadrature_error is not None:
+        accuracy = f"quadrature with a relative error under {checks.quadrature_error:.1g}; {draws} independent draws"
+    else:
+        accuracy = f"closed forms; {draws} independent draws"
+    failure = [] if checks.passed else ["THIS FIT FAILED ITS CHECKS. Do not rely on it.", *checks.problems]
+    gaps = [(s.name, _missing(s), s.expression.size) for s in statements if s.kind == "observe" and s.unknowns]
+    imputed = [f"{name}: {count:,} of {size:,} values missing, and imputed." for name, count, size in gaps if count]
+    return [*failure, f"Method: {checks.method} ({accuracy}).", *imputed]
+
+
+def _missing(statement: Statement) -> int:
+    data = statement.data
+    if isinstance(data, Bracketed):
+        return int(np.sum(np.isneginf(data.low) & np.isposinf(data.high)))
+    return int(np.isnan(data).sum()) if isinstance(data, np.ndarray) else 0

@@ -1,0 +1,6 @@
+def numerical_marginal(estimates, x):
+    raise NotImplementedError
+
+
+def numerical_joint(estimates, named):
+    raise NotImplementedError

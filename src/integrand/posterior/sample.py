@@ -1,0 +1,135 @@
+"""Draws of any expression, made only when asked for.
+
+Each basic variable has its own random streams, keyed by the seed, the variable's place and a fixed chunk of draws. So
+neither the order of queries nor the number of threads changes a draw.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..distributions.variates import log_gamma_draws
+from ..graph import Array, Expr
+from ..plan.forward import draw
+from ..plan.solution import Quadrature, Solution
+
+CHUNK_ELEMENTS = 2**15
+THREADED_CHUNKS = 4
+TINY_SHAPE = 0.1  # gamma draws with a smaller shape underflow, so they are kept as logs
+DRAWS, LARGE, PREDICTIONS = range(3)  # the first key of a stream
+
+
+def stream(seed: int, *key: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
+
+
+def in_chunks(make: Callable[[int, slice], Array], count: int, shape: g.Shape, threads: int | None) -> Array:
+    """Rows made by `make(chunk number, rows)`."""
+    g.check_batch(count, shape)
+    result = np.empty((count, *shape))
+    step = max(CHUNK_ELEMENTS * count // max(result.size, 1), 1)
+    chunks = range(-(-count // step))
+
+    def fill(chunk: int) -> None:
+        rows = slice(chunk * step, min((chunk + 1) * step, count))
+        result[rows] = make(chunk, rows)
+
+    if len(chunks) < THREADED_CHUNKS or threads == 1:
+        list(map(fill, chunks))
+    else:
+        with ThreadPoolExecutor(threads or min(os.cpu_count() or 1, 8)) as pool:
+            list(pool.map(fill, chunks))
+    return result
+
+
+class Sample:
+    """`count` draws from a solution. With `refined`, that quadrature gives weighted points in place of draws."""
+
+    def __init__(
+        self,
+        solution: Solution,
+        seed: int,
+        count: int,
+        threads: int | None,
+        purpose: int = DRAWS,
+        refined: Quadrature | None = None,
+    ) -> None:
+        self.solution, self.seed, self.count, self.threads, self.purpose = solution, seed, count, threads, purpose
+        self.weights: Array | None = None
+        self._values: dict[Expr, Array] = {}
+        self._encodings = {x: value for part in solution.quadratures for x, value in part.values.items()}
+        if refined is not None:
+            self._values[refined.target.point], self.weights = refined.grid.refined(count)
+            self.count = len(self.weights)
+        if solution.sampled:
+            self._values |= {x: solution.sampled.chains.values[x.name] for x in solution.sampled.variables}
+
+    def evaluate(self, *expressions: Expr) -> list[Array]:
+        """Each with a row for every draw."""
+        encoded, values = self.prepare(expressions)
+        results = g.evaluate(encoded, values)
+        return [x if len(x) == self.count else np.repeat(x, self.count, axis=0) for x in results]
+
+    def prepare(self, expressions: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
+        """The expressions in terms of variables that have been drawn, and those draws."""
+        expanded = self.solution.expand(*expressions)
+        needed = self.solution.ancestors(*expanded)
+        for place, x in enumerate(self.solution.conditionals):
+            if x in needed and x not in self._values and x not in self._encodings:
+                self._draw_conditional(x, place)
+        return self._encode(expanded)
+
+    def draw_from(self, family: d.Distribution, shape: g.Shape, seed: int, *key: int) -> Array:
+        """An array of `shape` copies for each draw of the unknowns in the parameters."""
+        encoded, values = self.prepare(family.expressions())
+        return self._draw(family, encoded, values, shape, seed, key)
+
+    def _draw(
+        self,
+        family: d.Distribution,
+        encoded: list[Expr],
+        values: dict[Expr, Array],
+        shape: g.Shape,
+        seed: int,
+        key: tuple[int, ...],
+    ) -> Array:
+        family = family.map(dict(zip(family.expressions(), encoded, strict=True)).__getitem__)
+
+        def make(chunk: int, rows: slice) -> Array:
+            given = {x: value[rows] for x, value in values.items()}
+            return draw(family, given, shape, rows.stop - rows.start, stream(seed, *key, chunk))
+
+        return in_chunks(make, self.count, shape + family.event_shape, self.threads)
+
+    def _encode(self, expanded: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
+        encoded = g.substitute(
+            expanded, {x: self._encodings[x] for x in g.variables(*expanded) if x in self._encodings}
+        )
+        used = g.variables(*encoded)
+        for place, part in enumerate(self.solution.quadratures):
+            if part.target.point not in self._values and part.target.point in set(used):
+                self._values[part.target.point] = part.grid.draw(stream(self.seed, self.purpose, 0, place), self.count)
+        return encoded, {x: self._values[x] for x in used if x in self._values}
+
+    def _draw_conditional(self, x: Expr, place: int) -> None:
+        family, key = self.solution.conditionals[x], (self.purpose, 1, place)
+        shapes = family.params.get("shape" if type(family) is d.Gamma else "alpha")
+        if (
+            isinstance(family, d.Gamma | d.Dirichlet)
+            and shapes is not None
+            and shapes.is_constant
+            and shapes.value.min() < TINY_SHAPE
+        ):
+            logs = g.variable(x.name, x.shape)
+            self._values[logs] = log_gamma_draws(stream(self.seed, *key), shapes.value, (self.count, *x.shape))
+            value = g.softmax(logs) if isinstance(family, d.Dirichlet) else g.exp(logs) / family.params["rate"]
+            self._encodings[x] = self._encode([value])[0][0]
+        else:
+            shape = x.shape[: x.ndim - len(family.event_shape)]
+            self._values[x] = self._draw(family, *self._encode(family.expressions()), shape, self.seed, key)

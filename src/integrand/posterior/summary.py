@@ -1,0 +1,157 @@
+"""The table of a posterior, as text, HTML or a data frame. Only the rows that are shown are computed."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import graph as g
+from ..engines import diagnostics
+from ..graph import Array, Expr
+from ..plan.statements import Labels
+from .estimates import Estimates
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_ROWS = 40  # a longer table shows only the start of each long array
+ROWS_OF_LONG_ARRAY = 6
+BATCH_ELEMENTS = 2**23
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: str
+    expression: Expr
+    labels: Labels = ()
+
+    def row_name(self, place: int) -> str:
+        index = np.unravel_index(place, self.expression.shape)
+        labels = (*self.labels, *[None] * len(index))
+        parts = [str(i) if axis is None else axis[i] for i, axis in zip(index, labels, strict=False)]
+        return f"{self.name}[{', '.join(parts)}]" if parts else self.name
+
+
+@dataclass(frozen=True)
+class Rows:
+    names: list[str]
+    columns: dict[str, Array]
+    notes: list[str]
+
+
+class Summary:
+    """Medians and central intervals first, then the mean, the sd, and how accurate they are."""
+
+    def __init__(
+        self, estimates: Estimates, quantities: Sequence[Quantity], level: float, notes: Sequence[str]
+    ) -> None:
+        self._estimates, self._quantities, self._level, self.notes = estimates, quantities, level, list(notes)
+
+    def _rows(self, quantity: Quantity, places: range) -> Rows:
+        whole = quantity.expression
+        x = whole if len(places) == whole.size else g.take(whole, g.wrap(places))
+        tail = (1 - self._level) / 2
+        median, low, high = self._estimates.quantile(x, np.array([0.5, tail, 1 - tail]))
+        moments = self._estimates.moments(x)
+        columns = {"median": median, f"{100 * tail:g}%": low, f"{100 * (1 - tail):g}%": high}
+        columns |= {"mean": moments.mean, "sd": moments.sd, "mcse": moments.error}
+        if self._estimates.source.solution.sampled:
+            chains = self._estimates.chains(x, self._estimates.points(x).values)
+            figures = np.full((3, *x.shape), np.nan) if chains is None else diagnostics.rank_diagnostics(chains)
+            columns |= {"ess_bulk": figures[1], "ess_tail": figures[2], "r_hat": figures[0]}
+        lacks = "mean or sd" if not np.isfinite(moments.mean).all() else "sd"
+        notes = [f"{quantity.name} has no {lacks} to report: {moments.reason}."] if moments.reason else []
+        flat = {name: np.broadcast_to(values, x.shape).ravel() for name, values in columns.items()}
+        return Rows([quantity.row_name(place) for place in places], flat, notes)
+
+    def _shown(self) -> Iterator[tuple[Rows, int]]:
+        """Each quantity's rows, and the number left out."""
+        is_long = sum(quantity.expression.size for quantity in self._quantities) > MAX_ROWS
+        for quantity in self._quantities[:MAX_ROWS]:
+            size = quantity.expression.size
+            count = ROWS_OF_LONG_ARRAY if is_long and size > MAX_ROWS // 2 else size
+            yield self._rows(quantity, range(count)), size - count
+
+    def _cells(self) -> tuple[list[list[str]], list[str]]:
+        table: list[list[str]] = []
+        notes: list[str] = []
+        for rows, omitted in self._shown():
+            table += [] if table else [["", *rows.columns]]
+            table += [
+                [name, *_format_row({k: v[i] for k, v in rows.columns.items()})] for i, name in enumerate(rows.names)
+            ]
+            table += [[f"... {omitted:,} more", *[""] * len(rows.columns)]] if omitted else []
+            notes += rows.notes
+        if len(self._quantities) > MAX_ROWS:
+            notes.append(f"{len(self._quantities) - MAX_ROWS:,} more quantities are in summary().to_frame().")
+        return table, [*self.notes, *notes]
+
+    def __repr__(self) -> str:
+        table, notes = self._cells()
+        table = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell) for cell in row] for row in table]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in table]
+        return "\n".join([*lines, "", *notes]).lstrip("\n")
+
+    def _repr_html_(self) -> str:
+        table, notes = self._cells()
+
+        def line(row: list[str], tag: str) -> str:
+            return (
+                f"<tr><th>{html.escape(row[0])}</th>"
+                + "".join(f"<{tag}>{html.escape(x)}</{tag}>" for x in row[1:])
+                + "</tr>"
+            )
+
+        head, body = "".join(line(row, "th") for row in table[:1]), "".join(line(row, "td") for row in table[1:])
+        text = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{head}</thead><tbody>{body}</tbody></table>{text}</div>'
+
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        """Every row, by name."""
+        step = max(BATCH_ELEMENTS // self._estimates.source.count, 1)
+        table = {}
+        for quantity in self._quantities:
+            for start in range(0, quantity.expression.size, step):
+                rows = self._rows(quantity, range(start, min(start + step, quantity.expression.size)))
+                table |= {name: {k: float(v[i]) for k, v in rows.columns.items()} for i, name in enumerate(rows.names)}
+        return table
+
+    def to_frame(self) -> pd.DataFrame:
+        """Every row, as a pandas data frame."""
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(self.to_dict(), orient="index")
+
+    to_pandas = to_frame
+
+
+def _format_row(row: dict[str, Any]) -> list[str]:
+    """Enough digits to show about a hundredth of the interval's width, and no more."""
+    _, low, high, *_ = row.values()
+    width = (
+        high - low
+        if 0 < high - low < math.inf
+        else max(abs(row["median"]), 1e-300)
+        if math.isfinite(row["median"])
+        else 1
+    )
+    decimals = 2 - math.floor(math.log10(width / 4)) if high != low else 6
+
+    def number(value: float) -> str:
+        if value == 0 or not math.isfinite(value):
+            return f"{value:g}"
+        if -3 <= decimals <= 8 and abs(value) < 1e12 and high != low:
+            return f"{value:z.{max(decimals, 0)}f}"
+        return f"{value:.{min(max(math.floor(math.log10(abs(value))) + decimals + 1, 3), 15)}g}"
+
+    formats = {"mcse": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
+    return [
+        ("-" if math.isnan(value) else formats[name].format(value)) if name in formats else number(value)
+        for name, value in row.items()
+    ]
