@@ -2,6 +2,9 @@
 
 # ruff: noqa: F401, I001
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from .distributions import (
     LKJ, Bernoulli, Beta, BetaBinomial, BetaPrime, Binomial, Categorical, Cauchy, Dirichlet, DirichletMultinomial,
     Discrete, DiscreteUniform, Distribution, Exponential, Flat, FlatInteger, Gamma, GeneralizedGamma, Geometric, Gumbel,
@@ -22,3 +25,18 @@ from .plan.recorded import between, censored, rounded, summarized
 from .posterior import Joint, Posterior
 
 __version__ = "0.1.0"
+
+# These are imported at their first use, to keep `import integrand` quick.
+_LAZY = {
+    "regression": ".tables", "load": ".loading", "fit_many": ".many", "compare": ".posterior.comparison",
+    "Jeffreys": ".distributions.jeffreys",
+    **dict.fromkeys(["Graph", "ICAR", "CAR", "BYM2", "RandomWalk", "AR1"], ".distributions.fields"),
+}  # fmt: skip
+
+
+def __getattr__(name: str) -> _Any:
+    if name == "elicit":
+        return _import_module(".elicit", __name__)
+    if name in _LAZY:
+        return getattr(_import_module(_LAZY[name], __name__), name)
+    raise AttributeError(f"module 'integrand' has no attribute {name!r}")

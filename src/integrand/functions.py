@@ -8,10 +8,9 @@ from typing import Any
 
 from . import graph as g
 from .distributions.base import plain
-from .graph import Expr
 
 
-def _public(function: Callable[..., Expr]) -> Callable[..., Any]:
+def _public(function: Any) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         result = function(*args, **options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,6 +30,16 @@ class Model:
     def __init__(self) -> None:
         self._statements: dict[str, Statement] = {}
         self._variables: set[Expr] = set()
+        self.recipe: dict[str, Any] | None = None  # plain data from whatever built the model; it is saved with a fit
+
+    @classmethod
+    def from_statements(cls, made: Sequence[Statement], recipe: dict[str, Any] | None = None) -> Self:
+        model = object.__new__(cls)
+        Model.__init__(model)
+        model.recipe = recipe
+        for statement in made:
+            model._add(statement)
+        return model
 
     # Statements.
 
@@ -139,6 +149,17 @@ class Model:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _statements=dict(self._statements), _variables=set(self._variables))
         return twin
+
+    def notes(self) -> list[str]:
+        """Remarks for the summary."""
+        return []
+
+    def predict_rows(self, posterior: Posterior, data: Any, seed: int | None) -> Array:
+        """What `post.predict(data=...)` does. Only a model that was built from a table knows how."""
+        raise ModelError(
+            "Say what to predict: the name of observed data, or a distribution such as ig.Normal(a + b * new_x, sigma). "
+            "Only the posterior of ig.regression takes data=."
+        )
 
     def _values(self, values: Mapping[str, Any] | None, argument: str) -> dict[str, Array]:
         if not isinstance(values, Mapping | None):

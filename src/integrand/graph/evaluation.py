@@ -59,8 +59,8 @@ class Evaluator:
             values[node] = np.ascontiguousarray(x.transpose(*range(1, x.ndim), 0))
         for node, compute, spent in self._steps:
             values[node] = compute(*[values[x] for x in node.args])
-            for x in spent:
-                del values[x]
+            for arg in spent:
+                del values[arg]
         return values
 
 

@@ -25,24 +25,24 @@ _DOMAINS = {
 }
 
 
-class _Nodes(weakref.WeakValueDictionary[int, Expr]):
+_by_serial: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
+
+
+class _Defined:
     def __contains__(self, node: object) -> bool:
-        return isinstance(node, Expr) and super().__contains__(node.serial)
-
-
-_defined = _Nodes()
+        return isinstance(node, Expr) and node.serial in _by_serial
 
 
 def _is_defined(x: Expr) -> bool:
     """Whether every function within x gets an argument in its domain."""
-    for node in walk([x], known=_defined):
+    for node in walk([x], known=_Defined()):
         if node.op in _DOMAINS:
             (least, most), (low, high) = _DOMAINS[node.op], bounds(node.args[0])
             if low < least or high > most:
                 return False
         elif node.is_constant and np.isnan(node.value).any():
             return False
-        _defined[node.serial] = node
+        _by_serial[node.serial] = node
     return True
 
 

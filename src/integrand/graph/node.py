@@ -119,7 +119,7 @@ def wrap(value: Any) -> Expr:
 def to_floats(value: Any, name: str) -> Array:
     """A private float copy of users' numbers, in which every kind of gap has become NaN."""
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(np.nan)
+        value = np.ma.filled(value.astype(float), np.nan)
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O" and hasattr(value, "isna"):  # pandas' NA cannot be cast

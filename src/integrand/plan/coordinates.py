@@ -16,7 +16,7 @@ from .problem import Factor, Problem, Unknown, moved, substituted, total
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
 
 # The names of each family's location and scale.
-_LOCATION_SCALE = {
+_LOCATION_SCALE: dict[type, tuple[str, str]] = {
     d.Normal: ("mean", "sd"),
     d.StudentT: ("loc", "scale"),
     d.Cauchy: ("loc", "scale"),
@@ -164,7 +164,7 @@ def typical_values(problem: Problem, variables: list[Expr], count: int, rng: np.
         if isinstance(support, d.Integers):
             low, high = g.bounds(x)
             low = max(low, min(high - 8, 0))
-            noise[x] = rng.integers(low, min(high, low + 8), (count, *x.shape), endpoint=True).astype(float)
+            noise[x] = rng.integers(int(low), int(min(high, low + 8)), (count, *x.shape), endpoint=True).astype(float)
             values[x] = x
         else:
             if isinstance(support, d.Interval) and not (support.low.is_constant and support.high.is_constant):

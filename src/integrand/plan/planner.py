@@ -85,9 +85,9 @@ def _objection(
 ) -> Declined | None:
     names = tuple(unknown.name for unknown in step.unknowns)
     leaving = {unknown.variable for unknown in step.unknowns}
-    if method == "grid" and all(x in leaving for factor in step.factors for x in factor.variables):
-        if sum(unknown.dimension for unknown in step.unknowns) <= MAX_GRID_DIMENSION:
-            return Declined(names, "a grid was asked for")
+    is_last = method == "grid" and all(x in leaving for factor in step.factors for x in factor.variables)
+    if is_last and sum(unknown.dimension for unknown in step.unknowns) <= MAX_GRID_DIMENSION:
+        return Declined(names, "a grid was asked for")
     if step.precision_lost is not None and not trust_cancellation:
         return Declined(names, "their marginal density loses too many digits to rounding where the posterior lies")
     if check and not is_identity(step, problem):

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from .. import graph as g
 from ..distributions import Distribution, Integers, Interval, Ordered, Simplex, Support
 from ..graph import Expr
+
+Family = TypeVar("Family", bound=Distribution)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,8 @@ class Factor:
 
     def describe(self) -> str:
         family = f"{type(self.distribution).__name__} " if self.distribution else ""
-        return f"the {family}{dict(prior='prior of', data='likelihood of', term='term')[self.role]} {self.name}"
+        role = {"prior": "prior of", "data": "likelihood of", "term": "term"}[self.role]
+        return f"the {family}{role} {self.name}"
 
     def is_prior_of(self, variable: Expr) -> bool:
         return self.role == "prior" and self.value is variable and variable not in self.parameter_variables
@@ -121,13 +124,13 @@ class Factor:
         )
 
 
-def substituted(distribution: Distribution, replacements: Mapping[Expr, Expr]) -> Distribution:
+def substituted(distribution: Family, replacements: Mapping[Expr, Expr]) -> Family:
     old = distribution.expressions()
     new = dict(zip(old, g.substitute(old, replacements), strict=True))
     return distribution.map(new.__getitem__)
 
 
-def moved(support: Support, replacements: Mapping[Expr, Expr]) -> Support:
+def moved(support: Any, replacements: Mapping[Expr, Expr]) -> Any:
     """The support with a substitution made in its bounds."""
     if isinstance(support, Ordered):
         return Ordered(moved(support.interval, replacements))

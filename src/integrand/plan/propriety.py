@@ -23,7 +23,7 @@ RANK_TOLERANCE = 1e-12
 MAX_COLUMNS = 3000
 NEWTON_STEPS = 60
 FAR = (60.0, 120.0)  # logs of two distances at which a tail is measured
-MAX_RIDGE_DIMENSION = 12
+MAX_RIDGE_DIMENSION, MAX_INTEGER_DIMENSION = 12, 3
 IMPROPER_INDEX = 1e-4  # a tail index this small cannot be told from 0
 MAX_PROBED = 50  # coordinates of one unknown
 LEGIBLE = 1e8  # a log density larger than this has too few digits left to show a slope
@@ -77,7 +77,8 @@ def _predictors(factor: Factor, flat: list[Expr]) -> Iterator[tuple[Expr, Array]
     roots = [factor.value, *(family.expressions() if family else ())]
     if isinstance(family, d.Normal | d.MvNormal):
         roots[:2] = [factor.value - family.params["mean"]]
-    active, bent, found = g.dependents(roots, flat), set(), {}
+    active, bent = g.dependents(roots, flat), set()
+    found: dict[Expr, None] = {}
     for node in active:
         if any(arg in bent for arg in node.args) or nonlinear_arguments(node, active):
             bent.add(node)
@@ -130,7 +131,7 @@ def _null_space(matrix: Array) -> Array:
 
 
 def _separating_direction(rows: Array) -> Array | None:
-    """A v with rows @ v >= 0. Newton's method on a logistic loss converges if there is none, and marches along it if there is."""
+    """A v with rows @ v >= 0. Newton's method on a logistic loss marches along it, or else converges."""
     basis, upper = np.linalg.qr(rows)
     margins = np.zeros(len(rows))
     for _ in range(NEWTON_STEPS):
@@ -157,7 +158,7 @@ def _direction(scaled: Array, scale: Array, variables: list[Expr]) -> str:
 
 
 def check_axes(problem: Problem, target: Target) -> None:
-    """Raise if the density fails to decay along one improper coordinate, the others fixed: the integral then diverges."""
+    """Raise if the density fails to decay along one improper coordinate, the others being fixed."""
     rng = np.random.default_rng(0)
     unknowns = improper_unknowns(problem)
     blocks = dict(zip(problem.unknowns.values(), target.blocks, strict=True))
@@ -184,12 +185,6 @@ def check_axes(problem: Problem, target: Target) -> None:
             raise diverging_tail(unknown, place, side)
 
 
-def check_effects(problem: Problem) -> None:
-    """An improper prior on the scale of hierarchical effects shows only when they shrink with it."""
-    if any(not unknown.ranges_over(-math.inf, math.inf) for unknown in improper_unknowns(problem)):
-        check_axes(problem, build_target(problem, centre=True))
-
-
 def diverging_tail(unknown: Unknown, place: int, side: int) -> ImproperPosteriorError:
     x = unknown.variable
     name = element_name(x.name, tuple(map(int, np.unravel_index(place, x.shape)))) if x.size > place else x.name
@@ -202,30 +197,38 @@ def diverging_tail(unknown: Unknown, place: int, side: int) -> ImproperPosterior
     )
 
 
-def check_ridges(problem: Problem, target: Target | None = None, mode: Array | None = None) -> None:
+def check_ridges(problem: Problem, target: Target, mode: Array) -> None:
     """Follow each improper unknown far out, the others integrated over, and raise if its tail has infinite mass."""
     unknowns = [u for u in improper_unknowns(problem) if isinstance(u.support, d.Interval | d.Integers)]
-    if not unknowns or problem.dimension > MAX_RIDGE_DIMENSION:
-        return
-    target = target or build_target(problem)
-    if mode is None:
-        check_axes(problem, target)
-        if any(unknown.is_discrete for unknown in problem.unknowns.values()):
-            return
-        mode = maximise(target.log_density, target.point, target.start[None]).point
     blocks = dict(zip(problem.unknowns.values(), target.blocks, strict=True))
     places = [(unknown, place) for unknown in unknowns for place in range(unknown.dimension)]
     indices = tail_indices(target, [blocks[unknown].coordinates.start + place for unknown, place in places], mode)
     for row, side in np.argwhere(indices <= IMPROPER_INDEX):
-        raise diverging_tail(*places[row], 2 * int(side) - 1)
+        unknown, place = places[row]
+        raise diverging_tail(unknown, place, 2 * int(side) - 1)
+
+
+def check_tails(problem: Problem, target: Target | None = None, mode: Array | None = None) -> list[str]:
+    """Raise on a tail of infinite mass. A grid's `target` and `mode` save a search. Returns what was established."""
+    if not improper_unknowns(problem):
+        return []
+    if target is None or mode is None:
+        target = build_target(problem, centre=True)
+        check_axes(problem, target)
+        if target.effects:  # a scale's tail at 0 shows when its effects shrink with it, and at infinity when they stay
+            check_axes(problem, build_target(problem))
+        is_discrete = any(unknown.is_discrete for unknown in problem.unknowns.values())
+        if target.effects or problem.dimension > (MAX_INTEGER_DIMENSION if is_discrete else MAX_RIDGE_DIMENSION):
+            return ["no unknown has a tail of infinite mass with the others held fixed"]
+        mode = target.start if is_discrete else maximise(target.log_density, target.point, target.start[None]).point
+    check_ridges(problem, target, mode)
+    return ["no unknown has a tail of infinite mass with the others integrated over"]
 
 
 def summary(problem: Problem, established: list[str]) -> list[str]:
     """For `explain`."""
-    if not (names := listed(unknown.name for unknown in improper_unknowns(problem))):
+    if not established:
         return []
-    reach = (
-        "along each ridge" if problem.dimension <= MAX_RIDGE_DIMENSION else "along each scale, the others held fixed"
-    )
-    facts = "; ".join([*established, f"no tail of infinite mass was found {reach}"])
+    names = listed(unknown.name for unknown in improper_unknowns(problem))
+    facts = "; ".join(established)
     return [f"The prior of {names} is improper, so the posterior was tested: {facts}. That is evidence, not proof."]

@@ -12,13 +12,12 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..engines.target import Target
-from ..graph import Expr
+from ..graph import Array, Expr
 from .problem import Elimination, Factor, Problem, Unknown, substituted
 from .rules.wishart import multiple_of
 
 if TYPE_CHECKING:
     from ..engines.grid import Grid
-    from ..engines.nuts import Chains
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,13 @@ class Quadrature(Part):
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Part):
-    chains: Chains
+    """Draws from any sampler, four chains one after another."""
+
+    method: str
+    values: dict[str, Array]  # by the name of the unknown
+    statistics: dict[str, Array]  # of each draw, under ArviZ's names
+    figures: dict[str, float]  # the worst rhat, ess_bulk and ess_tail, and the divergences
+    problems: tuple[str, ...]  # the checks that failed, as sentences for the user
 
 
 @dataclass(eq=False)
@@ -66,7 +71,11 @@ class Solution:
 
     @property
     def method(self) -> str:
-        return "nuts" if self.sampled else "grid" if self.quadratures else "exact"
+        return self.sampled.method if self.sampled else "grid" if self.quadratures else "exact"
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.quadratures, *filter(None, [self.sampled])]
 
     def expand(self, *expressions: Expr) -> list[Expr]:
         """In terms of the basic variables."""

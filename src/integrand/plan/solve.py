@@ -20,7 +20,7 @@ from .planner import MAX_GRID_DIMENSION, Plan, make_plan
 from .problem import Problem, listed
 from .solution import Quadrature, Sampled, Solution
 
-METHODS = ("auto", "exact", "grid", "nuts")
+METHODS = ("auto", "exact", "grid", "laplace", "gibbs", "nuts")
 MAX_ROUNDING = 1e-4  # in a marginal log density, at typical posterior points
 PRECISION_POINTS = 32
 
@@ -55,6 +55,10 @@ class _Imprecise(Exception):
 
 
 def solve(problem: Problem, options: Options) -> Solution:
+    if options.method == "laplace":
+        from .laplace import approximate
+
+        return approximate(problem, options)
     try:
         return _carry_out(make_plan(problem, options.method), options)
     except _Imprecise:
@@ -73,12 +77,18 @@ def _carry_out(plan: Plan, options: Options) -> Solution:
     if len(parts) > 1:
         solution.story.append(f"What is left falls into {len(parts)} independent parts, which were solved apart.")
     to_sample: list[Expr] = []
-    for part in parts:
+    if method == "nuts":
+        solution.story += _check_collapsed(problem)
+        to_sample += problem.unknowns
+    for part in parts if method != "nuts" else ():
         established = propriety.check_structure(part)
-        propriety.check_effects(part)
-        if not _try_quadrature(part, plan, options, solution):
+        quadrature = _try_quadrature(part, plan, options, solution.story)
+        if quadrature is None:
             to_sample += part.unknowns
-            propriety.check_ridges(part)
+            established += propriety.check_tails(part)
+        else:
+            solution.quadratures.append(quadrature)
+            established += propriety.check_tails(part, quadrature.target, quadrature.grid.mode)
         solution.story += propriety.summary(part, established)
     if to_sample:
         chosen = set(to_sample)
@@ -117,26 +127,34 @@ def _check_method(plan: Plan, parts: list[Problem], method: str) -> None:
         )
 
 
-def _try_quadrature(part: Problem, plan: Plan, options: Options, solution: Solution) -> bool:
-    if options.method == "nuts" or part.dimension > MAX_GRID_DIMENSION:
-        return False
+def _check_collapsed(problem: Problem) -> list[str]:
+    """Propriety is easiest to judge with all that can be integrated out gone, even if a sampler then gets the lot."""
+    if not propriety.improper_unknowns(problem):
+        return []
+    left = make_plan(problem, "auto").problem
+    parts = [left.part(group) for group in left.linked(left.unknowns)]
+    established = [fact for part in parts for fact in propriety.check_structure(part) + propriety.check_tails(part)]
+    return propriety.summary(problem, established or ["its integral over them has a closed form"])
+
+
+def _try_quadrature(part: Problem, plan: Plan, options: Options, story: list[str]) -> Quadrature | None:
+    if part.dimension > MAX_GRID_DIMENSION:
+        return None
     target = build_target(part)
     try:
         grid = integrate(target)
     except GridFailure as failure:
         if options.method == "grid":
-            propriety.check_ridges(part)
+            propriety.check_tails(part)
             raise ModelError(f'method="grid" failed on {part.names}. {failure} Use method="auto".') from None
-        solution.story.append(f"Quadrature over {part.names} was given up. {failure}")
-        return False
-    propriety.check_ridges(part, target, grid.mode)
+        story.append(f"Quadrature over {part.names} was given up. {failure}")
+        return None
     quadrature = Quadrature(tuple(part.unknowns.values()), tuple(part.factors), target, grid)
     if losses := _losses(plan, part):
         points = grid.draw(np.random.default_rng(0), PRECISION_POINTS)
         _check_precision(g.substitute(losses, quadrature.values), {target.point: points})
-    solution.quadratures.append(quadrature)
-    solution.story.append(f"Integrated {part.names} by quadrature. {grid.description}")
-    return True
+    story.append(f"Integrated {part.names} by quadrature. {grid.description}")
+    return quadrature
 
 
 def _sample(part: Problem, plan: Plan, options: Options, solution: Solution) -> None:
@@ -157,7 +175,9 @@ def _sample(part: Problem, plan: Plan, options: Options, solution: Solution) -> 
         raise _Imprecise if losses else _no_start(part) from None
     every = max(options.draws // PRECISION_POINTS, 1)
     _check_precision(losses, {x: chains.values[x.name][::every] for x in part.unknowns})
-    solution.sampled = Sampled(tuple(part.unknowns.values()), tuple(part.factors), chains)
+    figures = {name: getattr(chains.diagnostics, name) for name in ("rhat", "ess_bulk", "ess_tail", "divergences")}
+    found = chains.values, chains.statistics, figures, tuple(chains.problems)
+    solution.sampled = Sampled(tuple(part.unknowns.values()), tuple(part.factors), "nuts", *found)
     solution.story += [
         f"Sampled {part.names} ({part.dimension:,} dimensions) by NUTS, on generated code.",
         *chains.notes,

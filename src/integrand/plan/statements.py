@@ -42,7 +42,8 @@ class Statement:
         shape = f" {list(self.expression.shape)}" if self.expression.shape else ""
         if self.distribution is None:
             return f"{self.name}{shape}{' =' if self.kind == 'derive' else ':'} {self.expression!r}"
-        return f"{self.name}{shape} ~ {self.distribution!r}{', observed' * (self.kind == 'observe')}{', ordered' * self.is_ordered}"
+        remark = ", observed" if self.kind == "observe" else ", ordered" if self.is_ordered else ""
+        return f"{self.name}{shape} ~ {self.distribution!r}{remark}"
 
     @property
     def is_ordered(self) -> bool:

@@ -22,7 +22,7 @@ def event_bounds(event: Expr) -> Iterator[Bound]:
         if node.op == "logical_and":
             pending += node.args
         elif node.op in ("less", "less_equal"):
-            yield from _comparison_bounds(*node.args, is_strict=node.op == "less")
+            yield from _comparison_bounds(node.args[0], node.args[1], is_strict=node.op == "less")
 
 
 def _comparison_bounds(smaller: Expr, larger: Expr, is_strict: bool = False) -> Iterator[Bound]:
@@ -30,8 +30,8 @@ def _comparison_bounds(smaller: Expr, larger: Expr, is_strict: bool = False) -> 
         x = side.args[0] if side.op in g.VIEWS and all(index.is_constant for index in side.args[1:]) else side
         if x.op != "variable" or not limit.is_constant:
             continue
-        (elements,) = g.substitute([side], {x: g.wrap(g.positions(x.shape))})
-        elements, least = np.broadcast_arrays(elements.value.astype(np.intp), sign * limit.value)
+        (places,) = g.substitute([side], {x: g.wrap(g.positions(x.shape))})
+        elements, least = np.broadcast_arrays(places.value.astype(np.intp), sign * limit.value)
         if g.kind(x) == "integer":
             least = np.floor(least) + 1 if is_strict else np.ceil(least)
         tightest = np.full(x.size, -np.inf)

@@ -223,7 +223,7 @@ def _studentised(parts: list[Entries], size: int, solution: Solution) -> tuple[E
 def _under_wishart(
     noise: list[Expr], parts: list[Entries], size: int, solution: Solution
 ) -> tuple[Expr, Array, Expr] | None:
-    """For noise rows that are N(0, S), S inverse-Wishart: the t's df, coefficients by (element, noise row, column), and its scale."""
+    """For noise rows N(0, S), S inverse-Wishart: a t's df, weights by (element, row, column), and its scale."""
     covariances = {solution.conditionals[y].params.get("cov") for y in noise}
     family = solution.conditionals.get(covariances.pop()) if len(covariances) == 1 else None  # type: ignore[arg-type]
     if type(family) is not d.InverseWishart or any(part.values.powers for part in parts):

@@ -51,5 +51,6 @@ def check_inside(unknown: Unknown, value: Array) -> None:
     )
     if is_outside or np.any((value < low) | (value > high)):
         raise DataError(
-            f"{unknown.name} cannot be {np.array2string(value, threshold=8)}, which is outside its prior's support. Give a value inside it."
+            f"{unknown.name} cannot be {np.array2string(value, threshold=8)}, which is outside its prior's support. "
+            "Give a value inside it."
         )

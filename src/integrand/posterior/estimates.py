@@ -254,6 +254,8 @@ def _weighted(points: Points, variances: Array | float, far_mass: float = FAR_MA
     assert points.weights is not None
     with np.errstate(all="ignore"):
         weights = points.weights.reshape(-1, *[1] * (points.values.ndim - 1)) / points.weights.sum()
+        is_undefined = np.isnan(points.values + variances)  # a prediction may be invalid on a negligible part
+        weights = weights * ~(is_undefined & ((weights * is_undefined).sum(0) <= FAR_MASS))
         values = np.where(weights > 0, points.values, 0)
         mean = (weights * values).sum(0)
         squares = np.square(values - mean) + variances

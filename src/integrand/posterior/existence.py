@@ -7,18 +7,21 @@ is pushed to two extremes; if x then grows as its power c, the source's index a 
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
 from ..engines.tails import tail_indices
+from ..engines.target import Target
 from ..graph import Array, Expr
 from ..graph.affine import affine_subset
-from ..plan.solution import Quadrature
+from ..plan.coordinates import build_target, to_point
+from ..plan.propriety import MAX_RIDGE_DIMENSION
+from ..plan.solution import Part, Quadrature, Sampled
 from ..plan.tighten import event_bounds
 from .sample import Sample
 
@@ -27,6 +30,7 @@ NEAR, FAR = 1e8, 1e16  # how many times more extreme than usual
 MAX_INDEX = 8  # a source with lighter tails than this is not followed
 SLACK = 1.02  # indices are measured, and one that is exactly 1 or 2 must count as such
 MAX_SOURCES = 24
+OUTER_MASS, OUTER_POINTS = 1e-3, 200
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
     (expanded,) = sample.solution.expand(x)
     roots = [expanded] if event is None else [expanded, *sample.solution.expand(event)]
     basic = g.variables(*roots)
-    sources = [*_denominators(x, event, sample), *_conditional_tails(basic, sample), *_grid_tails(basic, sample)]
+    sources = [*_denominators(x, event, sample), *_conditional_tails(basic, sample), *_engine_tails(basic, sample)]
     if not sources:
         return index, reason
     usual = dict(zip(basic, (values[:PROBES] for values in sample.evaluate(*basic)), strict=True))
@@ -91,12 +95,11 @@ def _denominators(x: Expr, event: Expr | None, sample: Sample) -> Iterator[Extre
 
 
 def _is_unbounded(x: Expr, sample: Sample) -> bool:
-    """Whether `x` is affine in an unknown that can take any real value, so that it reaches 0 however far off that is."""
+    """Whether `x` is affine in an unknown that takes any real value, and so reaches 0 however far off."""
     solution = sample.solution
-    parts = [*solution.quadratures, *filter(None, [solution.sampled])]
     is_walled = any(
         factor.role == "term" and factor.distribution is None and _is_wall(factor.value)
-        for part in parts
+        for part in solution.parts
         for factor in part.factors
     )
     free = [v for v in g.variables(x) if g.bounds(solution.expand(v)[0]) == (-math.inf, math.inf) and len(v.shape) < 2]
@@ -163,40 +166,66 @@ def _family_tails(family: d.Distribution) -> Iterator[tuple[Array, float]]:
             yield np.where(np.abs(second - first) < 0.01 * first, second, np.inf), end
 
 
-@lru_cache(maxsize=8)
-def _indices(part: Quadrature) -> Array:
-    return tail_indices(part.target, range(part.target.dimension), part.grid.mode)
+@dataclass(frozen=True)
+class _Tails:
+    """An engine's part in the coordinates of a plain target, with the tail indices of each."""
+
+    target: Target
+    points: Array
+    weights: Array
+    indices: Array
 
 
-def _grid_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
-    for part in sample.solution.quadratures_of(set(basic)):
-        target, usual = part.target, part.grid.draw(np.random.default_rng(0), PROBES)
-        is_real = np.array(
-            [u.is_discrete or u.ranges_over(-math.inf, math.inf) for u in part.unknowns for _ in range(u.dimension)]
-        )
-        names = [u.name for u in part.unknowns for _ in range(u.dimension)]
-        for axis, side in np.argwhere(_indices(part) < MAX_INDEX):
-            sign, index = 2 * side - 1, float(_indices(part)[axis, side])
-            drift = np.where(is_real, 0, _ridge_slopes(part, axis, sign, is_real[axis]))
+_known_tails: weakref.WeakKeyDictionary[Part, _Tails | None] = weakref.WeakKeyDictionary()
+
+
+def _tails_of(part: Part) -> _Tails | None:
+    if isinstance(part, Quadrature):
+        target, points, weights, mode = part.target, part.grid.points, part.grid.weights, part.grid.mode
+    else:
+        assert isinstance(part, Sampled)
+        problem = part.problem
+        if problem.dimension > MAX_RIDGE_DIMENSION or (target := build_target(problem, centre=True)).effects:
+            return None
+        points = to_point(problem, {x: part.values[x.name] for x in part.variables})
+        points = points[np.isfinite(points).all(1)]
+        weights, mode = np.ones(len(points)), np.median(points, axis=0)
+    return _Tails(target, points, weights / weights.sum(), tail_indices(target, range(target.dimension), mode))
+
+
+def _engine_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
+    for part in sample.solution.parts:
+        if set(basic).isdisjoint(part.variables):
+            continue
+        if part not in _known_tails:
+            _known_tails[part] = _tails_of(part)
+        if (tails := _known_tails[part]) is None:
+            continue
+        usual = np.random.default_rng(0).choice(tails.points, PROBES, p=tails.weights)
+        owners = [unknown for unknown in part.unknowns for _ in range(unknown.dimension)]
+        is_real = np.array([u.is_discrete or u.ranges_over(-math.inf, math.inf) for u in owners])
+        for axis, side in np.argwhere(tails.indices < MAX_INDEX):
+            sign, index = 2 * side - 1, float(tails.indices[axis, side])
+            drift = np.where(is_real, 0, _ridge_slopes(tails, axis, sign, is_real[axis]))
             settings = []
             for scale in (NEAR, FAR):
                 points = usual + drift * math.log(scale)
                 if is_real[axis]:
                     points[:, axis] = np.round(sign * scale * (1 + np.abs(usual[:, axis])))
-                settings.append(
-                    dict(
-                        zip(part.variables, g.evaluate(list(part.values.values()), {target.point: points}), strict=True)
-                    )
-                )
-            yield Extreme(*settings, index, f"the posterior of {names[axis]} has a tail of index {index:.3g}")
+                values = g.evaluate([block.value for block in tails.target.blocks], {tails.target.point: points})
+                settings.append(dict(zip(part.variables, values, strict=True)))
+            reason = f"the posterior of {owners[axis].name} has a tail of index {index:.3g}"
+            yield Extreme(settings[0], settings[1], index, reason)
 
 
-def _ridge_slopes(part: Quadrature, axis: int, sign: int, is_real: bool) -> Array:
-    """How each coordinate moves with the log of this one's value, far out in its tail."""
-    points, weights = part.grid.points, part.grid.weights
-    beyond = sign * (points[:, axis] - part.grid.quantile(axis, 0.5 + sign * 0.499)) > 0
-    if np.ptp(points[beyond, axis]) == 0 if beyond.any() else True:
+def _ridge_slopes(tails: _Tails, axis: int, sign: int, is_real: bool) -> Array:
+    """How each coordinate moves with the log of this one's value, in the outer part of its tail."""
+    order = np.argsort(-sign * tails.points[:, axis])
+    points, weights = tails.points[order], tails.weights[order]
+    beyond = weights.cumsum() < max(OUTER_MASS, OUTER_POINTS * weights.min())
+    if len(np.unique(points[beyond, axis])) < 2:
         return sign * np.eye(points.shape[1])[axis]
-    logs = np.log(np.abs(points[beyond, axis] - part.grid.mode[axis])) if is_real else sign * points[beyond, axis]
+    middle = points[np.searchsorted(weights.cumsum(), 0.5), axis]
+    logs = np.log(np.abs(points[beyond, axis] - middle) + 1e-300) if is_real else sign * points[beyond, axis]
     slopes = np.polyfit(logs, points[beyond], 1, w=np.sqrt(weights[beyond] / weights[beyond].max()))[0]
     return np.round(2 * slopes) / 2  # ridges run along whole or half powers

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,25 +32,16 @@ def checks_of(solution: Solution) -> Checks:
     error = sum(part.grid.error for part in solution.quadratures) if solution.quadratures else None
     if solution.sampled is None:
         return Checks(solution.method, True, (), error)
-    problems, figures = tuple(solution.sampled.chains.problems), solution.sampled.chains.diagnostics
-    return Checks(
-        solution.method,
-        not problems,
-        problems,
-        error,
-        figures.rhat,
-        figures.ess_bulk,
-        figures.ess_tail,
-        figures.divergences,
-    )
+    figures: dict[str, Any] = solution.sampled.figures
+    return Checks(solution.method, not solution.sampled.problems, solution.sampled.problems, error, **figures)
 
 
 def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
     checks, draws = checks_of(source.solution), f"{source.count:,}"
     if checks.rhat is not None:
         accuracy = (
-            f"{draws} draws in 4 chains; R-hat at most {checks.rhat:.3f}, effective draws at least {checks.ess_bulk:.0f} "
-            f"(bulk) and {checks.ess_tail:.0f} (tail), {checks.divergences} divergences"
+            f"{draws} draws in 4 chains; R-hat at most {checks.rhat:.3f}, effective draws at least "
+            f"{checks.ess_bulk:.0f} (bulk) and {checks.ess_tail:.0f} (tail), {checks.divergences} divergences"
         )
     elif checks.quadrature_error is not None:
         accuracy = f"quadrature with a relative error under {checks.quadrature_error:.1g}; {draws} independent draws"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
@@ -27,6 +28,7 @@ from .sample import PREDICTIONS
 from .summary import Quantity, Summary
 
 if TYPE_CHECKING:
+    from .evidence import Evidence
     from .plots import Plots
 
 MIN_DRAWS_GIVEN = 20
@@ -111,6 +113,7 @@ class Posterior:
         return [
             *([f"Given {listed(conditions)}."] if conditions else []),
             *notes_on(self.source, self.model.statements),
+            *self.model.notes(),
         ]
 
     def __repr__(self) -> str:
@@ -124,6 +127,24 @@ class Posterior:
         from .plots import Plots
 
         return Plots(self)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML file: model, priors, estimates, method, checks and pictures."""
+        from .report import write_report
+
+        write_report(self, path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file, which `ig.load` reads."""
+        from .storage import save
+
+        save(self, path)
+
+    def to_arviz(self) -> Any:
+        """ArviZ's data tree, with labels, sampler statistics and the log likelihood."""
+        from .exchange import to_arviz
+
+        return to_arviz(self)
 
     # Draws and their summaries.
 
@@ -190,6 +211,12 @@ class Posterior:
         if g.kind(x) == "real" or not 0 <= g.bounds(x)[0] <= g.bounds(x)[1] <= 1:
             raise ModelError(f"{x!r} is not an event. Compare it with something, as in `beta > 0`.")
         return x
+
+    def log_evidence(self, method: str = "auto") -> Evidence:
+        """The log marginal likelihood, with every constant kept, and its error."""
+        from .evidence import log_evidence
+
+        return log_evidence(self, method)
 
     def membership(self, name: str) -> Array:
         """For data observed under a mixture, each row's probability of each component."""
@@ -325,15 +352,19 @@ class Posterior:
             )
         return statements.copies("the prediction", distribution, shape)
 
-    def predict(self, what: str | d.Distribution, seed: int | None = None) -> Array:
-        """One draw for each posterior draw: a replicate of observed data, or a draw from any distribution."""
+    def predict(self, what: Any = None, seed: int | None = None, data: Any = None) -> Array:
+        """One draw for each posterior draw: a replicate of the observed data with this name, or of any distribution.
+
+        A regression's posterior takes a table of new rows as `data` instead.
+        """
+        if what is None or data is not None:
+            return self.model.predict_rows(self, data, seed)
         statement = self.model.statement(what) if isinstance(what, str) else None
         if statement is not None and statement.kind != "observe":
             raise ModelError(
                 f"{what} is not observed data. Its draws are post[{what!r}]; to predict, give a distribution."
             )
         family = forward.data_distribution(statement) if statement else what
-        assert not isinstance(family, str)
         shape = self._predictive_shape(family, statement.shape if statement else ())
         if seed is None:
             self.source.predictions += 1

@@ -68,7 +68,7 @@ class Sample:
             self._values[refined.target.point], self.weights = refined.grid.refined(count)
             self.count = len(self.weights)
         if solution.sampled:
-            self._values |= {x: solution.sampled.chains.values[x.name] for x in solution.sampled.variables}
+            self._values |= {x: solution.sampled.values[x.name] for x in solution.sampled.variables}
 
     def evaluate(self, *expressions: Expr) -> list[Array]:
         """Each with a row for every draw."""

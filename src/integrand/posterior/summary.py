@@ -110,12 +110,13 @@ class Summary:
 
         head, body = "".join(line(row, "th") for row in table[:1]), "".join(line(row, "td") for row in table[1:])
         text = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><table><thead>{head}</thead><tbody>{body}</tbody></table>{text}</div>'
+        content = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{text}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
     def to_dict(self) -> dict[str, dict[str, float]]:
         """Every row, by name."""
         step = max(BATCH_ELEMENTS // self._estimates.source.count, 1)
-        table = {}
+        table: dict[str, dict[str, float]] = {}
         for quantity in self._quantities:
             for start in range(0, quantity.expression.size, step):
                 rows = self._rows(quantity, range(start, min(start + step, quantity.expression.size)))

@@ -58,7 +58,7 @@ def gamma(unknown: Unknown, factors: list[Factor]) -> Elimination:
         a0, b0 = prior.params["shape"], prior.params["rate"]
         shape, rate, rest = a0 + count, b0 - minus_exposure, likelihood.rest()
         mass = g.log_rising(a0, count) - a0 * g.log1p(-minus_exposure / b0) - count * g.log(rate)
-        mass = g.where(prior.is_valid(), mass, -np.inf)
+        mass = _guarded(mass, prior)
     _require_positive(x, factors, shape, "too few data bear on it", "towards zero" if k > 0 else "towards infinity")
     _require_positive(
         x,
@@ -69,13 +69,14 @@ def gamma(unknown: Unknown, factors: list[Factor]) -> Elimination:
         allow_zero=True,
     )
     drawn = Unknown.declare(x.name if k == 1 else f"{x.name}**{k:g}", x.shape, unknown.support).variable
-    law = {1: "a gamma distribution", -1: "a scaled inverse-χ² distribution", -2: "a scaled inverse-χ² square"}
+    laws = {1.0: "it has a gamma", -1.0: "it has a scaled inverse-χ²", -2.0: "its square has a scaled inverse-χ²"}
+    law = laws.get(k, f"its power {k:g} has a gamma")
     return Elimination(
         [unknown],
         factors,
         [Factor(x.name, "term", rest + mass.sum())],
         {drawn: d.Gamma(shape, rate)},
-        f"by the gamma integral, it has {law.get(int(k) if k % 1 == 0 else 0, f'a gamma distribution in its power {k:g}')}",
+        f"by the gamma integral, {law} distribution",
         {x: drawn ** (1 / k)},
         ((1 / k - 1) * g.log(drawn) - math.log(abs(k))).sum(),
     )
@@ -95,7 +96,7 @@ def beta(unknown: Unknown, factors: list[Factor]) -> Elimination:
     _require_positive(x, factors, b, "no failure was seen", "towards 1")
     if prior:
         mass = g.log_rising(a0, successes) + g.log_rising(b0, failures) - g.log_rising(a0 + b0, successes + failures)
-        mass = g.where(prior.is_valid(), mass, -np.inf)
+        mass = _guarded(mass, prior)
     else:
         mass = g.log_beta(a, b)
     marginal = Factor(x.name, "term", features.rest() + mass.sum())
@@ -117,12 +118,18 @@ def dirichlet(unknown: Unknown, factors: list[Factor]) -> Elimination:
     _require_positive(x, factors, alpha, "that cell has no count and no prior weight", "towards 0")
     if prior:
         mass = g.log_rising(alpha0, counts).sum(-1) - g.log_rising(alpha0.sum(-1), counts.sum(-1))
-        mass = g.where(prior.is_valid(), mass, -np.inf)
+        mass = _guarded(mass, prior)
     else:
         mass = g.lgamma(alpha).sum(-1) - g.lgamma(alpha.sum(-1))
     marginal = Factor(x.name, "term", features.rest() + mass.sum())
     reason = "by the Dirichlet integral, it has a Dirichlet distribution"
     return Elimination([unknown], factors, [marginal], {x: d.Dirichlet(alpha)}, reason)
+
+
+def _guarded(mass: Expr, prior: d.Distribution) -> Expr:
+    """Shapes that underflow make the ratio of normalisers overflow; the density there is as good as zero."""
+    total_mass = g.where(prior.is_valid(), mass, -np.inf).sum()
+    return g.where(total_mass < np.inf, total_mass, -np.inf)
 
 
 def _on_simplex(factor: Factor, x: Expr) -> Expr:

@@ -95,16 +95,16 @@ class Design:
 
             if np.square(np.bincount(self.rows), dtype=float).sum() > MAX_PRODUCTS:
                 raise TooLarge
-            matrix = sparse.csr_array((self.base, (self.rows, place)), shape=(self.row_count, len(keys)))
-            product = (matrix.T @ matrix).tocoo()
-            i, j, value = product.row, product.col, product.data
+            compressed = sparse.csr_array((self.base, (self.rows, place)), shape=(self.row_count, len(keys)))
+            listing = (compressed.T @ compressed).tocoo()
+            i, j, value = listing.row.astype(np.intp), listing.col.astype(np.intp), listing.data
         kept = column[i] >= column[j]
         i, j = i[kept], j[kept]
         return Gram(column[i], column[j], value[kept], scale[i], scale[j])
 
     @cached_property
     def edges(self) -> tuple[Array, Array, Array]:
-        """The distinct places below the diagonal of A'A, and the place of each term of the Gram matrix that is there."""
+        """The distinct places below the diagonal of A'A, and that of each term of the Gram matrix there."""
         gram = self.gram
         is_edge = (gram.high > gram.low) & (gram.high < self.size)
         keys, place = distinct(gram.high[is_edge] * self.size + gram.low[is_edge], self.size**2)

@@ -94,8 +94,9 @@ def _eliminate(problem: Problem, block: list[Expr]) -> Elimination:
 def _uncentre(
     problem: Problem, block: list[Expr], factors: list[Factor]
 ) -> tuple[list[Expr], list[Factor], dict[Expr, Expr]]:
-    """Write effects as their prior mean plus a deviation. Their mean's pivot then does not cancel as their sd nears 0."""
-    deviations, definitions, members = [], {}, set(block)
+    """Write effects as their prior mean plus a deviation, so that no pivot cancels as their sd nears 0."""
+    deviations, members = [], set(block)
+    definitions: dict[Expr, Expr] = {}
     priors: dict[Factor, Factor] = {}
     for x in block:
         prior = problem.prior_of(x)
@@ -131,7 +132,7 @@ def _solve_once(design: Design, scale_of_row: Array, scale_of_column: Array) -> 
     factor = SparseFactor.of(ordering, diagonal, edges)
     loss = float(g.max(diagonal / g.square(factor.pivots())))
     if not loss < ILL_CONDITIONED and not ordering.rounds and design.row_count >= design.size:
-        upper = np.linalg.qr(design.dense(), mode="r")
+        upper = np.asarray(np.linalg.qr(design.dense(), mode="r"))
         factor = replace(factor, remainder=g.wrap(upper.T * np.sign(np.diag(upper))))
         loss = float(g.max(g.sqrt(diagonal) / factor.pivots()))
     if not loss < SINGULAR:

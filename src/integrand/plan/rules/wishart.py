@@ -102,7 +102,7 @@ def _same_for_each_column(rows: Expr, block: list[Expr]) -> Array | None:
 
 
 def covariances(problem: Problem) -> Iterator[Elimination | Declined]:
-    """p(S) ∝ det(S)^(-m/2) exp(-tr(A S⁻¹) / 2)  =>  S ~ InverseWishart(m - d - 1, A); likewise Wishart for a precision."""
+    """p(S) ∝ det(S)^(-m/2) exp(-tr(A S⁻¹) / 2)  =>  S ~ InverseWishart(m - d - 1, A), and S⁻¹ is Wishart."""
     for unknown in list(problem.unknowns.values()):
         if isinstance(unknown.support, d.Covariance) and unknown.variable.ndim == 2:
             x = unknown.variable
