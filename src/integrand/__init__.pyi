@@ -1,0 +1,47 @@
+# ruff: noqa: I001, RUF022
+
+from . import elicit
+from .distributions import (
+    LKJ, Bernoulli, Beta, BetaBinomial, BetaPrime, Binomial, Categorical, Cauchy, Dirichlet, DirichletMultinomial,
+    Discrete, DiscreteUniform, Distribution, Exponential, Flat, FlatInteger, Gamma, GeneralizedGamma, Geometric, Gumbel,
+    HalfCauchy, HalfNormal, HalfStudentT, InverseGamma, InverseWishart, JeffreysCovariance, Laplace, LogFlat, Logistic,
+    LogNormal, Mixture, Multinomial, MvNormal, MvStudentT, NegativeBinomial, Normal, OrderedLogistic, Pareto, Poisson,
+    ScaledF, ScaledInvChi2, ScaledInverseWishart, StudentT, Uniform, Weibull, Wishart,
+)  # fmt: skip
+from .errors import DataError, Error, ImproperPosteriorError, ModelError, UnreliableFitError
+from .functions import (
+    abs, arccos, arcsin, arctan, arctan2, argmax, argmin, cholesky, clip, concatenate, cos, cosh, cumsum, diag, diff,
+    exp, expit, expm1, floor, inv, lgamma, log, log1p, logaddexp, logit, logsumexp, max, maximum, mean, min, minimum,
+    normal_cdf, outer, rank, reshape, sign, sin, sinh, softmax, softplus, solve, sqrt, square, stack, sum, tan, tanh,
+    where,
+)  # fmt: skip
+from .graph import Expr, constant
+from .model import Model, precompile
+from .plan.recorded import between, censored, rounded, summarized
+from .posterior import Joint, Posterior
+from .distributions.fields import AR1, BYM2, CAR, ICAR, Graph, RandomWalk
+from .distributions.jeffreys import Jeffreys
+from .loading import load
+from .many import fit_many
+from .posterior.comparison import compare
+from .posterior.plots import plot
+from .selection import select_variables
+from .tables import regression
+
+__version__: str
+
+__all__ = [
+    "elicit", "LKJ", "Bernoulli", "Beta", "BetaBinomial", "BetaPrime", "Binomial", "Categorical", "Cauchy", "Dirichlet",
+    "DirichletMultinomial", "Discrete", "DiscreteUniform", "Distribution", "Exponential", "Flat", "FlatInteger",
+    "Gamma", "GeneralizedGamma", "Geometric", "Gumbel", "HalfCauchy", "HalfNormal", "HalfStudentT", "InverseGamma",
+    "InverseWishart", "JeffreysCovariance", "Laplace", "LogFlat", "Logistic", "LogNormal", "Mixture", "Multinomial",
+    "MvNormal", "MvStudentT", "NegativeBinomial", "Normal", "OrderedLogistic", "Pareto", "Poisson", "ScaledF",
+    "ScaledInvChi2", "ScaledInverseWishart", "StudentT", "Uniform", "Weibull", "Wishart", "DataError", "Error",
+    "ImproperPosteriorError", "ModelError", "UnreliableFitError", "abs", "arccos", "arcsin", "arctan", "arctan2",
+    "argmax", "argmin", "cholesky", "clip", "concatenate", "cos", "cosh", "cumsum", "diag", "diff", "exp", "expit",
+    "expm1", "floor", "inv", "lgamma", "log", "log1p", "logaddexp", "logit", "logsumexp", "max", "maximum", "mean",
+    "min", "minimum", "normal_cdf", "outer", "rank", "reshape", "sign", "sin", "sinh", "softmax", "softplus", "solve",
+    "sqrt", "square", "stack", "sum", "tan", "tanh", "where", "Expr", "constant", "Model", "precompile", "between",
+    "censored", "rounded", "summarized", "Joint", "Posterior", "AR1", "BYM2", "CAR", "ICAR", "Graph", "RandomWalk",
+    "Jeffreys", "load", "fit_many", "compare", "plot", "select_variables", "regression",
+]  # fmt: skip
