@@ -16,7 +16,9 @@ def make_target(density, kinds, start=None):
     point = g.variable("point", (len(kinds),))
     declared = {"log": g.exp, "logit": g.expit}
     blocks = tuple(
-        Block(f"x{i}", slice(i, i + 1), declared.get(kind, g.constant)(point[i]), None if isinstance(kind, str) else kind)
+        Block(
+            f"x{i}", slice(i, i + 1), declared.get(kind, g.constant)(point[i]), None if isinstance(kind, str) else kind
+        )
         for i, kind in enumerate(kinds)
     )
     start = np.zeros(len(kinds)) if start is None else np.array(start, dtype=float)
@@ -175,12 +177,8 @@ CASES = {
     "kink": Case(lambda x: -g.abs(x - 0.3), R1, np.log(2), {0: stats.laplace(0.3).cdf}),
     "two kinks": Case(lambda x, y: -g.abs(x - 0.3) - g.abs(y), R2, np.log(4), {1: stats.laplace.cdf}),
     "wall": Case(lambda x: within(x > 5, 5 - x), R1, cdfs={0: stats.expon(5).cdf}),
-    "box": Case(
-        lambda x, y: within((g.abs(x) < 1) & (g.abs(y - 1) < 2)), R2, np.log(8), {0: stats.uniform(-1, 2).cdf}
-    ),
-    "ordered pair": Case(
-        lambda x, y: within(x < y, normal(x) + normal(y)), R2, -np.log(2), {1: lambda t: PHI(t) ** 2}
-    ),
+    "box": Case(lambda x, y: within((g.abs(x) < 1) & (g.abs(y - 1) < 2)), R2, np.log(8), {0: stats.uniform(-1, 2).cdf}),
+    "ordered pair": Case(lambda x, y: within(x < y, normal(x) + normal(y)), R2, -np.log(2), {1: lambda t: PHI(t) ** 2}),
     "ordered triple": Case(
         lambda x, y, z: within((x < y) & (y < z), normal(x) + normal(y) + normal(z)),
         R3,
@@ -226,3 +224,35 @@ CASES = {
     "eight schools": Case(eight_schools, ["real", "log"], -25.0784151092),
     "rat tumours": Case(rat_tumours, ["logit", "log"], -161.544211896),
 }
+
+
+def random_target(rng):
+    """A normalised chain of one to three coordinates in random units, each sheared, bent and scaled by the last."""
+    dimension = rng.choice([1, 2, 2, 2, 3])
+    families = [
+        lambda z, p: normal(z),
+        lambda z, p: student(z, 2 + 10 * p),
+        lambda z, p: log_gamma(z, 0.5 + 5 * p),
+        lambda z, p: g.log_expit(z) + g.log_expit(-z),
+        lambda z, p: mixture(normal(z, -4 * p), normal(z, 2, 0.6)) - np.log(2),
+        lambda z, p: -g.abs(z) - np.log(2),
+        lambda z, p: within(z > 0, normal(z) + np.log(2)),
+    ]
+    chosen = rng.integers(0, len(families) if dimension < 3 else 4, dimension)
+    shapes, scales = rng.random(dimension), 10 ** rng.uniform(-4, 4, dimension)
+    shifts = scales * rng.normal(size=dimension) * 10 ** rng.uniform(0, 3, dimension)
+    shear, bend, flare = (
+        size * rng.normal(size=dimension) * (rng.random(dimension) < chance)
+        for chance, size in [(0.7, 3), (0.3, 0.5), (0.3, 1.4)]
+    )
+    order = rng.permutation(dimension)
+
+    def density(*x):
+        total, last = 0, g.constant(0.0)
+        for i in range(dimension):
+            log_scale = flare[i] * g.arctan(last / 2)
+            last = ((x[order[i]] - shifts[i]) / scales[i] - shear[i] * last - bend[i] * last**2) * g.exp(-log_scale)
+            total = total + families[chosen[i]](last, shapes[i]) - log_scale - np.log(scales[i])
+        return total
+
+    return make_target(density, ["real"] * dimension)

@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 from engines.grid_cases import (
-    CASES, bioassay, eight_schools, log_gamma, make_target, mixture, newcomb, normal, student, within,
+    CASES,
+    bioassay,
+    eight_schools,
+    log_gamma,
+    make_target,
+    mixture,
+    newcomb,
+    normal,
+    student,
+    within,
 )  # fmt: skip
 from scipy import stats
 
@@ -49,7 +58,7 @@ def test_normal_model_needs_the_other_coordinate_integrated_out(n):
 
 
 def test_waterbuck():
-    np.testing.assert_array_equal(indices(CASES["waterbuck"].target, [122, 0.0])[:, :], [[INF, 1], [1, 46]])
+    np.testing.assert_array_equal(indices(CASES["waterbuck"].target, [122, 0.0]), [[INF, 1], [1, 46]])
 
 
 def test_rat_tumours():
@@ -61,7 +70,9 @@ def test_rounding_error_in_a_plain_beta_binomial_is_not_taken_for_the_tail():
 
     def density(logit, log_size):
         a, b = g.exp(log_size) * g.expit(logit), g.exp(log_size) * g.expit(-logit)
-        terms = g.lgamma(a + y) + g.lgamma(b + n - y) - g.lgamma(a + b + n) - g.lgamma(a) - g.lgamma(b) + g.lgamma(a + b)
+        terms = (
+            g.lgamma(a + y) + g.lgamma(b + n - y) - g.lgamma(a + b + n) - g.lgamma(a) - g.lgamma(b) + g.lgamma(a + b)
+        )
         return terms.sum() + g.log(a * b) - 2.5 * log_size
 
     assert indices(make_target(density, ["logit", "log"]))[1, 1] == 0.5
@@ -69,6 +80,16 @@ def test_rounding_error_in_a_plain_beta_binomial_is_not_taken_for_the_tail():
 
 def test_eight_schools():
     np.testing.assert_array_equal(indices(CASES["eight schools"].target), [[6, 6], [1, 6]])
+
+
+@pytest.mark.parametrize(("power", "expected"), [(1, [1, 6]), (0, [0, 7])])
+def test_a_funnel_with_no_mode_is_not_mistaken_for_impropriety(power, expected):
+    y, se = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
+
+    def density(mu, t, *effects):
+        return (normal(g.stack(effects), mu, g.exp(t)) + normal(y, g.stack(effects), se)).sum() + power * t
+
+    np.testing.assert_array_equal(indices(make_target(density, ["real", "log"] + ["real"] * 8))[1], expected)
 
 
 def test_plateau_far_below_the_peak():

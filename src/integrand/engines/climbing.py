@@ -54,7 +54,7 @@ def climb(
     points: Array,
     bases: Array,
     tolerance: float = 0.1,
-    iterations: int = 60,
+    iterations: int = 100,
     abandon: Callable[[Climbers], Array] | None = None,
     gradient: Gradient | None = None,
 ) -> Climbers:
@@ -87,7 +87,7 @@ def reaches(log_density: LogDensity, points: Array, heights: Array, directions: 
     return np.where(near.all(axis=0), np.inf, REACH_RADII[np.maximum(near.argmin(axis=0) - 1, 0)])
 
 
-def _measure(log_density: LogDensity, gradient: Gradient | None, points: Array, bases: Array) -> tuple[Array, ...]:
+def measure(log_density: LogDensity, gradient: Gradient | None, points: Array, bases: Array) -> tuple[Array, ...]:
     """Nearby points and their heights; then the slope and minus the Hessian, in each basis."""
     count, _, size = bases.shape
     if gradient is None:
@@ -109,7 +109,7 @@ def _iterate(
     log_density: LogDensity, gradient: Gradient | None, state: Climbers, active: Array, tolerance: float
 ) -> None:
     points, bases = state.points[active], state.bases[active]
-    trials, heights, slopes, bends = _measure(log_density, gradient, points, bases)
+    trials, heights, slopes, bends = measure(log_density, gradient, points, bases)
     usable = np.isfinite(bends.sum(axis=(1, 2)) + slopes.sum(axis=1))
     slopes[~usable], bends[~usable] = 0, 0
     curvatures, rotations = np.linalg.eigh(bends)

@@ -7,26 +7,31 @@ ridge, and the index is read from the slope of that marginal.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .. import graph as g
 from ..graph import Array
-from .climbing import Climbers, Gradient, climb, reaches
-from .density import LogDensity, batched, between_integers, integer_ranges, low_discrepancy
+from .climbing import Climbers, Gradient, climb, measure, reaches
+from .density import LogDensity, batched, between_integers, integer_ranges
 from .target import Target
 
 POWER_RUNGS = 3 * 8.0 ** np.arange(10)  # in standard deviations, where the value is a power of the coordinate
 LOG_RUNGS = np.array([0.5, 1.5, 3, 6, 10, 15, 21, 28, 36, 45])  # in the log of the value, where it is exponential
 PLAINLY_LIGHT = 1e4  # a local index of a power
+STEEP_FALL = 1e3  # from one rung to the next: beside this, the width of the ridge hardly matters
+STEADY_RUNGS = 4
+RIDGE_TOLERANCE, RIDGE_ITERATIONS = 0.02, 30
 BOTTOMLESS = 1e10  # a fall in the log density, below which rounding would hide a plateau
 NOISE = 1e-3  # rounding error in the log density that ends a ladder
+RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be measured
 SATURATION = 30.0  # from here on, zero density on a log or logit scale may be only rounding
+AMPLE_INDEX = 20.0  # above this, a rough index is as good as an exact one
 GRADIENT_FROM = 5  # dimensions
 MAX_MOVING_INTEGERS = 3  # any more are held at the mode
-CHORD_RADII = np.array([1.0, 4.0, 30.0, 1e3, 1e5])  # in standard deviations
-CHORDS = 12  # at each radius, for each dimension
+PROBE_RADII = np.array([3.0, 20.0, 300.0, 1e4, 1e6])  # in standard deviations; the Hessian is taken at the first two
+PROBE_STEP = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class _Ridges:
     points: Array
     heights: Array
     bases: Array  # of the other coordinates
+    streaks: Array  # how many rungs running had a summit across the ridge
 
     def __getitem__(self, kept: Array) -> _Ridges:
         return _Ridges(*(x[kept] for x in vars(self).values()))
@@ -60,7 +66,7 @@ def tail_indices(
         surface = _Surface(target, log_density, np.asarray(mode, dtype=float))
         rates, powers = _links(target, surface.mode, axes, sides)
         open_ended = np.isinf(np.where(sides < 0, surface.low[axes], surface.high[axes]))
-        followed = open_ended & ((rates > 0) | ~surface.looks_log_concave())
+        followed = open_ended & ((rates > 0) | (not surface.looks_log_concave()))
         if followed.any():
             indices[followed] = _follow(surface, *(x[followed] for x in (axes, sides, rates, powers)))
     return indices.reshape(-1, 2)
@@ -84,23 +90,33 @@ class _Surface:
             if self.is_peaked:
                 self.mode, self.height, self.basis = summit.points[0], summit.heights[0], summit.bases[0]
         if not self.is_peaked:
-            self.height = self.density(mode[None])[0]
-            widths = reaches(self.density, mode[None], np.array([self.height]), self.basis[None])[0].min(axis=0)
-            self.basis = self.basis * np.where(np.isinf(widths), 1, widths)
+            self._anchor(mode, np.asarray(target.start, dtype=float))
 
-    def looks_log_concave(self) -> np.bool_:
+    def _anchor(self, *candidates: Array) -> None:
+        """With no summit, set out from the first point that has not run down a funnel to where floats give out."""
+        for point in candidates:
+            self.mode, self.height = point, self.density(point[None])[0]
+            widths = reaches(self.density, point[None], np.array([self.height]), self.basis[None])[0]
+            if not _is_unresolved(widths.max(axis=0), point[self.moving]).any():
+                break
+        self.basis = self.basis * np.nan_to_num(widths.min(axis=0), posinf=1)
+
+    def looks_log_concave(self) -> bool:
         """If so, and there is a true summit, every tail is at most exponential in the coordinates."""
         if not self.is_peaked:
-            return np.False_
-        size = self.basis.shape[1]
-        directions = 2 * low_discrepancy(CHORDS * size, size) - 1
-        directions = np.concatenate([directions, np.eye(size), -np.eye(size)]) @ self.basis.T
-        ends = CHORD_RADII[:, None, None] * directions
-        others = np.stack([np.zeros_like(ends), np.roll(ends, 1, axis=1)])  # chords from the mode, and across
-        heights = self.density(self.mode + np.concatenate([ends[None], (ends + others) / 2])) - self.height
-        means = (heights[0] + np.stack([np.zeros(ends.shape[:2]), np.roll(heights[0], 1, axis=1)])) / 2
-        falls = (heights[0, 1] < -0.05 / size).all()
-        return falls & (heights[1:] >= means - 1e-9 * np.abs(means) - 0.02).all()
+            return False
+        # In whitened coordinates: along the ridge of each coordinate, and along its own axis.
+        half = np.concatenate([self.basis, np.linalg.pinv(self.basis, rtol=0).T])[np.tile(self.moving, 2)]
+        half = (half / np.linalg.norm(half, axis=1, keepdims=True)) @ self.basis.T
+        rays = self.mode + PROBE_RADII[:, None, None] * np.concatenate([half, -half])
+        falls = (self.height - self.density(rays)) / PROBE_RADII[:, None]
+        if not ((falls[0] > 0.05).all() and (falls[1:] >= 0.9 * falls[:-1]).all()):
+            return False
+        probes = rays[:2].reshape(-1, len(self.mode))
+        bases = np.broadcast_to(PROBE_STEP * self.basis, (len(probes), *self.basis.shape))
+        _, heights, _, bends = measure(self.density, self.gradient, probes, bases)
+        curvatures = np.linalg.eigvalsh(np.nan_to_num(bends, posinf=0, neginf=0))
+        return bool((curvatures[:, 0] >= -1e-3 * curvatures[:, -1] - 1e-12 * (1 + np.abs(heights[:, 0]))).all())
 
     def bases_without(self, axes: Array) -> Array:
         """For each of `axes`, the other coordinates that move, at their conditional scales."""
@@ -108,6 +124,10 @@ class _Surface:
         count = max(self.moving.sum() - 1, 0)
         others = [np.flatnonzero(self.moving & (np.arange(len(scales)) != axis))[:count] for axis in axes]
         return np.array([np.diag(np.where(self.moving, scales, 0))[:, x] for x in others])
+
+
+def _is_unresolved(widths: Array, positions: Array) -> Array:
+    return widths < RESOLUTION * np.maximum(np.abs(positions), 1)
 
 
 def _gradient(target: Target) -> Gradient:
@@ -139,33 +159,21 @@ def _links(target: Target, mode: Array, axes: Array, sides: Array) -> tuple[Arra
 
 
 def _follow(surface: _Surface, axes: Array, sides: Array, rates: Array, powers: Array) -> Array:
-    covariance = surface.basis @ surface.basis.T
-    variances = np.where(surface.moving, np.diagonal(covariance), 1)[axes]
     is_power = rates == 0
-    distances = np.where(is_power[:, None], np.sqrt(variances)[:, None] * POWER_RUNGS, LOG_RUNGS / rates[:, None])
-    if not surface.is_peaked:  # the mode may have run far off, leaving one ladder a long way to come back
-        distances += np.where(is_power, 0, np.maximum(-sides * surface.mode[axes], 0))[:, None]
-    rungs = surface.mode[axes, None] + sides[:, None] * distances
-    rungs = np.where(surface.integer[axes, None], np.round(rungs + sides[:, None]), rungs)
-    log_values = np.where(is_power[:, None], powers[:, None] * np.log(distances), LOG_RUNGS)
-
-    # The first step follows the normal approximation's regression on the coordinate.
-    points = np.tile(surface.mode, (len(axes), 1))
-    before = points - sides[:, None] * np.where(
-        surface.moving[axes, None], covariance[axes], np.eye(len(covariance))[axes]
-    )
-    heights = np.full(len(axes), surface.height)
-    ridges = _Ridges(np.arange(len(axes)), axes, before, points, heights, surface.bases_without(axes))
+    rungs, log_values = _ladders(surface, axes, sides, rates, powers)
+    ridges = _set_out(surface, axes, sides)
     masses, is_light = np.full(rungs.shape, np.nan), np.zeros(len(axes), dtype=bool)
     for i in range(rungs.shape[1]):
+        was_steady = ridges.streaks >= STEADY_RUNGS
         ridges, log_widths = _step(surface, ridges, rungs[ridges.numbers, i])
         rows, fall = ridges.numbers, surface.height - ridges.heights
         is_dead, is_noisy = fall == np.inf, _noise(surface, ridges) > NOISE + 1e-6 * np.abs(fall)
-        masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.heights + log_widths)
-        masses[rows, i] += np.where(is_power[rows], np.log(distances[rows, i]), 0)
-        steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > PLAINLY_LIGHT)
-        is_rounding = is_dead & ~is_power[rows] & (np.abs(rungs[rows, i]) > SATURATION) & (i > 3)
-        is_light[rows] = steep | ((fall > BOTTOMLESS) & ~is_rounding)
+        is_noisy |= was_steady & (ridges.streaks == 0) & ~is_power[rows]  # a funnel too narrow to differentiate
+        jacobians = np.where(is_power[rows], log_values[rows, i] / powers[rows], 0)  # to a density of log |x|
+        masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.heights + log_widths + jacobians)
+        is_steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > PLAINLY_LIGHT)
+        is_saturated = is_dead & ~is_power[rows] & (np.abs(rungs[rows, i]) > SATURATION) & (i >= STEADY_RUNGS)
+        is_light[rows] = is_steep | ((fall > BOTTOMLESS) & ~is_saturated)
         ridges = ridges[~(is_light[rows] | is_dead | is_noisy)]
         if not len(ridges.numbers):
             break
@@ -173,12 +181,32 @@ def _follow(surface: _Surface, axes: Array, sides: Array, rates: Array, powers: 
     return np.array([np.inf if light else _limit(x[np.isfinite(x)]) for light, x in zip(is_light, slopes, strict=True)])
 
 
-def _step(surface: _Surface, ridges: _Ridges, positions: Array) -> tuple[_Ridges, Array]:
-    """The ridges at their next rungs, and the log of the volume across them."""
+def _ladders(surface: _Surface, axes: Array, sides: Array, rates: Array, powers: Array) -> tuple[Array, Array]:
+    """The coordinate at each rung of each ladder, and the log of the value there, up to a constant."""
+    is_power = rates[:, None] == 0
+    spreads = np.where(surface.moving, np.linalg.norm(surface.basis, axis=1), 1)[axes, None]
+    distances = np.where(is_power, spreads * POWER_RUNGS, LOG_RUNGS / rates[:, None])
+    if not surface.is_peaked:  # the mode may have run far off, leaving one ladder a long way to come back
+        distances += np.where(is_power, 0, np.maximum(-sides * surface.mode[axes], 0)[:, None])
+    rungs = surface.mode[axes, None] + sides[:, None] * distances
+    rungs = np.where(surface.integer[axes, None], np.round(rungs + sides[:, None]), rungs)
+    return rungs, np.where(is_power, powers[:, None] * np.log(distances), LOG_RUNGS)
+
+
+def _set_out(surface: _Surface, axes: Array, sides: Array) -> _Ridges:
+    """Ridges at the mode, heading along the normal approximation's regression on each coordinate."""
+    count = len(axes)
+    covariance = surface.basis @ surface.basis.T + np.diag(~surface.moving)
+    points, heights = np.tile(surface.mode, (count, 1)), np.full(count, surface.height)
+    before = points - sides[:, None] * covariance[axes] / np.sqrt(covariance[axes, axes, None])
+    return _Ridges(np.arange(count), axes, before, points, heights, surface.bases_without(axes), np.zeros(count))
+
+
+def _guess(surface: _Surface, ridges: _Ridges, positions: Array) -> tuple[Array, Array]:
+    """The best of several guesses at each ridge's next point, and its height."""
     rows, points, axes = np.arange(len(positions)), ridges.points, ridges.axes
-    here, there = points[rows, axes], ridges.before[rows, axes]
-    origin = surface.mode[axes]
-    # The other coordinates may stay, or move with this one, with its log or with its exponential.
+    here, there, origin = points[rows, axes], ridges.before[rows, axes], surface.mode[axes]
+    # The other coordinates may stay, or move with this one, with its log, or with its rising or falling exponential.
     factors = [
         0 * here,
         (positions - here) / (here - there),
@@ -187,32 +215,38 @@ def _step(surface: _Surface, ridges: _Ridges, positions: Array) -> tuple[_Ridges
         np.expm1(-np.abs(positions - here)) / -np.expm1(np.abs(here - there)),
     ]
     guesses = [points + np.where(np.isfinite(x), x, 0)[:, None] * (points - ridges.before) for x in factors]
-    guesses.append(
-        np.where(surface.moving, points * np.nan_to_num(positions / here, posinf=1, neginf=1)[:, None], points)
-    )
-    trials = np.stack(guesses, axis=1)
+    magnified = points * np.nan_to_num(positions / here, posinf=1, neginf=1)[:, None]  # as under separation
+    trials = np.stack([*guesses, np.where(surface.moving, magnified, points)], axis=1)
     trials[rows, :, axes] = positions[:, None]
-    levels = surface.density(trials)
-    starts, heights = trials[rows, levels.argmax(axis=1)], levels.max(axis=1)
-    if not ridges.bases.shape[2]:
-        return _Ridges(ridges.numbers, axes, points, starts, heights, ridges.bases), np.zeros(len(rows))
+    heights = surface.density(trials)
+    return trials[rows, heights.argmax(axis=1)], heights.max(axis=1)
 
-    slow = np.zeros(len(rows))
+
+def _step(surface: _Surface, ridges: _Ridges, positions: Array) -> tuple[_Ridges, Array]:
+    """The ridges at their next rungs, and the log of the volume across them."""
+    starts, heights = _guess(surface, ridges, positions)
+    slow = np.zeros(len(starts))
+    if not ridges.bases.shape[2]:
+        return replace(ridges, before=ridges.points, points=starts, heights=heights), np.zeros(len(starts))
 
     def is_hopeless(state: Climbers) -> Array:
         fall = ridges.heights - state.heights
-        slow[:] = np.where((fall > PLAINLY_LIGHT / 10) & ~(state.gains > 0.01 * fall), slow + 1, 0)
+        slow[:] = np.where((fall > STEEP_FALL) & ~(state.gains > 0.01 * fall), slow + 1, 0)
         return slow > 2
 
-    ends = climb(surface.density, starts, ridges.bases, 0.02, 30, is_hopeless, surface.gradient)
-    log_widths = np.log(np.abs(np.diagonal(np.linalg.qr(ends.bases, mode="r"), axis1=1, axis2=2))).sum(axis=1)
-    flat = ~ends.converged & (ridges.heights - ends.heights < PLAINLY_LIGHT / 10)
+    ends = climb(
+        surface.density, starts, ridges.bases, RIDGE_TOLERANCE, RIDGE_ITERATIONS, is_hopeless, surface.gradient
+    )
+    log_widths = np.log(np.abs(np.diagonal(np.linalg.qr(ends.bases).R, axis1=1, axis2=2))).sum(axis=1)
+    flat = ~ends.converged & (ridges.heights - ends.heights < STEEP_FALL)
     if flat.any():
-        units = (surface.bases_without(axes[flat]) != 0).astype(float)
+        units = (surface.bases_without(ridges.axes[flat]) != 0).astype(float)
         widths = np.minimum(reaches(surface.density, ends.points[flat], ends.heights[flat], units).sum(axis=1), 1e30)
-        log_widths[flat] = np.log(widths).sum(axis=1)
+        is_lost = _is_unresolved(widths, (ends.points[flat, None] @ units)[:, 0]).any(axis=1)
+        log_widths[flat] = np.where(is_lost, np.nan, np.log(widths).sum(axis=1))
     bases = np.where(ends.converged[:, None, None], ends.bases, ridges.bases)
-    return _Ridges(ridges.numbers, axes, points, ends.points, ends.heights, bases), log_widths
+    streaks = (ridges.streaks + 1) * ends.converged
+    return _Ridges(ridges.numbers, ridges.axes, ridges.points, ends.points, ends.heights, bases, streaks), log_widths
 
 
 def _noise(surface: _Surface, ridges: _Ridges) -> Array:
@@ -222,7 +256,7 @@ def _noise(surface: _Surface, ridges: _Ridges) -> Array:
     along[rows, ridges.axes] = 1e-13 * ridges.points[rows, ridges.axes] * ~surface.integer[ridges.axes]
     steps = np.stack([along, 1e-4 * ridges.bases.sum(axis=2)], axis=1)
     heights = surface.density(ridges.points[:, None, None] + np.arange(-2, 3)[:, None] * steps[:, :, None])
-    unresolved = (np.linalg.norm(ridges.bases, axis=2) < 1e-12 * np.abs(ridges.points)) & ridges.bases.any(axis=2)
+    unresolved = (np.linalg.norm(ridges.bases, axis=2) < RESOLUTION * np.abs(ridges.points)) & ridges.bases.any(axis=2)
     noise = np.nan_to_num(np.abs(np.diff(heights, 3)), posinf=0).max(axis=(1, 2))
     return np.where(unresolved.any(axis=1), np.inf, noise)
 
@@ -239,7 +273,11 @@ def _limit(slopes: Array) -> float:
         # Indices are usually whole or half numbers, and whether a moment exists turns on exactly which.
         nearest = round(2 * last) / 2
         return nearest + 0.0 if abs(last - nearest) < (1 + abs(last)) * min(3e-4 + 3 * abs(change), 0.01) else last
-    return float(slopes[-3:].max()) if slopes[-3:].max() < 0 else np.nan
+    if (slopes[-3:] < 0).all() or (slopes[-3:] > AMPLE_INDEX).all():
+        return float(min(slopes[-3:], key=abs))
+    # One rung that missed the ridge spoils two slopes. It may hide a steady index, but never proves impropriety.
+    is_steady = len(slopes) > 4 and np.ptp(slopes[-5:-2]) < 1e-3 * slopes[-3]
+    return _limit(slopes[:-2]) if is_steady else np.nan
 
 
 def hill_index(draws: Array) -> tuple[Array, Array]:

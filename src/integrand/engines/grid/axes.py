@@ -130,7 +130,7 @@ class Axis:
         index, weights = self.stencil(self.even(u))
         values = values.swapaxes(axis, -1)
         if len(self.nodes) > DENSE_NODES:
-            return sum(values[..., i] * w for i, w in zip(index, weights, strict=True)).swapaxes(axis, -1)
+            return np.swapaxes(sum(values[..., i] * w for i, w in zip(index, weights, strict=True)), axis, -1)
         matrix = np.zeros((len(self.nodes), len(u)))
         matrix[index, np.arange(len(u))] = weights
         return (values @ matrix).swapaxes(axis, -1)

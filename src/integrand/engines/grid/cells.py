@@ -5,6 +5,7 @@ A cell has the interpolant's mass and mean, so spreading points through it adds 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,17 +13,22 @@ import numpy as np
 from ...graph import Array
 from ..density import low_discrepancy
 from .axes import Axis
+from .checks import faces
 from .lattice import Lattice, pad, raise_root
 
-CELLS_PER_AXIS = {1: 1024, 2: 64, 3: 32}  # at least
+CELLS_PER_AXIS = {1: 1024, 2: 60, 3: 32}  # at least
 MAX_CELLS = 2**20
+EMPTY = 1e-15  # a share of the mass
 TEMPER = 0.4  # the power of the marginals that spreads a weighted set of points into the tails
 
 
 def tilt(axis: Axis, edges: Array, lower: Array, upper: Array) -> Array:
-    """The t of the density 1 + t (2 s - 1), 0 < s < 1, from its values at the Gauss points (cells last)."""
+    """The t of the density 1 + t (2 s - 1), 0 < s < 1, from its values at the Gauss points (cells last).
+
+    Where the density falls steeply, t passes 1 in size and the line would go negative.
+    """
     spacing = np.sqrt((1 - axis.integer / np.diff(edges) ** 2) / 3)
-    return np.clip((upper - lower) / np.maximum((upper + lower) * spacing, 1e-300), -1, 1) * (spacing > 0)
+    return (upper - lower) / np.maximum((upper + lower) * spacing, 1e-300) * (spacing > 0)
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,12 @@ class Cells:
     @classmethod
     def of(cls, lattice: Lattice) -> Cells:
         dimension = len(lattice.axes)
-        least = 2 if lattice.heights.size * 2**dimension <= MAX_CELLS else 1
-        edges = [a.edges(max(least, -(-CELLS_PER_AXIS[dimension] // len(a.nodes)))) for a in lattice.axes]
+        edges = [_edges(lattice, k) for k in range(dimension)]
         root = lattice.root
         for k, axis in enumerate(lattice.axes):
             root = axis.resample(root, k, axis.gauss_points(edges[k]))
-        masses, halves = raise_root(root), []
+        masses = raise_root(root)
+        halves: list[list[Array]] = []
         for k in range(dimension):
             halves = [[np.add(*_pairs(x, k)) for x in pair] for pair in halves] + [_pairs(masses, k)]
             masses = np.add(*halves[-1])
@@ -55,7 +61,7 @@ class Cells:
         chosen = cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
         cells = np.unravel_index(chosen, self.masses.shape)
         levels = 1 - rng.random((len(cells), count))
-        tilts = np.stack([t[cells] for t in self.tilts])
+        tilts = np.clip([t[cells] for t in self.tilts], -1, 1)
         return self._place(cells, 2 * levels / (1 - tilts + np.sqrt(np.square(1 - tilts) + 4 * tilts * levels)))
 
     def spread(self, count: int) -> tuple[Array, Array]:
@@ -64,7 +70,7 @@ class Cells:
         levels = [(np.arange(count) + 0.5) / count, *low_discrepancy(count, dimension - 1).T]
         cells, fractions, weights = [], [], np.ones(count)
         for k, level in enumerate(levels):
-            marginal = self.masses.sum(axis=tuple(j for j in range(dimension) if j != k))
+            marginal = faces(self.masses, k)
             widths = np.diff(self.lattice.axes[k].even(self.edges[k]))
             shares = marginal**TEMPER * widths ** (1 - TEMPER)
             shares /= shares.sum()
@@ -75,7 +81,9 @@ class Cells:
             weights /= shares[cell]
         weights *= self.masses[tuple(cells)]
         for tilts, fraction in zip(self.tilts, fractions, strict=True):
-            weights *= 1 + tilts[tuple(cells)] * (2 * fraction - 1)
+            # An exponential through the same two values does better in a steep tail.
+            rate = np.sqrt(3) * np.arctanh(np.clip(tilts[tuple(cells)] / np.sqrt(3), -0.999, 0.999))
+            weights *= np.exp(rate * (2 * fraction - 1)) / np.cosh(rate / np.sqrt(3))
         return self._place(tuple(cells), np.array(fractions)), weights / weights.sum()
 
     def _place(self, cells: tuple[Array, ...], fractions: Array) -> Array:
@@ -85,6 +93,16 @@ class Cells:
             x = low + fraction * (high - low)
             u.append(np.clip(np.round(x), low + 0.5, high - 0.5) if axis.integer else x)
         return self.lattice.place(u)
+
+
+def _edges(lattice: Lattice, k: int) -> Array:
+    """The edges of the cells along axis k, over the part of it that has mass."""
+    axis, dimension = lattice.axes[k], len(lattice.axes)
+    least = 2 if lattice.heights.size * 2**dimension <= MAX_CELLS else 1
+    edges = axis.edges(max(least, math.ceil(CELLS_PER_AXIS[dimension] / len(axis.nodes))))
+    first, last = np.flatnonzero(faces(lattice.weights, k) > EMPTY)[[0, -1]]
+    low, high = axis.nodes.take([first - 1, last + 1], mode="clip")
+    return edges[max(edges.searchsorted(low) - 1, 0) : edges.searchsorted(high) + 1]
 
 
 def _pairs(values: Array, axis: int) -> list[Array]:

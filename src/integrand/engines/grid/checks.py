@@ -5,13 +5,19 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Array
-from .axes import Axis
+from .axes import ORDER
 from .lattice import Lattice, raise_root
 
 NEGLIGIBLE = 1e-8  # a share of the mass
 MOMENT_WEIGHT = 1e-3  # second moments are followed until this much more than NEGLIGIBLE of them is left
 MAX_EMPHASIS = 1e12
 HEAVY_RATIO = 4.0  # of the variance to the squared mean deviation: 1.6 for a normal, 2.5 for a t with 3 degrees
+# Alternating signs, and a slightly slower wave: a kink midway between two nodes is invisible to the first.
+FREQUENCIES = np.pi * np.array([1.0, 0.88])
+JUMP = 0.5  # an error of interpolation between lines, in their scales
+AUDIT_POINTS = 400
+AUDIT_MARGIN = 0.01  # in scales
+AUDIT_SHORTFALL = 2.0  # in the log density
 WALL_MASS = 1e-6  # the share next to zero density from which a wall is worth finding
 
 
@@ -41,9 +47,8 @@ def is_heavy_tailed(lattice: Lattice) -> bool:
     return bool((weights @ distances**2 > HEAVY_RATIO * (weights @ distances) ** 2).any())
 
 
-def beyond(axis: Axis, masses: Array, outward: slice) -> tuple[float, int]:
-    """From the masses of the faces along an axis: the mass past one end, and the nodes that would leave none."""
-    masses = (masses * axis.open_ends)[outward]
+def beyond(masses: Array) -> tuple[float, int]:
+    """From the masses of faces, outermost last: the mass past the end, and the nodes that would leave none."""
     last, before = masses[-1], masses[-2:][0]
     if last < 1e-3 * NEGLIGIBLE:
         return float(last), 0
@@ -59,7 +64,7 @@ def aliasing(lattice: Lattice, k: int) -> float:
     axis, marginal = lattice.axes[k], faces(lattice.weights, k)
     if axis.integer:
         return float(axis.interpolation_error(marginal / axis.weights, 0) @ axis.weights)
-    return float(abs(marginal[::2].sum() - marginal[1::2].sum()))
+    return float(np.abs(np.exp(1j * FREQUENCIES[:, None] * np.arange(len(marginal))) @ marginal).max())
 
 
 def roughness(lattice: Lattice, k: int) -> float:
@@ -69,16 +74,51 @@ def roughness(lattice: Lattice, k: int) -> float:
     return float((change * lattice.volumes).sum() / lattice.total)
 
 
-def wobble(lattice: Lattice, k: int) -> float:
-    """How far interpolation along axis k may misplace the lines inside it, in their own scales."""
-    total = 0.0
+def wobble(lattice: Lattice, k: int) -> tuple[float, float]:
+    """How far interpolation along axis k may misplace the lines inside it, in their own scales.
+
+    Also the mass beyond any place where the lines jump, for they may have left some of it behind.
+    """
+    total, torn = 0.0, 0.0
     for j, table in enumerate(lattice.tables[k + 1 :], start=k + 1):
-        if len(table):
+        if len(table) and not lattice.axes[k].is_complete:
             errors, scale = lattice.axes[k].interpolation_error(table, k + 1), np.exp(table[1])
             nearness = np.exp(-np.abs(table[2:] - table[0]) / scale)
             shift = errors[1] + (errors[0] + (errors[2:] * nearness).sum(axis=0)) / scale
-            total += (np.fmin(shift, 1) * lattice.line_masses(j)).sum()
-    return float(total)
+            masses = lattice.line_masses(j)
+            total += (np.fmin(shift, 1) * masses).sum()
+            marginal = faces(masses, k)
+            jumps = faces(masses * (shift > JUMP), k) > marginal / 3
+            torn += np.minimum(marginal.cumsum(), marginal[::-1].cumsum()[::-1])[jumps].max(initial=0)
+    return float(total), float(torn)
+
+
+def overlooked(lattice: Lattice, other: Lattice) -> float:
+    """The share of the mass that `other` saw at points where the interpolant of `lattice` has much less."""
+    weights = other.weights.ravel()
+    chances = np.sqrt(weights) / np.sqrt(weights).sum()
+    sample = chances.cumsum().searchsorted((np.arange(AUDIT_POINTS) + 0.5) / AUDIT_POINTS) % len(weights)
+    points = other.points[sample][:, lattice.order]
+    u = lattice.locate(points)
+    inside = lattice.clip(u)
+    heights = np.where(np.equal(u, inside).all(axis=0), lattice.log_density(inside), -np.inf)
+    is_missed = ~(heights > other.plain_heights.ravel()[sample] - AUDIT_SHORTFALL)
+    is_missed &= ~_on_the_brink(lattice, points, inside)
+    share = np.exp(min(other.log_integral - lattice.log_integral, 0))
+    return float(share * (weights[sample] / chances[sample])[is_missed].sum() / AUDIT_POINTS)
+
+
+def _on_the_brink(lattice: Lattice, points: Array, u: list[Array]) -> Array:
+    """Points on a wall, or where the walls meet and the lines die out. Other checks answer for those."""
+    alive = lattice.marginals[0] > -np.inf
+    near = lattice.axes[0].nodes.searchsorted(u[0]) + np.arange(-ORDER // 2, ORDER // 2)[:, None]
+    neighbours = alive.take(near, mode="clip")
+    brink: Array = np.asarray(neighbours.any(axis=0) & ~neighbours.all(axis=0))
+    for k, table in enumerate(lattice.tables):
+        if len(table) > 2:
+            _, log_scale, *walls = lattice.table_at(k, u)
+            brink |= (np.abs(points[:, k] - walls) < AUDIT_MARGIN * np.exp(log_scale)).any(axis=0)
+    return brink
 
 
 def at_walls(lattice: Lattice, k: int) -> Array:

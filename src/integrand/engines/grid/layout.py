@@ -64,12 +64,16 @@ class Layout:
     witnesses: Array | None = None  # typical points, for finding walls
     extends: Lattice | None = None  # a lattice whose nodes are all among these
 
+    @property
+    def size(self) -> int:
+        return math.prod(ruler.count if ruler.bounds is None else len(ruler.axis().nodes) for ruler in self.rulers)
+
 
 def normal_guide(mode: Mode, order: Array) -> Guide:
     """The conditional means and standard deviations of the normal approximation at a mode."""
     centre = mode.point[order]
     basis = np.concatenate([mode.basis, np.diag(~mode.basis.any(axis=1))], axis=1)[order]
-    factor = np.linalg.qr(basis.T, mode="r").T
+    factor = np.linalg.qr(basis.T).R.T
     scales = np.diagonal(factor)
     slopes = -np.linalg.inv(factor / scales)
 
@@ -104,7 +108,8 @@ def evaluate(density: LogDensity, layout: Layout) -> Lattice:
 
     axes = tuple(ruler.axis() for ruler in layout.rulers)
     shape = tuple(len(axis.nodes) for axis in axes)
-    tables, coordinates, jacobian = [], [], np.zeros(shape)
+    coordinates: list[Array] = []
+    tables, jacobian = [], np.zeros(shape)
     for k, axis in enumerate(axes):
         table = np.empty((0, *shape[:k]))
         if not axis.integer:

@@ -43,7 +43,7 @@ class Marginal:
         lower, upper = (density[..., start::2].reshape(volumes.size, -1) for start in (0, 1))
         below = np.pad(((lower + upper) * np.diff(edges)).cumsum(axis=1), [(0, 0), (1, 0)])
         table = table.reshape(len(table), volumes.size)
-        return cls(axis, table, edges, below / below[:, -1].sum(), tilt(axis, edges, lower, upper))
+        return cls(axis, table, edges, below / below[:, -1].sum(), np.clip(tilt(axis, edges, lower, upper), -1, 1))
 
     def cdf(self, t: Array) -> Array:
         """At a flat array of values."""

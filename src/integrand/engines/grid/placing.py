@@ -23,7 +23,7 @@ class Placing:
 
     table: Array  # centres and log scales
     resolved: Array  # whether each line's nodes saw the shape of its density
-    hidden: float  # the log of the largest share of the mass that an unresolved line may hold
+    hidden: float  # the largest share of the mass that an unresolved line may hold
     unresolved_mass: float  # the share that unresolved lines seem to hold
 
 
@@ -41,7 +41,7 @@ def fit_lines(lattice: Lattice, k: int) -> Placing:
     resolved = (spread > least) & ~at_end
     spread = np.where(at_end, np.maximum(spread, 2), np.maximum(spread, least))
     below, centre, above = (place(mean + side * spread, table) for side in (-1, 0, 1))
-    fitted, hidden = np.stack([centre, np.log((above - below) / 2)]), -np.inf
+    fitted, hidden = np.stack([centre, np.log((above - below) / 2)]), 0.0
     if not resolved.all():
         parabola, masses = _parabolas(lattice, k, top)
         usable = ~resolved & np.isfinite(parabola).all(axis=0)
@@ -49,7 +49,7 @@ def fit_lines(lattice: Lattice, k: int) -> Placing:
         unknown = np.inf if lattice.axes[0].integer else -np.inf  # neighbouring integers need not be alike
         masses = np.where(usable, masses, np.where(at_end & np.isfinite(mean), unknown, -np.inf))
         volumes = volume(lattice.axes[:k])
-        hidden = float((masses + np.log(volumes)).max()) - lattice.log_integral
+        hidden = float((np.exp(masses - lattice.log_integral) * volumes).max())
         fitted = _fill(fitted, table[:2])
     return Placing(fitted, resolved, hidden, float(lattice.line_masses(k)[~resolved].sum()))
 

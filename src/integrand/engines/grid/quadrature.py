@@ -12,10 +12,12 @@ import numpy as np
 from ...graph import Array
 from ..density import LogDensity, between_integers
 from ..target import Target
+from .lattice import Lattice
 from .layout import Layout, Ruler, normal_guide
 from .problem import GridFailure, Problem
-from .refine import Review, refinements
+from .refine import refinements
 from .result import Grid
+from .review import Review
 from .search import Mode, find_modes, line_of_integers
 
 MAX_DIMENSION = 3
@@ -32,10 +34,11 @@ GENEROUS_BUDGET = 50_000
 INTEGER_RULER = (0.15, 6.0)
 LINE_NODES = 17  # about what a continuous axis needs
 LISTED_SHARE = 0.25  # of the budget: the most that trying every value of an integer may take
+LONE_SHARE = 0.95  # the same, with nothing else to pay for
 WINDOW_DEPTH = 60.0  # in log density
 SEPARATION = 8.0  # in standard deviations: modes further apart than this get lattices of their own
 SHARING_POWER = 12.0  # a mode's claim on a point falls as this power of the distance
-HEAD_START = 50.0  # the likeliest order of the axes runs alone until it has cost this many first lattices
+HEAD_START = 25.0  # for each order of the axes: the first lattices that the likeliest may pay for before the rest start
 
 
 def integrate(target: Target, log_density: LogDensity | None = None, budget: int | None = None) -> Grid:
@@ -69,7 +72,11 @@ def _highest_node(reviews: list[Review]) -> Array:
 
 def _listed(problem: Problem) -> Array:
     """The integers with few enough values that each one can be tried."""
-    return problem.high - problem.low < LISTED_SHARE * problem.budget / max(1, 2 * (problem.target.dimension - 1))
+    return problem.high - problem.low < _affordable(problem)
+
+
+def _affordable(problem: Problem) -> float:
+    return problem.budget * (LONE_SHARE if problem.target.dimension == 1 else LISTED_SHARE)
 
 
 def _group(modes: list[Mode]) -> list[list[Mode]]:
@@ -101,14 +108,17 @@ def _share(problem: Problem, leaders: list[Mode], i: int) -> LogDensity:
 
 def _fit(problem: Problem, density: LogDensity, modes: list[Mode], listed: Array) -> Review:
     """Race the orders of the axes: a ridge or a funnel that is easy to follow one way round may be hard the other."""
-    integers = list(np.flatnonzero(problem.integer))
+    integers = np.flatnonzero(problem.integer).tolist()
     counted = [_integer_ruler(problem, modes[0], axis, listed) for axis in integers]
     rulers = (*counted, *_continuous_rulers(problem)[len(counted) :])
-    runs: list[Iterator[Review | float]] = []
-    for rest in permutations(_least_normal_first(problem, modes[0])):
-        runs.append(_run(problem, density, modes, rulers, np.array([*integers, *rest], dtype=int)))
+    history: list[Lattice] = []
+
+    def run_in(order: Array) -> Iterator[Review | float]:
+        yield from refinements(problem, density, Layout(order, rulers, normal_guide(modes[0], order)), modes, history)
+
+    runs = [run_in(np.array([*integers, *rest])) for rest in permutations(_least_normal_first(problem, modes[0]))]
     first_size = math.prod(ruler.count for ruler in rulers)
-    spent = {run: HEAD_START * first_size * min(i, 1) for i, run in enumerate(runs)}
+    spent = {run: HEAD_START * len(runs) * first_size * min(i, 1) for i, run in enumerate(runs)}
     failures = []
     while spent:
         run = min(spent, key=spent.__getitem__)
@@ -124,19 +134,12 @@ def _fit(problem: Problem, density: LogDensity, modes: list[Mode], listed: Array
     raise failures[0]
 
 
-def _run(
-    problem: Problem, density: LogDensity, modes: list[Mode], rulers: tuple[Ruler, ...], order: Array
-) -> Iterator[Review | float]:
-    layout = Layout(order, rulers, normal_guide(modes[0], order))
-    yield from refinements(problem, density, layout, modes)
-
-
 def _least_normal_first(problem: Problem, mode: Mode) -> list[int]:
     """The continuous coordinates. Inner lines are easiest to place where the density is normal along them."""
     axes = np.flatnonzero(~problem.integer)
     if len(axes) < 2:
         return list(axes)
-    widths = 1 / np.linalg.norm(np.linalg.pinv(mode.basis, rtol=0), axis=0)
+    widths = 1 / np.linalg.norm(mode.whitening, axis=0)
     steps = np.eye(len(widths))[axes] * widths[axes, None]
     points = mode.point + 0.6 * mode.basis.sum(axis=1) + np.arange(-3.0, 4, 1.5)[:, None, None] * steps
     points = np.clip(np.where(problem.integer, np.round(points), points), problem.low, problem.high)
@@ -166,7 +169,7 @@ def _integer_ruler(problem: Problem, mode: Mode, axis: int, listed: Array) -> Ru
 def _window(problem: Problem, mode: Mode, axis: int, listed: Array) -> tuple[int, int]:
     """All of an integer's range if that is affordable; otherwise all that has mass when the rest is at the mode."""
     size = np.where(listed, problem.high - problem.low + 1, LINE_NODES).prod()
-    if size <= LISTED_SHARE * problem.budget:
+    if size <= _affordable(problem) + 1:
         return int(problem.low[axis]), int(problem.high[axis])
     points = line_of_integers(problem, mode.point, axis)
     heights = between_integers(problem, problem.integer & ~listed, problem.low, problem.high)(points)

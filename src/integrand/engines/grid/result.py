@@ -25,7 +25,7 @@ class Grid:
 
     lattices: tuple[Lattice, ...]
     error: float  # of the log integral
-    mode: Array  # to about a hundredth of a standard deviation
+    mode: Array  # to a small part of a standard deviation; with integer coordinates, the highest node
     evaluations: int
     _marginals: dict[int, list[Marginal]] = field(default_factory=dict, repr=False)
 
@@ -60,7 +60,7 @@ class Grid:
             chosen = rng.choice(len(self.lattices), size=count, p=self._shares)
             draws = np.empty((count, len(self.mode)))
             for i, cells in enumerate(self._cells):
-                draws[chosen == i] = cells.draw(rng, np.count_nonzero(chosen == i))
+                draws[chosen == i] = cells.draw(rng, int(np.sum(chosen == i)))
             return draws
 
     def refined(self, count: int) -> tuple[Array, Array]:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
-from itertools import permutations, product
+from functools import cache, cached_property
+from itertools import count, permutations, product
 
 import numpy as np
 
 from ...graph import Array
-from ..climbing import climb, dispersed, reaches, rescue_points
-from ..density import LogDensity, between_integers
+from ..climbing import Climbers, climb, dispersed, reaches, rescue_points
+from ..density import LogDensity, between_integers, low_discrepancy
 from .problem import GridFailure, Problem
 
 START_RADII = np.array([0.1, 1.0, 4.0, 20.0, 1e3])
 SCOUT_RANGE = (1.0, 5e3)  # in standard deviations from a mode
 SCOUT_RATIO = {False: 2.0, True: 1.4}  # between neighbours on a ray, by whether the density is cheap
 MAX_SUSPECTS = 8  # new climbs from the rays about one mode
-SUSPECT_ITERATIONS = 15
+SUSPECT_ITERATIONS = 15  # after these, a climb that is still far down is given up
+CLOUD_POINTS, CLOUD_RADIUS = 24, 3.0  # for each dimension; in standard deviations
+MAX_WANDERS, QUIET_WANDERS = 60, 4
+MAX_HEIGHT = 1e11  # in size, of the log density
 MAX_MODES = 16
 NEGLIGIBLE_MODE = 25.0  # in log mass, below the heaviest
 
@@ -36,20 +39,27 @@ class Mode:
     def log_mass(self) -> float:
         return self.height + self.log_width
 
+    @cached_property
+    def whitening(self) -> Array:
+        return np.linalg.pinv(self.basis, rtol=0)
+
     def distance(self, points: Array) -> Array:
         """In standard deviations, leaving out the coordinates that the search held fixed."""
-        return np.linalg.norm((points - self.point) @ np.linalg.pinv(self.basis, rtol=0).T, axis=-1)
+        return np.linalg.norm((points - self.point) @ self.whitening.T, axis=-1)
 
 
 def find_modes(problem: Problem, listed: Array) -> list[Mode]:
     """The modes that matter, heaviest first. `listed` marks integers whose every value can be tried."""
     density = between_integers(problem, problem.integer & ~listed, problem.low, problem.high)
     point, height = _best_start(problem)
-    point, height = _scan(density, problem, listed, point, height)
+    if len(listed) > 1:  # a lone integer is scanned by its lattice
+        point, height = _scan(density, problem, listed, point, height)
     basis = np.diag(np.maximum(1, 1e-3 * np.abs(point)))[:, ~listed]
     if listed.all():
         return [Mode(point, height, basis)]
     modes = _ascend(density, point[None], basis, [])
+    if not modes or abs(modes[0].height) > MAX_HEIGHT:
+        raise GridFailure("The search for a mode ended where rounding error swamps the density.")
     if listed.any():
         point, _ = _scan(density, problem, listed, modes[0].point, modes[0].height)
         modes = _ascend(density, point[None], modes[0].basis, [])
@@ -90,7 +100,7 @@ def line_of_integers(problem: Problem, point: Array, axis: int) -> Array:
 
 
 def _scan(density: LogDensity, problem: Problem, listed: Array, point: Array, height: float) -> tuple[Array, float]:
-    for axis in np.flatnonzero(listed):
+    for axis in np.flatnonzero(listed).tolist():
         points = line_of_integers(problem, point, axis)
         heights = density(points)
         point, height = points[heights.argmax()], heights.max()
@@ -107,18 +117,22 @@ def _ascend(density: LogDensity, starts: Array, basis: Array, known: list[Mode])
 
     found: list[Mode] = []
     bases = np.repeat(basis[None], len(starts), axis=0)
-    if known:
-        ends = climb(density, starts, bases, iterations=SUSPECT_ITERATIONS, abandon=lambda x: is_known(x.points))
-    else:
-        ends = climb(density, starts, bases)
+    steps = count()
+
+    def is_futile(state: Climbers) -> Array:
+        return is_known(state.points) | ((state.heights < floor) & (next(steps) >= SUSPECT_ITERATIONS))
+
+    floor = max((mode.height for mode in known), default=-np.inf) - NEGLIGIBLE_MODE
+    ends = climb(density, starts, bases, abandon=is_futile if known else None)
     for i in np.argsort(-ends.heights):
         point, height = ends.points[i], ends.heights[i]
         if (known or found) and is_known(point):
             continue
         if ends.converged[i]:
             found.append(Mode(point, height, ends.bases[i]))
-        elif not known or height > max(mode.height for mode in known) - NEGLIGIBLE_MODE:
-            found.append(Mode(point, height, _widths(density, point, height, basis.any(axis=1))))
+        elif height > floor:
+            mode = _wander(density, point, height, _widths(density, point, height, np.flatnonzero(basis.any(axis=1))))
+            found += [] if (known or found) and is_known(mode.point) else [mode]
     return found
 
 
@@ -129,6 +143,33 @@ def _widths(density: LogDensity, point: Array, height: float, moving: Array) -> 
     if np.isinf(widths).any():
         raise GridFailure("The density does not fall away in every direction, so the posterior may be improper.")
     return unit * widths
+
+
+def _wander(density: LogDensity, point: Array, height: float, basis: Array) -> Mode:
+    """Go on where Newton's method stuck, by moving a cloud of points towards its heavier members.
+
+    The cloud slides along a wall or a crease, and takes its slant.
+    """
+    size, centre, quiet = basis.shape[1], point, 0
+    cloud = CLOUD_RADIUS * (2 * low_discrepancy(CLOUD_POINTS * size, size) - 1)
+    for _ in range(MAX_WANDERS):
+        points = centre + cloud @ basis.T
+        heights = density(points)
+        if heights.max() == -np.inf:
+            basis = basis / 4
+            continue
+        quiet = quiet + 1 if heights.max() < height + 0.1 else 0
+        if heights.max() > height:
+            point, height = points[heights.argmax()], heights.max()
+        falls = heights.max() - heights
+        weights = np.exp(-falls / max(1, np.quantile(falls[np.isfinite(falls)], 0.2)))
+        weights /= weights.sum()
+        # The spread is taken about the old centre, so that the cloud stretches in the direction it is moving.
+        spread = np.linalg.cholesky(cloud.T * weights @ cloud + 0.02 * np.eye(size))
+        centre, basis = weights @ points, basis @ spread
+        if quiet >= QUIET_WANDERS:
+            break
+    return Mode(point, height, basis)
 
 
 def _suspects(density: LogDensity, problem: Problem, mode: Mode) -> Array:

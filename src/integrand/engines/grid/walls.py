@@ -35,7 +35,7 @@ def with_walls(density: LogDensity, outer: Array, nodes: Array, table: Array, in
     and none of the others gets past it.
     """
     inner = inner if inner.shape[1] else inner[:1]
-    ends = unstretch(stretch(nodes[[0, -1]]) + [-CLEARANCE, CLEARANCE])
+    ends = unstretch(stretch(nodes[[0, -1]]) + CLEARANCE * np.array([-1, 1]))
     ladder = place(np.concatenate([ends[:1], nodes, ends[1:]]), table[..., None])
     bases = np.concatenate(
         [np.repeat(outer, len(inner), axis=0), np.zeros((len(outer) * len(inner), 1)), np.tile(inner, (len(outer), 1))],
