@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +12,65 @@ from .. import distributions as d
 from .. import graph as g
 from ..errors import DataError, ModelError
 from ..graph import Array, Expr
-from ..plan.problem import Problem, Unknown
+from ..plan.mode import read_value
+from ..plan.problem import Problem, Unknown, listed
 from ..plan.solution import Solution
 from ..plan.solve import Options, solve
+from ..plan.statements import problem_of
+from .closed_forms import joint_law
+from .joint import closed_joint
+
+if TYPE_CHECKING:
+    from .posterior import Posterior
+
+
+def given_values(posterior: Posterior, values: Mapping[str, Any]) -> Posterior:
+    fixed = _read_values(posterior, values)
+    solution = solve_given(problem_of(posterior.model.statements), fixed, replace(posterior.options, method="auto"))
+    return replace(posterior.solved_as(solution), fixed=fixed).checked()
+
+
+def _read_values(posterior: Posterior, values: Mapping[str, Any]) -> dict[Expr, Array]:
+    found = dict(posterior.fixed)
+    for name, value in values.items():
+        if (statement := posterior.model.statement(name)).kind != "param":
+            raise ModelError(f"{name} is not an unknown, so it cannot be fixed. Condition on an event instead.")
+        x = statement.expression
+        value = read_value(name, value, x)
+        found[x] = np.where(np.isnan(value), found.get(x, np.nan), value)
+    return found
+
+
+def conditional(posterior: Posterior, names: str | Sequence[str], at: Mapping[str, Any] | None) -> Any:
+    wanted = {name: posterior.model[name] for name in ([names] if isinstance(names, str) else names)}
+    values = _read_values(
+        posterior, {name: value for name, value in (at or {}).items() if name not in wanted or np.isnan(value).any()}
+    )
+    problem, replacements = fix(problem_of(posterior.model.statements), values)
+    whole = dict(zip(wanted, g.substitute(list(wanted.values()), replacements), strict=True))
+    free = {name: x[np.isnan(values[wanted[name]])] if wanted[name] in values else x for name, x in whole.items()}
+    own = g.variables(*free.values())
+    factors = problem.touching(*own)
+    others = {x: None for factor in factors for x in factor.variables if x not in set(own)}
+    if missing := [x.name for x in others if not problem.unknowns[x].is_latent]:
+        raise ModelError(
+            f"The conditional of {listed(wanted)} depends on {listed(missing)}. Give values: at={{name: value}}."
+        )
+    involved = [unknown for x, unknown in problem.unknowns.items() if x in others or x in set(own)]
+    try:
+        solution = solve(Problem(involved, factors), replace(posterior.options, method="exact"))
+    except ModelError as error:
+        raise ModelError(
+            f"The conditional of {listed(wanted)} has no known family; post.given(at) computes it. ({error})"
+        ) from None
+    expanded = {
+        name: solution.expand(x.reshape(()) if x.size == 1 and wanted[name].size > 1 else x)[0]
+        for name, x in free.items()
+    }
+    found = joint_law(expanded[names], solution) if isinstance(names, str) else closed_joint(expanded, solution)
+    if found is None:
+        raise ModelError(f"The conditional of {listed(wanted)} has no known family; post.given(at) computes it.")
+    return found
 
 
 def solve_given(problem: Problem, values: Mapping[Expr, Array], options: Options) -> Solution:

@@ -13,18 +13,19 @@ from .. import distributions as d
 from .. import graph as g
 from ..errors import DataError, ModelError, UnreliableFitError, require
 from ..graph import Array, Expr
-from ..plan import forward, statements
-from ..plan.mode import Mode, find_mode, read_value
-from ..plan.problem import Problem, Unknown, listed
-from ..plan.solve import Options, read_seed, solve
+from ..plan import forward
+from ..plan.mode import Mode, find_mode
+from ..plan.problem import Unknown, listed
+from ..plan.solution import Solution
+from ..plan.solve import Options, solve
 from ..plan.statements import Statement, problem_of
+from . import conditioning, prediction
 from .closed_forms import joint_law
-from .conditioning import fix, solve_given
 from .estimates import Estimates, Source
+from .grids import GridView, solve_on_given_grid, view
 from .joint import Joint, closed_joint
 from .notes import Checks, checks_of, notes_on
 from .numerical import numerical_joint, numerical_marginal
-from .sample import PREDICTIONS
 from .summary import Quantity, Summary
 
 if TYPE_CHECKING:
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from .plots import Plots
 
 MIN_DRAWS_GIVEN = 20
-MAX_INVALID_MASS = 1e-6
 
 Query = str | Expr
 
@@ -60,8 +60,9 @@ class Posterior:
     event: Expr | None = None  # by `given`
 
     @classmethod
-    def of(cls, model: Declared, options: Options) -> Posterior:
-        solution = solve(problem_of(model.statements), options)
+    def of(cls, model: Declared, options: Options, axes: Mapping[Expr, Array] | None = None) -> Posterior:
+        problem = problem_of(model.statements)
+        solution = solve(problem, options) if axes is None else solve_on_given_grid(problem, axes, options)
         return cls(model, options, Source(solution, options.seed, options.draws, options.threads), [], {})
 
     # What it is.
@@ -74,6 +75,11 @@ class Posterior:
     @property
     def diagnostics(self) -> Checks:
         return checks_of(self.source.solution)
+
+    @property
+    def grid(self) -> GridView:
+        """The nodes and weights of the quadrature."""
+        return view(self.source.solution, {s.name: s.expression for s in self.model.statements if s.kind == "param"})
 
     @property
     def failed(self) -> bool:
@@ -230,7 +236,7 @@ class Posterior:
     def given(self, event: Query | Mapping[str, Any]) -> Posterior:
         """The posterior given an event, or given values of unknowns (in which NaN leaves an element free)."""
         if isinstance(event, Mapping):
-            return self._given_values(self._values(event))
+            return conditioning.given_values(self, event)
         x = self._event(event)
         if x.size != 1:
             raise ModelError(f"The event {x!r} has shape {x.shape}. Make it one event with .all() or .any().")
@@ -243,22 +249,12 @@ class Posterior:
             )
         return narrowed
 
-    def _values(self, values: Mapping[str, Any]) -> dict[Expr, Array]:
-        found = dict(self.fixed)
-        for name, value in values.items():
-            if (statement := self.model.statement(name)).kind != "param":
-                raise ModelError(f"{name} is not an unknown, so it cannot be fixed. Condition on an event instead.")
-            x = statement.expression
-            value = read_value(name, value, x)
-            found[x] = np.where(np.isnan(value), found.get(x, np.nan), value)
-        return found
-
-    def _given_values(self, values: Mapping[Expr, Array]) -> Posterior:
-        solution = solve_given(problem_of(self.model.statements), values, replace(self.options, method="auto"))
+    def solved_as(self, solution: Solution) -> Posterior:
+        """The same unknowns and queries, answered from another solution."""
         for x, family in self.invented:
             solution.add(x, family)
         source = Source(solution, self.source.seed, self.source.count, self.source.threads)
-        return replace(self, source=source, invented=list(self.invented), fixed=values).checked()
+        return replace(self, source=source, invented=list(self.invented))
 
     def checked(self) -> Posterior:
         """Itself, unless it failed its checks."""
@@ -279,35 +275,7 @@ class Posterior:
 
     def conditional(self, names: str | Sequence[str], at: Mapping[str, Any] | None = None) -> Any:
         """The full conditional of an unknown (a distribution) or of several (a `Joint`), the others being at `at`."""
-        wanted = {name: self.model[name] for name in ([names] if isinstance(names, str) else names)}
-        values = self._values(
-            {name: value for name, value in (at or {}).items() if name not in wanted or np.isnan(value).any()}
-        )
-        problem, replacements = fix(problem_of(self.model.statements), values)
-        whole = dict(zip(wanted, g.substitute(list(wanted.values()), replacements), strict=True))
-        free = {name: x[np.isnan(values[wanted[name]])] if wanted[name] in values else x for name, x in whole.items()}
-        own = g.variables(*free.values())
-        factors = problem.touching(*own)
-        others = {x: None for factor in factors for x in factor.variables if x not in set(own)}
-        if missing := [x.name for x in others if not problem.unknowns[x].is_latent]:
-            raise ModelError(
-                f"The conditional of {listed(wanted)} depends on {listed(missing)}. Give values: at={{name: value}}."
-            )
-        involved = [unknown for x, unknown in problem.unknowns.items() if x in others or x in set(own)]
-        try:
-            solution = solve(Problem(involved, factors), replace(self.options, method="exact"))
-        except ModelError as error:
-            raise ModelError(
-                f"The conditional of {listed(wanted)} has no known family; post.given(at) computes it. ({error})"
-            ) from None
-        expanded = {
-            name: solution.expand(x.reshape(()) if x.size == 1 and wanted[name].size > 1 else x)[0]
-            for name, x in free.items()
-        }
-        found = joint_law(expanded[names], solution) if isinstance(names, str) else closed_joint(expanded, solution)
-        if found is None:
-            raise ModelError(f"The conditional of {listed(wanted)} has no known family; post.given(at) computes it.")
-        return found
+        return conditioning.conditional(self, names, at)
 
     # Distributions.
 
@@ -333,24 +301,11 @@ class Posterior:
 
     def new(self, distribution: d.Distribution, shape: Any = (), name: str = "new") -> Expr:
         """A new unknown drawn given the others, such as the effect in a new study."""
-        shape = self._predictive_shape(distribution, shape)
+        shape = prediction.predictive_shape(self, distribution, shape)
         x = Unknown.declare(name, shape + distribution.event_shape, distribution.support).variable
         self.invented.append((x, distribution))
         self.source.solution.add(x, distribution)
         return x
-
-    def _predictive_shape(self, distribution: d.Distribution, shape: Any) -> g.Shape:
-        statements.check_distribution("A prediction", distribution)
-        for parameter in distribution.expressions():
-            self.expression(parameter)
-        distribution._need_proper("predictions")
-        invalid = ~distribution.is_valid().all()
-        if (mass := 0.0 if invalid.is_constant else float(self._estimates.average(invalid))) > MAX_INVALID_MASS:
-            raise DataError(
-                f"A parameter of {distribution!r} is invalid on {mass:.2g} of the posterior, so there is nothing to "
-                "predict there. Use a link that keeps it valid, or condition on its validity with post.given."
-            )
-        return statements.copies("the prediction", distribution, shape)
 
     def predict(self, what: Any = None, seed: int | None = None, data: Any = None) -> Array:
         """One draw for each posterior draw: a replicate of the observed data with this name, or of any distribution.
@@ -359,24 +314,18 @@ class Posterior:
         """
         if what is None or data is not None:
             return self.model.predict_rows(self, data, seed)
-        statement = self.model.statement(what) if isinstance(what, str) else None
-        if statement is not None and statement.kind != "observe":
-            raise ModelError(
-                f"{what} is not observed data. Its draws are post[{what!r}]; to predict, give a distribution."
-            )
-        family = forward.data_distribution(statement) if statement else what
-        shape = self._predictive_shape(family, statement.shape if statement else ())
-        if seed is None:
-            self.source.predictions += 1
-        key = (
-            (self.source.seed, PREDICTIONS, self.source.predictions)
-            if seed is None
-            else (read_seed(seed), PREDICTIONS, 0)
-        )
-        draws = self.source.draws.draw_from(family, shape, *key)[self._kept()]
-        return forward.typed(
-            forward.record(statement, draws) if statement else draws, "integer" if forward.is_whole(family) else "real"
-        )
+        return prediction.predict(self, what, seed)
+
+    # Checking and comparing.
+
+    def log_likelihood(self, name: str) -> Array:
+        """The weighted log likelihood of each row of the data, in shape `(draws, *rows)`.
+
+        A censored or rounded row counts by the probability of its interval, and a missing one as 0.
+        """
+        from .likelihood import observations, pointwise
+
+        return self[pointwise(observations(self.model, name)[0])]
 
 
 def _level(level: Any) -> float:
