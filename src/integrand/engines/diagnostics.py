@@ -80,7 +80,7 @@ def mcse_sd(x: Array) -> Array:
 
 
 def mcse_quantile(x: Array, q: float) -> Array:
-    """The Monte Carlo standard error of a quantile: half the distance between the draws a standard error either side."""
+    """The Monte Carlo standard error of a quantile, from the draws whose ranks are one standard error away."""
     from scipy.special import betaincinv
 
     ascending = np.sort(np.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])).astype(float), axis=0)

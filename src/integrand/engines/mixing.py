@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ..graph import Array
 from ..jit import inner, jit
 
@@ -41,7 +39,7 @@ def _variances(series: Array, halves: int) -> tuple[float, float]:
         gap = mean - grand_mean
         grand_mean += gap / (half + 1)
         between += gap * (mean - grand_mean)
-    spread = _lagged_product(series, halves, np.int64(0))
+    spread = _lagged_product(series, halves, 0)
     return spread * length / (length - 1), spread + between / (halves - 1)
 
 
@@ -52,7 +50,7 @@ def _mixing(series: Array, halves: int) -> tuple[float, float]:
     within, pooled = _variances(series, halves)
     if pooled == 0:
         return 1.0, float(size)
-    time, ceiling, even, lag = -1.0, math.inf, 1.0, np.int64(1)
+    time, ceiling, even, lag = -1.0, math.inf, 1.0, 1
     while True:
         pair = even + 1 - (within - _lagged_product(series, halves, lag)) / pooled
         if not pair > 0 or lag >= size // halves - 3:

@@ -16,6 +16,7 @@ from .metric import Metric
 MAX_PROBES = 16  # elements share a probe beyond this; those of one effect are usually independent given the rest
 NEGLIGIBLE_INFORMATION = 1e-3  # relative to the prior's
 SETTLED_DIVERGENCE = 0.1
+RELAXATIONS, RELAXED = 5, 0.01
 NEWTON_STEPS = 6
 SIGNIFICANT_DEPENDENCE = 25.0  # a chi-squared on two degrees of freedom, were the draws independent
 SIGNIFICANT_GAIN = 5.0  # in one element's log likelihood
@@ -67,12 +68,13 @@ class Centring:
     def read_curvature(self, point: Array, rng: np.random.Generator) -> Array | None:
         """Match the settings to the curvature and slope at a point. Returns the point carried across, if they changed.
 
-        Children go first: once they are matched, the curvature in their parents is that with them integrated out.
+        Each effect is read with the later ones integrated out, so that by the chain rule the Jacobian cancels the whole
+        determinant of the effects, and the mode in the scales is about that of their marginal posterior.
         """
         points, has_changed = point[None].copy(), False
         for k in reversed(range(len(self._effects))):
             span, old = self._effects[k].coordinates, self._conditional(k, points)
-            slope, curvature = self._derivatives(points[0], span, rng)
+            slope, curvature = self._derivatives(points[0], k, rng)
             distance, (shift, spread) = old.distance(points[:, span]), old.moments
             information = curvature / np.square(spread) - old.scale**-2
             pull = slope / spread + distance / np.square(old.scale) + information * (old.location + distance)
@@ -100,11 +102,10 @@ class Centring:
             has_changed |= self._adopt(k, old, new, draws, is_better)
         return has_changed
 
-    def describe(self, point: Array) -> list[tuple[slice, Array]]:
-        """For each effect, its coordinates and how far each element is centred, from 0 to 1."""
+    def centredness(self, point: Array) -> list[Array]:
+        """For each effect, how far each element is centred, from 0 to 1."""
         conditionals = [self._conditional(k, point[None]) for k in range(len(self._effects))]
-        shares = [1 - np.square(each.moments[1] / each.scale)[0] for each in conditionals]
-        return [(effect.coordinates, share) for effect, share in zip(self._effects, shares, strict=True)]
+        return [1 - 1 / (1 + each.information * np.square(each.scale[0])) for each in conditionals]
 
     def _conditional(self, k: int, points: Array) -> _Conditional:
         location, scale = (x.reshape(len(points), -1) for x in self._priors[k](points, *self.settings))
@@ -119,12 +120,25 @@ class Centring:
         np.copyto(self._views[2 * k + 1], new.pull.ravel(), where=chosen)
         return bool(chosen.any())
 
-    def _derivatives(self, point: Array, span: slice, rng: np.random.Generator) -> tuple[Array, Array]:
-        columns = np.arange(span.start, span.stop)
+    def _derivatives(self, point: Array, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The slope and curvature in each element of an effect. Conjugate gradients let the later effects follow it."""
+        span, metric = self._effects[k].coordinates, Metric.diagonal(point)
+        columns, is_later = np.arange(span.start, span.stop), np.zeros(len(point), dtype=bool)
+        for effect in self._effects[k + 1 :]:
+            is_later[effect.coordinates] = True
         rows, signs = rng.permutation(len(columns)) % MAX_PROBES, rng.choice([-1.0, 1.0], len(columns))
         directions = np.zeros((rows.max() + 1, len(point)))
         directions[rows, columns] = signs
-        gradient, _, products = differences(self._crew, Metric.diagonal(point), directions)
+        gradient, _, products = differences(self._crew, metric, directions)
+        previous = np.full((len(directions), 1), np.inf)
+        for _ in range(RELAXATIONS):
+            size = np.square(products * is_later).sum(axis=1, keepdims=True)
+            if not size.sum() > RELAXED * products[rows, columns] @ signs:
+                break
+            directions, previous = np.nan_to_num(size / previous) * directions - products * is_later, size
+            change = differences(self._crew, metric, directions)[2]
+            bend = (directions * change).sum(axis=1, keepdims=True)
+            products += np.where(bend > 0, size / bend * change, 0)
         return gradient[span], products[rows, columns] * signs
 
 

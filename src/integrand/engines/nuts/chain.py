@@ -31,6 +31,7 @@ class Schedule(NamedTuple):
     rejection: float = 0.0  # if positive, the step size adapts towards this mean chance of rejection
     nuts_every: int = 1
     length: float = 0.0  # of the trajectories in between
+    care: float = 1.0  # their steps are shorter by this factor, since a rejection loses all of one
     thinning: int = 1
     roams: bool = False  # between modes
 
@@ -80,7 +81,7 @@ def run_chain(
         record[LOG_DENSITY], record[ENERGY] = height, dot(current[MOMENTUM], current[MOMENTUM]) / 2 - height
         jitter = 1 + JITTER * (2 * uniform(stream) - 1)
         if iteration % schedule.nuts_every:
-            steps = math.ceil(schedule.length / step_sizes[mode])
+            steps = math.ceil(schedule.length * schedule.care / step_sizes[mode])
             record[STEP_SIZE], record[DEPTH] = jitter * schedule.length / steps, 0
             fixed_length(density, frame, states, stream, record[STEP_SIZE], steps, record)
         else:

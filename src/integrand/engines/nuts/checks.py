@@ -19,6 +19,7 @@ FEW_UNKNOWNS = 10
 DIVERGENT_SHARE = 0.001
 ROUNDING = 1e-14  # an element that varies less than this, relative to its size, is constant by construction
 NAMES_SHOWN = 4
+SMALL_RUN = 2**20  # numbers
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,10 @@ class Diagnostics:
         return float(np.nan_to_num(np.max(ratios), nan=math.inf))
 
     def __str__(self) -> str:
+        verdict = "passed" if self.passed else "FAILED"
         return "\n".join(
             [
-                f"Checks {'passed' if self.passed else 'FAILED'} after {self.gradient_evaluations:,} gradient evaluations",
+                f"Checks {verdict} after {self.gradient_evaluations:,} gradient evaluations",
                 f"  R-hat        {self.rhat:7.3f}  (at most {self.rhat_limit:.3f})  {self.rhat_of}",
                 f"  bulk ESS     {self.ess_bulk:7.0f}  (at least {self.ess_limit:.0f})  {self.ess_bulk_of}",
                 f"  tail ESS     {self.ess_tail:7.0f}  (at least {self.ess_limit:.0f})  {self.ess_tail_of}",
@@ -61,7 +63,7 @@ class Diagnostics:
 
 
 def limits(draws: int, unknowns: int) -> tuple[float, float, int]:
-    """For R-hat, ESS and divergences. The worst of many healthy figures strays as the log of their number."""
+    """For R-hat, ESS and divergences. The worst of many healthy figures strays as the log of their count."""
     widening = (1 + math.log(max(unknowns / FEW_UNKNOWNS, 1)) / 10) * max(FULL_DRAWS / draws, 1)
     return 1 + RHAT_EXCESS * widening, LEAST_ESS / widening, int(DIVERGENT_SHARE * draws)
 
@@ -94,20 +96,27 @@ def check(
             "a jump or a NaN there. Keep scales away from zero with their priors, write effects as "
             "location + scale * z, or declare the bounds outside which the density is undefined."
         )
-    worst = [(float(x[i]), _name(series, i)) for x, i in _worst(rhats, bulks, tails)]
-    limits_applied = rhat_limit, ess_limit, divergence_limit
-    return Diagnostics(
-        *worst[0], *worst[1], *worst[2], divergences, *limits_applied, evaluations, not problems
-    ), problems
-
-
-def _worst(rhats: Array, bulks: Array, tails: Array) -> list[tuple[Array, int]]:
-    return [(rhats, int(np.argmax(rhats))), (bulks, int(np.argmin(bulks))), (tails, int(np.argmin(tails)))]
+    r, b, t = int(np.argmax(rhats)), int(np.argmin(bulks)), int(np.argmin(tails))
+    diagnostics = Diagnostics(
+        rhat=float(rhats[r]),
+        rhat_of=_name(series, r),
+        ess_bulk=float(bulks[b]),
+        ess_bulk_of=_name(series, b),
+        ess_tail=float(tails[t]),
+        ess_tail_of=_name(series, t),
+        divergences=divergences,
+        rhat_limit=rhat_limit,
+        ess_limit=ess_limit,
+        divergence_limit=divergence_limit,
+        gradient_evaluations=evaluations,
+        passed=not problems,
+    )
+    return diagnostics, problems
 
 
 def _batched(flat: Sequence[Array]) -> Sequence[Array]:
     """Small arrays go together, since each call has its overhead."""
-    return [np.concatenate(flat, axis=2)] if sum(x.size for x in flat) < 2**20 else flat
+    return [np.concatenate(flat, axis=2)] if sum(x.size for x in flat) < SMALL_RUN else flat
 
 
 def _figures(x: Array, mapper: Mapper) -> Array:

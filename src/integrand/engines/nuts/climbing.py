@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ...graph import Array
 from ...jit import inner, jit
 from .density import STOP, Density, copy, dot, evaluate, place
@@ -85,7 +83,7 @@ def climb(density: Density, frame: Array, work: Array, products: Array, limit: i
     point, slope = work[POINT], work[SLOPE]
     height = evaluate(density, frame, point, slope)
     scale = 1 / max(1.0, math.sqrt(dot(slope, slope)))
-    pairs = idle = iterations = np.int64(0)
+    pairs = idle = iterations = 0
     while iterations < limit and idle < PATIENCE:
         _aim(work, products, pairs, scale)
         if not dot(slope, work[DIRECTION]) > NEGLIGIBLE_GAIN**3:

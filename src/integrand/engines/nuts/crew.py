@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -65,7 +65,7 @@ class Crew:
             density.signals[STOP] = 1
         return density
 
-    def map(self, task: Callable[[Item], Result], items: Iterable[Item], cost: float) -> list[Result]:
+    def map(self, task: Callable[[Item], Result], items: Collection[Item], cost: float) -> list[Result]:
         if cost < WORTH_THREADS:
             return [task(item) for item in items]
         futures = [self._pool.submit(_quietly, task, item) for item in items]

@@ -93,7 +93,7 @@ def evaluate(density: Density, frame: Array, y: Array, gradient: Array) -> float
     """The log density at whitened coordinates, with its gradient in them."""
     workspace, scaled = density.workspace, density.scratch
     place(frame, y, workspace)
-    _call(density.address, workspace, density.table)  # type: ignore[call-arg]
+    _call(density.address, workspace, density.table)
     density.signals[EVALUATIONS] += 1
     outputs = workspace[density.output_offset :]
     for i in range(len(y)):

@@ -81,6 +81,17 @@ def endless_ridge(target: Target, regions: Sequence[Region]) -> str | None:
     return None
 
 
+def stuck(target: Target, points: Array) -> str | None:
+    """Chains that never move would pass for constants. `points` has the chains as its first axis."""
+    is_still = (points[:, :: len(points[0]) // 8] == points[:, :1]).all(axis=(0, 1))
+    if not is_still.any():
+        return None
+    return (
+        f"The chains never moved in {_owners(target, is_still)}. A constraint may leave them no room: NUTS needs a "
+        "region of positive volume, so write an equality as a derived value, and not as a constraint."
+    )
+
+
 def overflow(values: Mapping[str, Array], walls: int) -> str | None:
     """A wall among huge or tiny numbers is the end of floating point, and not of the support."""
     if not walls:

@@ -22,6 +22,7 @@ SETTLED_GAIN = 0.05
 TRUSTED_CONDITION = 1e3  # finite differences resolve a Hessian no worse than this; a worse one is measured again
 FLATTEST = 1e-8  # relative curvature, which limits how far one round may widen a direction
 RANDOM_PROBES = 8
+DOUBT_PER_COORDINATE = 0.1
 
 
 class Ascent(NamedTuple):
@@ -49,6 +50,11 @@ class Peak:
     def log_mass(self) -> float:
         """Laplace's estimate, up to a constant."""
         return self.height + self.metric.log_volume
+
+    @property
+    def doubt(self) -> float:
+        """How much more the log mass may be out for want of the whole Hessian."""
+        return 0 if self.is_dense else DOUBT_PER_COORDINATE * len(self.point)
 
 
 def ascend(crew: Crew, metric: Metric, starts: Array, limit: int = MAX_ITERATIONS) -> list[Ascent]:

@@ -13,13 +13,14 @@ from .centring import Centring
 from .crew import Crew
 from .laplace import Ascent, Peak, ascend, measured, polished
 from .metric import Metric
-from .starts import dispersed_starts, first_start
+from .starts import dispersed_starts, first_start, prior_spread
 
 MAX_BATCHES = 8
 MAX_PEAKS = 40
 MAX_MODES = 8
 ENOUGH_VISITS = 3
 CURIOSITY = 4000  # gradient evaluations within which even a new mode of no mass prolongs the search
+CLIMB_COST, CLIMB_RANGE = 3e6, (200, 1000)  # iterations that cost less than polishing an unfinished climb
 CENTRING_ROUNDS = 3
 VALLEY_PROBES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
 SHALLOW_VALLEY = 0.02  # parts two true modes
@@ -54,12 +55,14 @@ class _Hill:
 
 def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, rng: np.random.Generator) -> Survey:
     """Climb from batches of dispersed starts, for as long as they suggest that there is more to find."""
-    first = _first_hill(crew, centring, first_start(target, crew, init, rng), rng)
+    first = _first_hill(target, crew, centring, first_start(target, crew, init, rng), rng)
     hills, starts = [first], 1
     for batch in range(MAX_BATCHES):
         points = dispersed_starts(target, crew, [hill.peak.metric for hill in hills], rng)
         starts, known = starts + len(points), len(hills)
-        for ascent in sorted(ascend(crew, hills[0].peak.metric, points), key=lambda ascent: -ascent.height):
+        metric = hills[0].peak.metric
+        limit = int(np.clip(CLIMB_COST / crew.cost(1, metric), *CLIMB_RANGE))
+        for ascent in sorted(ascend(crew, metric, points, limit), key=lambda ascent: -ascent.height):
             _file(crew, hills, ascent, rng)
         hills.sort(key=lambda hill: -hill.peak.log_mass)
         heavy = [hill for hill in hills if hill is hills[0] or _holds_mass(crew, hill, hills[0].peak, rng)]
@@ -70,23 +73,34 @@ def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, r
             break
     seen_once = sum(hill.visits == 1 for hill in heavy)
     is_complete = len(heavy) <= MAX_MODES and (seen_once < 2 or len(heavy) < 3)
-    return Survey([hill.peak for hill in heavy[:MAX_MODES]], len(hills) - len(heavy), starts, is_complete)
+    peaks = [hill.peak for hill in heavy[:MAX_MODES]]
+    if len(heavy) == 1 and heavy[0] is not first and peaks[0].is_regular:
+        peaks = [_centred(target, crew, centring, peaks[0], rng)]
+    return Survey(peaks, len(hills) - len(heavy), starts, is_complete)
 
 
-def _first_hill(crew: Crew, centring: Centring, start: Array, rng: np.random.Generator) -> _Hill:
-    """Climb and choose the centring in turn: roughly at first, and then from the true mode."""
-    metric = Metric.diagonal(start)
-    (ascent,) = ascend(crew, metric, start[None])
-    for round_ in range(2 * CENTRING_ROUNDS):
-        carried = centring.read_curvature(ascent.point, rng)
-        if carried is not None:
-            (ascent,) = ascend(crew, metric, carried[None])
-        elif round_ and metric.centre is ascent.point:
+def _first_hill(target: Target, crew: Crew, centring: Centring, start: Array, rng: np.random.Generator) -> _Hill:
+    metric = Metric.diagonal(start, prior_spread(target))
+    peak = polished(crew, metric, ascend(crew, metric, start[None])[0], rng)
+    peak = _centred(target, crew, centring, peak, rng)
+    return _Hill(_habitable(crew, peak, start, rng), Ascent(start, peak.point, peak.height, 0))
+
+
+def _centred(target: Target, crew: Crew, centring: Centring, peak: Peak, rng: np.random.Generator) -> Peak:
+    """Choose the centring and climb, in turn. No centring alters the mass, so a round that loses it is dropped."""
+    best, settings = peak, crew.settings.copy()
+    for _ in range(CENTRING_ROUNDS):
+        if (carried := centring.read_curvature(peak.point, rng)) is None:
             break
-        if carried is None or round_ >= CENTRING_ROUNDS - 1:
-            peak = polished(crew, metric, ascent, rng)
-            metric, ascent = peak.metric, Ascent(start, peak.point, peak.height, 0)
-    return _Hill(_habitable(crew, peak, start, rng), ascent)
+        scale = peak.metric.scale.copy()
+        for effect in target.effects:
+            scale[effect.coordinates] = 1
+        metric = Metric.diagonal(carried, scale)
+        peak = polished(crew, metric, ascend(crew, metric, carried[None])[0], rng)
+        if peak.log_mass > best.log_mass - DEEP_VALLEY - peak.doubt:
+            best, settings = peak, crew.settings.copy()
+    crew.settings[:] = settings
+    return best
 
 
 def _file(crew: Crew, hills: list[_Hill], ascent: Ascent, rng: np.random.Generator) -> None:
@@ -145,7 +159,7 @@ def _habitable(crew: Crew, peak: Peak, start: Array, rng: np.random.Generator) -
 
 def _holds_mass(crew: Crew, hill: _Hill, best: Peak, rng: np.random.Generator) -> bool:
     """Laplace's estimate can keep a mode. To drop one that is not hopeless, importance sampling must agree."""
-    deficit = best.log_mass - hill.peak.log_mass
+    deficit = best.log_mass - hill.peak.log_mass - best.doubt
     if deficit < NEGLIGIBLE_MASS or deficit > HOPELESS_MASS + crew.dimension:
         return deficit < NEGLIGIBLE_MASS
     if hill.generous_mass is None:

@@ -13,30 +13,27 @@ from ... import graph as g
 from ...graph import Array
 from ..diagnostics import ess_mean
 from ..target import Block, Target
-from . import faults, trajectory
+from . import faults, notes, trajectory
 from .centring import Centring
 from .chain import Schedule, Trace
 from .checks import Diagnostics, check
 from .crew import CHAINS, Crew, assembled
-from .modes import Survey, survey
-from .running import Region, masses, run
+from .modes import survey
+from .running import masses, run
+from .scheduling import first_schedule, next_schedule
 from .stream import new_stream
-from .warmup import FIRST_WINDOW, NORMAL_RESIDUAL, Effort, distinct, settle_in, step_for, warm_up
+from .warmup import FIRST_WINDOW, Effort, distinct, settle_in, warm_up
 
-LEAST_DRAWS = 250  # of each chain; the gates can tell little from fewer
+LEAST_DRAWS, TYPICAL_LENGTH = 250, 1000  # of each chain; the gates can tell little from fewer than the least
 REJECTION = 0.15
-FIXED_REJECTION = 0.06
-NEAR_NORMAL = Schedule(nuts_every=10, length=1.9, roams=True)  # a quarter turn, 1.57, makes normal draws independent
-WELL_WHITENED = Schedule(nuts_every=4, length=2.2, roams=True)
-LONGEST_WHITENED = 7.0  # the mean length of NUTS trajectories, which for a standard normal is about 4
+RETRY_CAUTION, DIVERGENCE_CAUTION = 1.3, 3.0  # a retry divides the chance of rejection by one of these
 LAST_WINDOW = 640
 RETRY_WINDOWS = (160, 320, 640)
-MAX_THINNING_GROWTH = 8
 MODE_BURN_IN = 20
-BUDGET = 6e10  # in estimated nanoseconds, but within these numbers of gradient evaluations:
-BUDGET_RANGE = (5e5, 2e7)
+BUDGET, BUDGET_RANGE = 6e10, (5e5, 2e7)  # an estimated cost, held within these numbers of gradient evaluations
 WIDE_COORDINATE = 5.0
-CHECK_COST = 25.0  # for each number
+VALUE_COST, CHECK_COST = 3.0, 15.0  # for each number
+VALUES_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -83,26 +80,27 @@ class _Fit:
     def persevere(self, length: int) -> Chains:
         """Attempts of growing effort, until one passes, or more effort cannot help or cannot be afforded."""
         crew = self.crew
-        budget = float(np.clip(BUDGET / crew.cost(1, self.regions[0].metric), *BUDGET_RANGE)) * max(length / 1000, 1)
+        budget = float(np.clip(BUDGET / crew.cost(1, self.regions[0].metric), *BUDGET_RANGE))
+        budget *= max(length / TYPICAL_LENGTH, 1)
         incurable = self._incurable()
         effort = Effort(REJECTION, FIRST_WINDOW, 2 * FIRST_WINDOW if incurable else LAST_WINDOW, budget / 4)
         if not incurable:
             self.regions = distinct(crew, self.streams, self.regions, effort)
         self._warm_up(effort)
-        schedule, failures = self._first_schedule(), []
+        schedule = first_schedule(crew, self.regions)
+        failures: list[Diagnostics] = []
         chains = self._attempt(schedule, length, incurable, failures)
         for window in RETRY_WINDOWS:
             figures = chains.diagnostics
-            if figures.passed or incurable or self._affordable(budget, length) < schedule.thinning:
+            if figures.passed or incurable or self._affordable(budget, length) < 1:
                 break
-            rejection = effort.rejection / (3 if figures.divergences else 1.3)
+            rejection = effort.rejection / (DIVERGENCE_CAUTION if figures.divergences else RETRY_CAUTION)
             effort = Effort(rejection, window, 2 * window, (crew.evaluations + budget) / 2, is_retry=True)
             self._warm_up(effort)
-            growth = min(2 * figures.shortfall, MAX_THINNING_GROWTH) if figures.shortfall > 1 else 1
-            thinning = min(math.ceil(schedule.thinning * growth), self._affordable(budget, length))
-            if thinning < 1:
+            schedule = next_schedule(schedule, figures, self._affordable(budget, length))
+            if schedule.thinning < 1:
                 break
-            schedule, failures = Schedule(thinning=thinning, roams=True), [*failures, figures]
+            failures.append(figures)
             chains = self._attempt(schedule, length, None, failures)
         return chains
 
@@ -118,7 +116,12 @@ class _Fit:
 
     def _attempt(self, schedule: Schedule, length: int, incurable: str | None, failures: list[Diagnostics]) -> Chains:
         trace = self._draw(schedule, length)
-        return replace(self._checked(trace, incurable), notes=self._notes(schedule, trace, failures))
+        story = [
+            notes.on_modes(self.survey, self.regions, trace.statistics[..., trajectory.MODE]),
+            *notes.on_centring(self.target, self.centring.centredness(self.regions[0].metric.centre)),
+            *notes.on_tuning(self.regions, schedule, failures),
+        ]
+        return replace(self._checked(trace, incurable), notes=story)
 
     def _incurable(self) -> str | None:
         if len(self.regions) == 1:
@@ -126,14 +129,6 @@ class _Fit:
         values = self._values(np.array([peak.point for peak in self.survey.modes]))
         fault = faults.endless_ridge(self.target, self.regions) or faults.switching_labels(self.survey, values)
         return fault or faults.too_many_modes(self.target, self.survey)
-
-    def _first_schedule(self) -> Schedule:
-        """NUTS runs on for half a turn or more. Where whitening has worked, shorter trajectories do better for less."""
-        if not all(each.is_smooth and each.steps * each.step < LONGEST_WHITENED for each in self.regions):
-            return Schedule(roams=True)
-        for region in self.regions:
-            region.step = step_for(region, FIXED_REJECTION)
-        return NEAR_NORMAL if all(each.residual < NORMAL_RESIDUAL for each in self.regions) else WELL_WHITENED
 
     def _draw(self, schedule: Schedule, length: int) -> Trace:
         """The chains start in different modes, so that R-hat tells if they cannot move between them."""
@@ -147,14 +142,14 @@ class _Fit:
 
     def _values(self, points: Array) -> dict[str, Array]:
         values = {block.name: np.empty((len(points), *block.value.shape)) for block in self.target.blocks}
-        size = max(2**17 // self.crew.dimension, 32)
+        size = max(VALUES_AT_ONCE // self.crew.dimension, 32)
 
         def fill(start: int) -> None:
             parts = self.evaluator(points[start : start + size], *self.centring.settings)
             for x, part in zip(values.values(), parts, strict=True):
                 x[start : start + size] = part
 
-        self.crew.map(fill, range(0, len(points), size), 3.0 * points.size)
+        self.crew.map(fill, range(0, len(points), size), VALUE_COST * points.size)
         return values
 
     def _checked(self, trace: Trace, incurable: str | None) -> Chains:
@@ -163,10 +158,11 @@ class _Fit:
         series = {name: x.reshape(*points.shape[:2], *x.shape[1:]) for name, x in values.items()}
         series |= self._hidden_series(trace, values)
         diverging, modes = statistics[..., trajectory.DIVERGING] > 0, statistics[..., trajectory.MODE].astype(int)
-        mapper = partial(self.crew.map, cost=CHECK_COST * points.size if points.shape[2] > 16 else 0)
+        mapper = partial(self.crew.map, cost=CHECK_COST * points.size)
         diagnostics, problems = check(series, diverging, self.crew.evaluations, mapper)
         others = [
             incurable or faults.endless_ridge(self.target, self.regions),
+            faults.stuck(self.target, points),
             faults.neglected_mode(self.target, self.regions, modes),
             faults.overflow(values, statistics[..., trajectory.AT_WALL].sum()),
         ]
@@ -186,41 +182,6 @@ class _Fit:
             if not is_plain and not (spreads[block.coordinates] < WIDE_COORDINATE).all():
                 series[f"unconstrained {block.name}"] = coordinates if block.value.shape else coordinates[..., 0]
         return series
-
-    def _notes(self, schedule: Schedule, trace: Trace, retries: Sequence[Diagnostics]) -> list[str]:
-        region = self.regions[0]
-        notes = [_describe_modes(self.survey, self.regions, trace)]
-        for span, shares in self.centring.describe(region.metric.centre):
-            owner = next(block.name for block in self.target.blocks if block.coordinates.stop > span.start)
-            low, high = (f"{share:.0%}" for share in (shares.min(), shares.max()))
-            notes.append(f"{owner} is {low if low == high else f'{low} to {high}'} centred, to match its data.")
-        notes.append(
-            f"Warm-up took {sum(each.warm_up for each in self.regions)} iterations in each of {CHAINS} chains, and "
-            f"chose a {region.metric.describe()} metric and a step size of {region.step:.2g}."
-        )
-        if schedule.length:
-            notes.append(f"Whitening worked, so {1 - 1 / schedule.nuts_every:.0%} of trajectories had a fixed length.")
-        notes += [
-            f"Attempt {k + 1} failed (R-hat {figures.rhat:.3f}, ESS {min(figures.ess_bulk, figures.ess_tail):.0f}, "
-            f"{figures.divergences} divergences), so warm-up went on and the draws were made again with smaller steps."
-            for k, figures in enumerate(retries)
-        ]
-        if schedule.thinning > 1:
-            notes.append(f"One draw in {schedule.thinning} was kept.")
-        return notes
-
-
-def _describe_modes(found: Survey, regions: Sequence[Region], trace: Trace) -> str:
-    ignored = f", besides {found.ignored} of negligible mass" if found.ignored else ""
-    if len(regions) == 1:
-        what = "one mode" if found.modes[0].is_regular else "one region of high density, with no smooth mode"
-        return f"A search from {found.starts} starts found {what}{ignored}."
-    modes = trace.statistics[..., trajectory.MODE]
-    shares = ", ".join(f"{np.mean(modes == k):.1%}" for k in range(len(regions)))
-    return (
-        f"A search from {found.starts} starts found {len(regions)} modes{ignored}. The chains jump between them, "
-        f"and gave them {shares} of the draws."
-    )
 
 
 def _named(statistics: Array) -> dict[str, Array]:

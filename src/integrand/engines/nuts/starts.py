@@ -35,13 +35,13 @@ class NoStartError(ModelError):
 
 def first_start(target: Target, crew: Crew, init: Array | None, rng: np.random.Generator) -> Array:
     """The user's point, or one near the priors' guess, or failing those any point of positive density."""
-    nearby = target.start + FIRST_RADIUS * np.minimum(_spread(target), 1) * rng.standard_normal(target.dimension)
+    nearby = target.start + FIRST_RADIUS * np.minimum(prior_spread(target), 1) * rng.standard_normal(target.dimension)
     candidates = np.array([nearby, target.start] if init is None else [init, nearby, target.start])
     if (found := np.flatnonzero(crew.heights(candidates) > -np.inf)).size:
         return candidates[found[0]]
     count = int(np.clip(SEARCH_NUMBERS // target.dimension, 16, MAX_CANDIDATES))
     for radius in SEARCH_RADII:
-        candidates = target.start + radius * _spread(target) * _patterns(count, target.dimension, rng)
+        candidates = target.start + radius * prior_spread(target) * _patterns(count, target.dimension, rng)
         heights = crew.heights(candidates)
         if heights.max() > -np.inf:
             return candidates[np.argmax(heights)]
@@ -65,11 +65,11 @@ def _patterns(count: int, dimension: int, rng: np.random.Generator) -> Array:
 def dispersed_starts(target: Target, crew: Crew, known: Sequence[Metric], rng: np.random.Generator) -> Array:
     """Opposite pairs about the priors' guess at each radius, and the best leads from a much larger sample."""
     radii = RADII ** min(1, math.sqrt(FULL_REACH / target.dimension))
-    moves = radii[:, None] * _spread(target) * rng.standard_normal((len(radii), target.dimension))
+    moves = radii[:, None] * prior_spread(target) * rng.standard_normal((len(radii), target.dimension))
     pairs = retreated(crew, target.start + np.concatenate([moves, -moves]), known[0].centre, -np.inf)
     count = int(np.clip(SCREENING_COST / crew.cost(1, known[0]), *SCREENED_RANGE))
     moves = np.resize(radii, count)[:, None] * rng.permutation(_patterns(count, target.dimension, rng))
-    return np.concatenate([pairs, _leads(crew, target.start + _spread(target) * moves, known)])
+    return np.concatenate([pairs, _leads(crew, target.start + prior_spread(target) * moves, known)])
 
 
 def _leads(crew: Crew, points: Array, known: Sequence[Metric]) -> Array:
@@ -93,5 +93,5 @@ def retreated(crew: Crew, points: Array, anchor: Array, floor: float) -> Array:
     return points
 
 
-def _spread(target: Target) -> Array:
+def prior_spread(target: Target) -> Array:
     return np.ones(target.dimension) if target.spread is None else target.spread

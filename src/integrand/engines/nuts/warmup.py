@@ -25,7 +25,7 @@ FIRST_STEP = 0.7
 TRANSIENT = 0.2  # the share of a window that is not learnt from
 FIRST_WINDOW = 20
 SHORTEST_FINAL_WINDOW = 40  # for a posterior close to normal; otherwise twice this
-SETTLED_MISMATCH = 0.25  # in the log of a standard deviation, after the shortest final window; in proportion after more
+SETTLED_MISMATCH = 0.33  # in the log of a standard deviation, after the shortest final window, and so in proportion
 GROSS_MISMATCH = 1.0
 SETTLED_DISAGREEMENT = 0.5  # the variance between chains over that within them
 NORMAL_RESIDUAL = 0.3
@@ -71,7 +71,12 @@ def distinct(crew: Crew, streams: Sequence[Array], regions: list[Region], effort
 
 
 def warm_up(
-    crew: Crew, streams: Sequence[Array], regions: Sequence[Region], mode: int, centring: Centring | None, effort: Effort
+    crew: Crew,
+    streams: Sequence[Array],
+    regions: Sequence[Region],
+    mode: int,
+    centring: Centring | None,
+    effort: Effort,
 ) -> None:
     """Tune one region, with every chain held in it, until its metric and step have settled and the chains agree."""
     region, window = regions[mode], effort.first_window
