@@ -24,7 +24,9 @@ def imported_layers(path):
             yield from parts[:1] or [alias.name for alias in node.names if not alias.name.startswith("__")]
         elif isinstance(node, ast.ImportFrom | ast.Import):
             names = [node.module] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
-            assert not any(name.split(".")[0] == "integrand" for name in names), "imports within the package are relative"
+            assert not any(name.split(".")[0] == "integrand" for name in names), (
+                "imports within the package are relative"
+            )
 
 
 def test_packages_import_only_from_earlier_ones():

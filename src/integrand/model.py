@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from .plan.solve import METHODS, Options, read_count, read_seed
 from .plan.statements import Statement
 from .posterior import Joint, Posterior
 from .posterior.conditioning import check_inside
+
+if TYPE_CHECKING:
+    from .posterior.predictive import PredictiveCheck
 
 MAX_DRAWS = 100_000_000
 MIN_DRAWS = 4
@@ -176,12 +179,35 @@ class Model:
             check_inside(statement.unknowns[0], found[name])
         return found
 
+    def _axes(self, grid: Mapping[str, Any], method: str) -> dict[Expr, Array]:
+        if method not in ("auto", "grid") or not isinstance(grid, Mapping):
+            raise ModelError(
+                'grid must map names to nodes, as in grid={"mu": np.linspace(0, 1, 50)}, on method="grid".'
+            )
+        if derived := [name for name in grid if self.statement(name).kind != "param"]:
+            raise ModelError(f"grid sets {listed(derived)}, which is not an unknown.")
+        return {self[name]: g.to_floats(nodes, f"The grid of {name}") for name, nodes in grid.items()}
+
     # Before the fit.
 
     def simulate(self, draws: int, seed: Any = None, given: Mapping[str, Any] | None = None) -> dict[str, Array]:
         """Prior predictive draws of every name. `given` fixes unknowns at chosen values."""
         count, rng = read_count("draws", draws, 1, MAX_DRAWS), np.random.default_rng(read_seed(seed))
         return forward.simulate(self.statements, count, rng, self._values(given, "given"))
+
+    def predictive_check(
+        self,
+        name: str,
+        statistic: Callable[..., Any],
+        draws: int = 4000,
+        seed: Any = None,
+        given: Mapping[str, Any] | None = None,
+    ) -> PredictiveCheck:
+        """A statistic of the data against its values in data simulated from the prior. `given` fixes unknowns."""
+        from .posterior.predictive import prior_check
+
+        count = read_count("draws", draws, 1, MAX_DRAWS)
+        return prior_check(self, name, statistic, count, read_seed(seed), self._values(given, "given"))
 
     def log_density(self, values: Mapping[str, Any]) -> Any:
         """The unnormalised log posterior on the declared scale. Leading axes of the values broadcast into a batch."""
@@ -201,16 +227,18 @@ class Model:
         threads: int | None = None,
         check: bool = True,
         init: Mapping[str, Any] | None = None,
+        grid: Mapping[str, Any] | None = None,
     ) -> Posterior:
         """Integrate out what can be, compute the rest, and check the answer.
 
         `method` may force an engine. `init` gives values from which to search, beside the usual starts. With
-        `check=False`, a fit that fails its checks is returned, marked as failed, and not raised.
+        `check=False`, a fit that fails its checks is returned, marked as failed, and not raised. `grid` maps
+        names to nodes of your own, for a textbook's grid approximation.
         """
         if method not in METHODS:
             raise ModelError(f"method is {method!r}, but it must be one of {listed(map(repr, METHODS), 9)}.")
-        if not self._variables:
-            raise ModelError("The model has no unknowns, so there is nothing to fit. Declare one with m.param.")
+        if not self._statements:
+            raise ModelError("The model is empty, so there is nothing to fit. Start with m.param or m.observe.")
         threads = None if threads is None else read_count("threads", threads, 1)
         options = Options(
             read_count("draws", draws, MIN_DRAWS, MAX_DRAWS),
@@ -219,7 +247,7 @@ class Model:
             threads,
             self._values(init, "init"),
         )
-        posterior = Posterior.of(self.copy(), options)
+        posterior = Posterior.of(self.copy(), options, None if grid is None else self._axes(grid, method))
         return posterior.checked() if check else posterior
 
 

@@ -150,8 +150,7 @@ def test_evidence(case):
 
 @pytest.mark.parametrize("case", [case for case in CASES if "log_integral" in answers(case)["values"]])
 def test_integral_under_an_improper_prior(case):
-    solution = fit(case).source.solution
-    integral = solution.log_mass + sum(part.grid.log_integral for part in solution.quadratures)
+    integral = fit(case).source.solution.log_integral
     assert integral == pytest.approx(answers(case)["values"]["log_integral"], abs=1e-3)
     with pytest.raises(ig.ModelError, match="improper prior"):
         fit(case).log_evidence()

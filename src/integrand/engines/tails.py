@@ -26,7 +26,6 @@ RIDGE_TOLERANCE, RIDGE_ITERATIONS = 0.02, 30
 BOTTOMLESS = 1e10  # a fall in the log density, below which rounding would hide a plateau
 NOISE = 1e-3  # rounding error in the log density that ends a ladder
 RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be measured
-SATURATION = 30.0  # from here on, zero density on a log or logit scale may be only rounding
 AMPLE_INDEX = 20.0  # above this, a rough index is as good as an exact one
 GRADIENT_FROM = 5  # dimensions
 MAX_MOVING_INTEGERS = 3  # any more are held at the mode
@@ -172,7 +171,7 @@ def _follow(surface: _Surface, axes: Array, sides: Array, rates: Array, powers: 
         jacobians = np.where(is_power[rows], log_values[rows, i] / powers[rows], 0)  # to a density of log |x|
         masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.heights + log_widths + jacobians)
         is_steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > PLAINLY_LIGHT)
-        is_saturated = is_dead & ~is_power[rows] & (np.abs(rungs[rows, i]) > SATURATION) & (i >= STEADY_RUNGS)
+        is_saturated = is_dead & ~is_power[rows] & (i >= STEADY_RUNGS)  # zero density so far out may be rounding
         is_light[rows] = is_steep | ((fall > BOTTOMLESS) & ~is_saturated)
         ridges = ridges[~(is_light[rows] | is_dead | is_noisy)]
         if not len(ridges.numbers):

@@ -58,6 +58,20 @@ _BOUNDS: dict[str, Callable[..., Bounds]] = {
 }
 
 
+def fills_once(scatter: Expr) -> bool:
+    """Whether a scatter only places its arguments side by side, as `stack` does."""
+    indices = scatter.args[1::2]
+    if not all(index.is_constant for index in indices) or sum(index.size for index in indices) != scatter.size:
+        return False
+    places = np.concatenate([index.value.ravel() for index in indices])
+    return bool(np.all(places >= 0) and np.bincount(places.astype(np.intp), minlength=scatter.size).all())
+
+
+def _scatter_bounds(scatter: Expr) -> Bounds:
+    lows, highs = zip(*(bounds(x) for x in scatter.args[::2]), strict=True)
+    return (min(lows), max(highs)) if fills_once(scatter) else NONNEGATIVE if min(lows) >= 0 else ANYTHING
+
+
 class _Settled:
     def __contains__(self, node: object) -> bool:
         return isinstance(node, Expr) and node.bounds is not None
@@ -70,6 +84,8 @@ def bounds(x: Expr) -> Bounds:
             if node.is_constant and node.size:
                 values = (node if node.compact is None else node.compact).value
                 found = float(values.min()), float(values.max())
+            elif node.op == "scatter":
+                found = _scatter_bounds(node)
             else:
                 found = _BOUNDS[node.op](*[a.bounds for a in node.args]) if node.op in _BOUNDS else ANYTHING
             node.bounds = found if found[0] <= found[1] else ANYTHING

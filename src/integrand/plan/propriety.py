@@ -24,6 +24,7 @@ MAX_COLUMNS = 3000
 NEWTON_STEPS = 60
 FAR = (60.0, 120.0)  # logs of two distances at which a tail is measured
 MAX_RIDGE_DIMENSION, MAX_INTEGER_DIMENSION = 12, 3
+RUNAWAY = 11.0  # in the log of a scale
 IMPROPER_INDEX = 1e-4  # a tail index this small cannot be told from 0
 MAX_PROBED = 50  # coordinates of one unknown
 LEGIBLE = 1e8  # a log density larger than this has too few digits left to show a slope
@@ -200,10 +201,18 @@ def diverging_tail(unknown: Unknown, place: int, side: int) -> ImproperPosterior
 def check_ridges(problem: Problem, target: Target, mode: Array) -> None:
     """Follow each improper unknown far out, the others integrated over, and raise if its tail has infinite mass."""
     unknowns = [u for u in improper_unknowns(problem) if isinstance(u.support, d.Interval | d.Integers)]
+    if not unknowns:
+        return
     blocks = dict(zip(problem.unknowns.values(), target.blocks, strict=True))
     places = [(unknown, place) for unknown in unknowns for place in range(unknown.dimension)]
-    indices = tail_indices(target, [blocks[unknown].coordinates.start + place for unknown, place in places], mode)
-    for row, side in np.argwhere(indices <= IMPROPER_INDEX):
+    coordinates = [blocks[unknown].coordinates.start + place for unknown, place in places]
+    diverges = tail_indices(target, coordinates, mode) <= IMPROPER_INDEX
+    is_scale = [np.isfinite(g.bounds(unknown.variable)).any() and not unknown.is_discrete for unknown, _ in places]
+    if np.any(is_scale & (np.abs(mode - target.start)[coordinates] > RUNAWAY)):
+        # On a plateau the search runs on until rounding stops it, and from there the tail cannot be seen.
+        indices = tail_indices(target, coordinates, mode - np.clip(mode - target.start, -RUNAWAY, RUNAWAY))
+        diverges |= np.isin(indices, -np.arange(8) / 2)
+    for row, side in np.argwhere(diverges):
         unknown, place = places[row]
         raise diverging_tail(unknown, place, 2 * int(side) - 1)
 

@@ -46,6 +46,28 @@ class Quadrature(Part):
         """Each variable in terms of the grid's point."""
         return {x: block.value for x, block in zip(self.variables, self.target.blocks, strict=True)}
 
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        points = self.grid.draw(rng, count)
+        while len(stray := self._beyond_walls(points)):
+            points[stray] = self.grid.draw(rng, len(stray))
+        return points
+
+    def refined(self, count: int) -> tuple[Array, Array]:
+        points, weights = self.grid.refined(count)
+        stray = self._beyond_walls(points)
+        return np.delete(points, stray, 0), np.delete(weights, stray) / (1 - weights[stray].sum())
+
+    def _beyond_walls(self, points: Array) -> Array:
+        """The grid interpolates walls of zero density, so a point can fall just past one."""
+        guards = [
+            node.args[0]
+            for node in g.walk([self.target.log_density])
+            if node.op == "where" and node.args[2].is_constant and np.all(node.args[2].value == -np.inf)
+        ]
+        if all(guard.is_constant or g.bounds(guard.args[-1]) == (np.inf, np.inf) for guard in guards):
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(~(g.evaluate([self.target.log_density], {self.target.point: points})[0] > -np.inf))
+
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Part):
@@ -68,10 +90,16 @@ class Solution:
     definitions: dict[Expr, Expr] = field(default_factory=dict)
     log_mass: float = 0.0  # of the factors in which no unknown is left
     story: list[str] = field(default_factory=list)
+    omitted_mass: float | None = None  # outside a grid that the user gave
 
     @property
     def method(self) -> str:
         return self.sampled.method if self.sampled else "grid" if self.quadratures else "exact"
+
+    @property
+    def log_integral(self) -> float:
+        """Of everything but a sampled part."""
+        return self.log_mass + sum(part.grid.log_integral for part in self.quadratures)
 
     @property
     def parts(self) -> list[Part]:

@@ -82,13 +82,16 @@ def _carry_out(plan: Plan, options: Options) -> Solution:
         to_sample += problem.unknowns
     for part in parts if method != "nuts" else ():
         established = propriety.check_structure(part)
-        quadrature = _try_quadrature(part, plan, options, solution.story)
+        quadrature = _try_quadrature(part, options, solution.story)
         if quadrature is None:
             to_sample += part.unknowns
             established += propriety.check_tails(part)
         else:
             solution.quadratures.append(quadrature)
             established += propriety.check_tails(part, quadrature.target, quadrature.grid.mode)
+            if losses := _losses(plan, part):
+                points = quadrature.grid.draw(np.random.default_rng(0), PRECISION_POINTS)
+                _check_precision(g.substitute(losses, quadrature.values), {quadrature.target.point: points})
         solution.story += propriety.summary(part, established)
     if to_sample:
         chosen = set(to_sample)
@@ -137,7 +140,7 @@ def _check_collapsed(problem: Problem) -> list[str]:
     return propriety.summary(problem, established or ["its integral over them has a closed form"])
 
 
-def _try_quadrature(part: Problem, plan: Plan, options: Options, story: list[str]) -> Quadrature | None:
+def _try_quadrature(part: Problem, options: Options, story: list[str]) -> Quadrature | None:
     if part.dimension > MAX_GRID_DIMENSION:
         return None
     target = build_target(part)
@@ -149,12 +152,8 @@ def _try_quadrature(part: Problem, plan: Plan, options: Options, story: list[str
             raise ModelError(f'method="grid" failed on {part.names}. {failure} Use method="auto".') from None
         story.append(f"Quadrature over {part.names} was given up. {failure}")
         return None
-    quadrature = Quadrature(tuple(part.unknowns.values()), tuple(part.factors), target, grid)
-    if losses := _losses(plan, part):
-        points = grid.draw(np.random.default_rng(0), PRECISION_POINTS)
-        _check_precision(g.substitute(losses, quadrature.values), {target.point: points})
     story.append(f"Integrated {part.names} by quadrature. {grid.description}")
-    return quadrature
+    return Quadrature(tuple(part.unknowns.values()), tuple(part.factors), target, grid)
 
 
 def _sample(part: Problem, plan: Plan, options: Options, solution: Solution) -> None:

@@ -149,12 +149,11 @@ class Estimates:
         if event.op == "logical_not":
             return 1 - self.probability(event.args[0])
         if event.op in ("less", "less_equal"):
-            a, b = (g.broadcast_to(side, event.shape) for side in event.args)
-            x, t, upper = (
-                (b, a.value, True) if a.is_constant else (a, b.value, False) if b.is_constant else (a - b, 0.0, False)
-            )
-            if marginal := self._marginal(x):
-                return marginal.mass(np.broadcast_to(t, (1, *x.shape)), upper, event.op == "less_equal")[0]
+            a, b = event.args
+            x, t = (b, a.value) if a.is_constant else (a, b.value) if b.is_constant else (a - b, 0.0)
+            if event.shape[event.ndim - x.ndim :] == x.shape and (marginal := self._marginal(x)):
+                limits = np.broadcast_to(t, event.shape).reshape(-1, *x.shape)
+                return marginal.mass(limits, a.is_constant, event.op == "less_equal").reshape(event.shape)
         if self.event is None and (exact := self._on_nodes(event)):
             return exact[0]
         return self.average(event)

@@ -50,6 +50,8 @@ def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
     failure = [] if checks.passed else ["THIS FIT FAILED ITS CHECKS. Do not rely on it.", *checks.problems]
     gaps = [(s.name, _missing(s), s.expression.size) for s in statements if s.kind == "observe" and s.unknowns]
     imputed = [f"{name}: {count:,} of {size:,} values missing, and imputed." for name, count, size in gaps if count]
+    omitted = source.solution.omitted_mass
+    imputed += [] if omitted is None else [f"Your grid omits {100 * omitted:.2g}% of the posterior's mass."]
     return [*failure, f"Method: {checks.method} ({accuracy}).", *imputed]
 
 

@@ -65,7 +65,7 @@ class Sample:
         self._values: dict[Expr, Array] = {}
         self._encodings = {x: value for part in solution.quadratures for x, value in part.values.items()}
         if refined is not None:
-            self._values[refined.target.point], self.weights = refined.grid.refined(count)
+            self._values[refined.target.point], self.weights = refined.refined(count)
             self.count = len(self.weights)
         if solution.sampled:
             self._values |= {x: solution.sampled.values[x.name] for x in solution.sampled.variables}
@@ -114,7 +114,7 @@ class Sample:
         used = g.variables(*encoded)
         for place, part in enumerate(self.solution.quadratures):
             if part.target.point not in self._values and part.target.point in set(used):
-                self._values[part.target.point] = part.grid.draw(stream(self.seed, self.purpose, 0, place), self.count)
+                self._values[part.target.point] = part.draw(stream(self.seed, self.purpose, 0, place), self.count)
         return encoded, {x: self._values[x] for x in used if x in self._values}
 
     def _draw_conditional(self, x: Expr, place: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from ... import graph as g
 from ...graph import Expr
 from ...graph.affine import nonlinear_arguments, offsets
+from ...graph.facts import fills_once
 from ...graph.products import constant_exponent
 
 MAX_DEPTH = 150
@@ -64,7 +65,7 @@ class Features:
             moved = [0]
         elif node.op == "where":
             moved = [1, 2]
-        elif node.op == "scatter" and _fills_once(node):
+        elif node.op == "scatter" and fills_once(node):
             moved = list(range(0, len(node.args), 2))
         else:
             return None
@@ -119,10 +120,3 @@ class Features:
 
 def _is_one(x: Expr) -> bool:
     return x.is_constant and g.bounds(x) == (1, 1)
-
-
-def _fills_once(scatter: Expr) -> bool:
-    indices = scatter.args[1::2]
-    if not all(index.is_constant for index in indices) or sum(index.size for index in indices) != scatter.size:
-        return False
-    return len(np.unique(np.concatenate([index.value.ravel() for index in indices]))) == scatter.size
