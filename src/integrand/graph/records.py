@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .node import Array, Expr, apply, variable, walk, wrap
+from .node import OPERATIONS, Array, Expr, _check_size, _shared, apply, variable, walk, wrap
 
 _SYMBOLS = {
     "add": "+", "subtract": "-", "multiply": "*", "weigh": "*", "divide": "/", "power": "**", "matmul": "@",
@@ -36,30 +36,65 @@ def describe(x: Expr, depth: int = 5) -> str:
     return f"-{enclosed[0]}" if x.op == "negative" else f"{x.op}({', '.join(parts)})"
 
 
-def to_records(roots: Sequence[Expr]) -> tuple[list[Any], list[Array], list[int]]:
-    """One `[op, attrs, argument numbers]` for each node, the constants' arrays, and the numbers of the roots."""
-    number: dict[Expr, int] = {}
-    records: list[Any] = []
-    arrays: list[Array] = []
-    for node in walk(roots):
-        number[node] = len(records)
+class Numbering:
+    """Numbers nodes, arguments first, and keeps a record `[op, attrs, argument numbers]` of each.
+
+    A constant's attribute is its place in `arrays`. A variable's are its shape, name, integrality, bounds and token.
+    """
+
+    def __init__(self) -> None:
+        self.records: list[Any] = []
+        self.arrays: list[Array] = []
+        self._numbers: dict[Expr, int] = {}
+
+    def __call__(self, root: Expr) -> int:
+        for node in walk([root], known=self._numbers):
+            record = self._record(node)
+            self._numbers[node] = len(self.records)
+            self.records.append(record)
+        return self._numbers[root]
+
+    def _record(self, node: Expr) -> list[Any]:
+        if node.compact is not None:
+            return ["broadcast", (node.shape,), [self(node.compact)]]
         if node.is_constant:
-            records.append(["constant", [len(arrays), node.shape], []])
-            arrays.append((node if node.compact is None else node.compact).value)
-        else:
-            attrs = [node.shape, *node.attrs] if node.op == "variable" else list(node.attrs)
-            records.append([node.op, attrs, [number[arg] for arg in node.args]])
-    return records, arrays, [number[root] for root in roots]
+            self.arrays.append(node.value)
+            return ["constant", (len(self.arrays) - 1,), []]
+        attrs = (node.shape, *node.attrs) if node.op == "variable" else node.attrs
+        return [node.op, attrs, [self._numbers[arg] for arg in node.args]]
+
+
+def restore(op: str, attrs: tuple[Any, ...], args: Sequence[Expr]) -> Expr:
+    """The node of a record, exactly as it was: nothing is simplified again, and nothing is computed."""
+    if op == "constant":
+        return _restore_constant(*attrs)
+    if op == "variable":
+        shape, name, integer, bounds, token = attrs
+        return variable(name, shape, integer, bounds, token)
+    shape = OPERATIONS[op].shape(*attrs, *[x.shape for x in args])
+    _check_size(shape)
+    if op == "broadcast":
+        return apply(op, *args, attrs=attrs)
+    return _shared.setdefault((op, attrs, *[x.serial for x in args]), Expr(op, tuple(args), attrs, shape))
+
+
+def _restore_constant(array: Array) -> Expr:
+    """A pickle holds each array once, however many expressions use it; so one array gives one node."""
+    if not array.ndim:
+        return wrap(array)
+    array.flags.writeable = False
+    return _shared.setdefault(("restored", id(array)), Expr("constant", (), (), array.shape, array))
+
+
+def to_records(roots: Sequence[Expr]) -> tuple[list[Any], list[Array], list[int]]:
+    """The records of all nodes under the roots, the constants' arrays, and the numbers of the roots."""
+    number = Numbering()
+    numbers = [number(root) for root in roots]
+    return number.records, number.arrays, numbers
 
 
 def from_records(records: Sequence[Any], arrays: Sequence[Array], roots: Sequence[int]) -> list[Expr]:
     nodes: list[Expr] = []
-    for op, listed, args in records:
-        attrs: Any = tuple(tuple(attr) if isinstance(attr, list) else attr for attr in listed)
-        if op == "constant":
-            nodes.append(apply("broadcast", wrap(arrays[attrs[0]]), attrs=attrs[1:]))
-        elif op == "variable":
-            nodes.append(variable(attrs[1], attrs[0], *attrs[2:]))
-        else:
-            nodes.append(apply(op, *[nodes[i] for i in args], attrs=attrs))
+    for op, attrs, args in records:
+        nodes.append(restore(op, (arrays[attrs[0]],) if op == "constant" else attrs, [nodes[i] for i in args]))
     return [nodes[i] for i in roots]
