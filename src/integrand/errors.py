@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ class UnreliableFitError(Error):
 def element_name(name: str, index: tuple[int, ...]) -> str:
     """`y[3, 1]`, or plain `y` for a scalar."""
     return f"{name}[{', '.join(str(i) for i in index)}]" if index else name
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    """ "a, b and c", for messages."""
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > most:
+        distinct = [*distinct[: most - 1], f"{len(distinct) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(distinct[:-1]), *distinct[-1:]]))
 
 
 def require(ok: Any, name: str, values: Any, need: str, remedy: str = "") -> None:

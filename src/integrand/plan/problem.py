@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from .. import graph as g
 from ..distributions import Distribution, Integers, Interval, Ordered, Simplex, Support
+from ..errors import listed
 from ..graph import Expr
 
 Family = TypeVar("Family", bound=Distribution)
@@ -141,14 +142,6 @@ def moved(support: Any, replacements: Mapping[Expr, Expr]) -> Any:
 
 def total(terms: Iterable[Expr]) -> Expr:
     return sum(terms, g.wrap(0))
-
-
-def listed(names: Iterable[str], most: int = 6) -> str:
-    """ "a, b and c", for messages."""
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > most:
-        distinct = [*distinct[: most - 1], f"{len(distinct) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(distinct[:-1]), *distinct[-1:]]))
 
 
 @dataclass(frozen=True, eq=False)
