@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...errors import element_name
+from ...errors import element_name, listed
 from ...graph import Array
 from ..diagnostics import Mapper, rank_diagnostics
 
@@ -18,7 +18,6 @@ FULL_DRAWS = 4000  # the two limits above hold from here on, and ease in proport
 FEW_UNKNOWNS = 10
 DIVERGENT_SHARE = 0.001
 ROUNDING = 1e-14  # an element that varies less than this, relative to its size, is constant by construction
-NAMES_SHOWN = 4
 SMALL_RUN = 2**20  # numbers
 
 
@@ -71,7 +70,7 @@ def limits(draws: int, unknowns: int) -> tuple[float, float, int]:
 def check(
     series: Mapping[str, Array], diverging: Array, evaluations: int, mapper: Mapper
 ) -> tuple[Diagnostics, list[str]]:
-    """Gate named arrays of shape (chains, draws, ...). Returns the figures, and a sentence for each gate that failed."""
+    """Gate named arrays of shape (chains, draws, ...). Returns the figures, and a sentence for each failed gate."""
     chains, draws = diverging.shape
     flat = [x.reshape(chains, draws, -1) for x in series.values()]
     rhats, bulks, tails = np.concatenate([_figures(x, mapper) for x in _batched(flat)], axis=1)
@@ -145,11 +144,4 @@ def _listed(series: Mapping[str, Array], margins: Array) -> str:
     """The elements whose margin is negative or NaN, worst first."""
     margins = np.nan_to_num(margins, nan=-math.inf)
     failing = np.argsort(margins)[: np.count_nonzero(margins < 0)]
-    return listed([_name(series, int(i)) for i in failing[:NAMES_SHOWN]], len(failing))
-
-
-def listed(names: Sequence[str], count: int | None = None) -> str:
-    """`a, b and c`, or `a, b, c, d and 7 more`."""
-    rest = (len(names) if count is None else count) - NAMES_SHOWN
-    shown = [*names[:NAMES_SHOWN], *([f"{rest} more"] if rest > 0 else [])]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return listed(_name(series, int(i)) for i in failing)

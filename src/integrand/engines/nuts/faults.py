@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ...errors import listed
 from ...graph import Array
 from ..target import Target
-from .checks import listed
 from .metric import Metric
 from .modes import Survey
 from .running import Region, masses
@@ -48,11 +48,12 @@ def _permuted(values: Mapping[str, Array]) -> list[str]:
     return list(names)
 
 
-def too_many_modes(target: Target, survey: Survey) -> str | None:
-    if survey.is_complete:
+def too_many_modes(target: Target, survey: Survey, regions: Sequence[Region]) -> str | None:
+    """`regions` are those of the modes that the chains do not simply drift out of."""
+    if survey.is_complete or len(regions) == 1:
         return None
     return (
-        f"{survey.starts} starts kept finding new modes in {_differing(target, [peak.metric for peak in survey.modes])}"
+        f"{survey.starts} starts kept finding new modes in {_differing(target, [each.metric for each in regions])}"
         ", so some have surely been missed. Remove the symmetry or the ambiguity with constraints (such as "
         "ordered=True for the components of a mixture) or with more informative priors."
     )

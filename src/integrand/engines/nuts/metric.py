@@ -118,9 +118,17 @@ def refitted(metric: Metric, x: Array, gradients: Array, is_dense: bool) -> tupl
 
 
 def _low_rank(metric: Metric, x: Array, gradients: Array) -> Metric:
-    """A fresh diagonal and then fresh axes, from draws and gradients in units of the metric's diagonal."""
-    scale = ((np.square(x).sum(axis=0) + PRIOR_DRAWS) / (np.square(gradients).sum(axis=0) + PRIOR_DRAWS)) ** 0.25
-    return Metric(metric.centre, metric.scale * scale, *_leading_stretches(x / scale, gradients * scale))
+    """A fresh diagonal and fresh axes, from draws and gradients in units of the metric's diagonal.
+
+    A wide axis inflates every variance that it touches, so the diagonal is fitted again with the axes taken out.
+    """
+    fit = Metric.diagonal(np.zeros(x.shape[1]))
+    for _ in range(2):
+        y, slopes = fit.whiten(x), fit.stretched(gradients * fit.scale)
+        ratios = (np.square(y).sum(axis=0) + PRIOR_DRAWS) / (np.square(slopes).sum(axis=0) + PRIOR_DRAWS)
+        scale = fit.scale * ratios**0.25
+        fit = Metric(fit.centre, scale, *_leading_stretches(x / scale, gradients * scale))
+    return replace(fit, centre=metric.centre, scale=metric.scale * fit.scale)
 
 
 def _stretches(y: Array, gradients: Array) -> tuple[Array, Array]:

@@ -50,7 +50,7 @@ def run(
     draws: int,
 ) -> Trace:
     """Continue each chain from its point in the given mode. The arrays of the trace have the chains as a first axis."""
-    atlas, size = _atlas(regions), crew.dimension
+    atlas, size = atlas_of(regions), crew.dimension
     recorded = draws if schedule.rejection else 0
     shapes = (draws, size), (recorded, size), (draws, STATISTICS)
     trace = Trace(*(np.zeros((CHAINS, *shape)) for shape in shapes))
@@ -66,7 +66,7 @@ def run(
     return trace
 
 
-def _atlas(regions: Sequence[Region]) -> Atlas:
+def atlas_of(regions: Sequence[Region]) -> Atlas:
     metrics = [region.metric for region in regions]
     if len(metrics) == 1:
         return Atlas(metrics[0].frame[None], metrics[0].frame[None], np.zeros(1), np.ones(1))

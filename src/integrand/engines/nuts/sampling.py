@@ -82,11 +82,9 @@ class _Fit:
         crew = self.crew
         budget = float(np.clip(BUDGET / crew.cost(1, self.regions[0].metric), *BUDGET_RANGE))
         budget *= max(length / TYPICAL_LENGTH, 1)
-        incurable = self._incurable()
-        effort = Effort(REJECTION, FIRST_WINDOW, 2 * FIRST_WINDOW if incurable else LAST_WINDOW, budget / 4)
-        if not incurable:
-            self.regions = distinct(crew, self.streams, self.regions, effort)
-        self._warm_up(effort)
+        effort = Effort(REJECTION, FIRST_WINDOW, LAST_WINDOW, budget / 4)
+        incurable = self._vet_modes(effort)
+        self._warm_up(effort._replace(last_window=FIRST_WINDOW) if incurable else effort)
         schedule = first_schedule(crew, self.regions)
         failures: list[Diagnostics] = []
         chains = self._attempt(schedule, length, incurable, failures)
@@ -123,12 +121,15 @@ class _Fit:
         ]
         return replace(self._checked(trace, incurable), notes=story)
 
-    def _incurable(self) -> str | None:
-        if len(self.regions) == 1:
-            return faults.endless_ridge(self.target, self.regions)
+    def _vet_modes(self, effort: Effort) -> str | None:
+        """Keep the modes that matter. Returns the fault, if they show one that no more sampling would cure."""
+        if (fault := faults.endless_ridge(self.target, self.regions)) or len(self.regions) == 1:
+            return fault
         values = self._values(np.array([peak.point for peak in self.survey.modes]))
-        fault = faults.endless_ridge(self.target, self.regions) or faults.switching_labels(self.survey, values)
-        return fault or faults.too_many_modes(self.target, self.survey)
+        if fault := faults.switching_labels(self.survey, values):
+            return fault
+        self.regions = distinct(self.crew, self.streams, self.regions, effort)
+        return faults.too_many_modes(self.target, self.survey, self.regions)
 
     def _draw(self, schedule: Schedule, length: int) -> Trace:
         """The chains start in different modes, so that R-hat tells if they cannot move between them."""

@@ -15,8 +15,9 @@ from .metric import Metric
 
 RADII = np.array([1.0, 2.0, 5.0, 20.0])  # in units of the prior's spread
 FULL_REACH = 8  # with more coordinates the radii shrink towards 1, since one absurd coordinate spoils a start
-SCREENING_COST = 5e5
-SCREENED_RANGE = (32, 512)
+SCREENING_COST = 3e5
+SCREENED_RANGE = (16, 256)  # points about the priors' guess, and as many about the best mode
+NEIGHBOURHOOD = (3.0, 60.0)  # in the mode's standard deviations
 SCREENED_STARTS = 4
 FIRST_RADIUS = 0.1  # a symmetric start may be a saddle
 SEARCH_RADII = 10.0 ** np.array([0, 0.5, -1, 1, -2, 1.5, 2, -4, 3, 4, 6, -8, 9])
@@ -69,7 +70,9 @@ def dispersed_starts(target: Target, crew: Crew, known: Sequence[Metric], rng: n
     pairs = retreated(crew, target.start + np.concatenate([moves, -moves]), known[0].centre, -np.inf)
     count = int(np.clip(SCREENING_COST / crew.cost(1, known[0]), *SCREENED_RANGE))
     moves = np.resize(radii, count)[:, None] * rng.permutation(_patterns(count, target.dimension, rng))
-    return np.concatenate([pairs, _leads(crew, target.start + prior_spread(target) * moves, known)])
+    reach = np.geomspace(*NEIGHBOURHOOD, count)[:, None] * _patterns(count, target.dimension, rng)
+    screened = np.concatenate([target.start + prior_spread(target) * moves, known[0].place(reach)])
+    return np.concatenate([pairs, _leads(crew, screened, known)])
 
 
 def _leads(crew: Crew, points: Array, known: Sequence[Metric]) -> Array:

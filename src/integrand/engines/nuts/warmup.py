@@ -56,8 +56,6 @@ def distinct(crew: Crew, streams: Sequence[Array], regions: list[Region], effort
 
     The joint density of a large model has many little summits, far above where the mass lies and of no consequence.
     """
-    if len(regions) == 1:
-        return regions
     scouts: dict[Region, Metric] = {}
     for region in regions:
         scout = replace(region)
