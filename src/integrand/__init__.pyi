@@ -21,6 +21,7 @@ from .plan.recorded import between, censored, rounded, summarized
 from .posterior import Joint, Posterior
 from .distributions.fields import AR1, BYM2, CAR, ICAR, Graph, RandomWalk
 from .distributions.jeffreys import Jeffreys
+from .files import FileError
 from .loading import load
 from .many import fit_many
 from .posterior.comparison import compare
@@ -43,5 +44,6 @@ __all__ = [
     "min", "minimum", "normal_cdf", "outer", "rank", "reshape", "sign", "sin", "sinh", "softmax", "softplus", "solve",
     "sqrt", "square", "stack", "sum", "tan", "tanh", "where", "Expr", "constant", "Model", "precompile", "between",
     "censored", "rounded", "summarized", "Joint", "Posterior", "AR1", "BYM2", "CAR", "ICAR", "Graph", "RandomWalk",
-    "Jeffreys", "load", "fit_many", "compare", "plot", "select_variables", "regression",
+    "Jeffreys", "FileError",
+    "load", "fit_many", "compare", "plot", "select_variables", "regression",
 ]  # fmt: skip

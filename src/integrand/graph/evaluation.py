@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -31,9 +32,7 @@ class Evaluator:
         self._constants = {node: node.value[..., None] for node in nodes if node.is_constant}
         last_reader = {arg: node for node in nodes for arg in node.args} | dict.fromkeys(outputs)
         self._steps = [
-            (node, partial(OPERATIONS[node.op].compute, *node.attrs), {x for x in node.args if last_reader[x] is node})
-            for node in nodes
-            if node.args
+            (node, _function(node), {x for x in node.args if last_reader[x] is node}) for node in nodes if node.args
         ]
         largest = max([1] + [node.size for node in nodes if node.args])
         self._chunk = max(CHUNK_ELEMENTS // largest, MIN_CHUNK) if largest * MIN_CHUNK <= MAX_CHUNK_ELEMENTS else 1
@@ -64,8 +63,14 @@ class Evaluator:
         return values
 
 
+def _function(node: Expr) -> Callable[..., Array]:
+    operation = OPERATIONS[node.op]
+    prepared = operation.prepare and operation.prepare(node)
+    return prepared or (partial(operation.compute, *node.attrs) if node.attrs else operation.compute)
+
+
 def check_batch(count: int, shape: tuple[int, ...]) -> None:
-    if count * np.prod(shape, dtype=float) > MAX_ELEMENTS:
+    if count * math.prod(shape) > MAX_ELEMENTS:
         raise ModelError(
             f"{count:,} draws of an array of shape {shape} are past the limit of {MAX_ELEMENTS:,} numbers. "
             "Ask for a slice or a sum of it, or for fewer draws."

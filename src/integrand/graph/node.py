@@ -35,12 +35,14 @@ class Operation:
     `compute(*attrs, *arrays)` works on arrays with one extra, last axis for the batch (of length 1 where a value is
     the same for the whole batch). An elementwise operation has `partials`, one `(result, *args) -> Expr` for each
     argument, or None where the derivative is zero. Any other has a `pullback(adjoint, node, position)`.
+    `prepare(node)` may give a faster function of the arrays, for an evaluator to call again and again.
     """
 
     shape: Callable[..., Shape]
     compute: Callable[..., Array]
     partials: tuple[Callable[..., Any] | None, ...] | None = None
     pullback: Callable[[Expr, Expr, int], Expr | None] | None = None
+    prepare: Callable[[Expr], Callable[..., Array] | None] | None = None
 
     @property
     def is_elementwise(self) -> bool:
@@ -209,15 +211,23 @@ def _check_size(shape: Shape) -> None:
 def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> Iterator[Expr]:
     """Every node under `roots` once, arguments first, without recursion. Nodes in `known` are not entered."""
     seen: set[Expr] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        node, is_ready = stack.pop()
-        if is_ready:
-            yield node
-        elif node not in seen and node not in known:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend([(x, False) for x in reversed(node.args)])
+    nodes: list[Expr] = []
+    pending = [iter(roots)]
+    while True:
+        for node in pending[-1]:
+            if node not in seen and node not in known:
+                seen.add(node)
+                if not node.args:
+                    yield node
+                    continue
+                nodes.append(node)
+                pending.append(iter(node.args))
+                break
+        else:
+            pending.pop()
+            if not pending:
+                return
+            yield nodes.pop()
 
 
 def variables(*roots: Expr) -> list[Expr]:
@@ -229,7 +239,7 @@ def dependents(roots: Iterable[Expr], inputs: Iterable[Expr]) -> dict[Expr, None
     """The nodes under `roots` that depend on any of `inputs`, those included, as an ordered set."""
     found = dict.fromkeys(inputs)
     for node in walk(roots, known=set(found)):
-        if any(x in found for x in node.args):
+        if not found.keys().isdisjoint(node.args):
             found[node] = None
     return found
 
@@ -237,7 +247,7 @@ def dependents(roots: Iterable[Expr], inputs: Iterable[Expr]) -> dict[Expr, None
 def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Any]) -> list[Expr]:
     """The expressions with some of their nodes replaced, simplified afresh."""
     new = {old: _fit(constant(value), old.shape) for old, value in replacements.items()}
-    for node in walk(roots, known=new):
-        if any(x in new for x in node.args):
+    for node in walk(roots if new else (), known=new):
+        if not new.keys().isdisjoint(node.args):
             new[node] = apply(node.op, *[new.get(x, x) for x in node.args], attrs=node.attrs)
     return [new.get(root, root) for root in roots]

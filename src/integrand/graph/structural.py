@@ -13,6 +13,7 @@ import numpy as np
 
 from . import arrays, matrices
 from .elementwise import broadcast_shapes, where
+from .facts import bounds
 from .node import OPERATIONS, Array, Expr, Operation, Shape, apply
 
 
@@ -48,6 +49,54 @@ def _scatter(shape: Shape, *pairs: Array) -> Array:
         position = np.where((index >= 0) & (index < size), index, 0).astype(np.intp) * batch + np.arange(batch)
         np.add.at(total, position.ravel(), np.broadcast_to(x, position.shape).ravel())
     return total.reshape(*shape, batch)
+
+
+def _known_places(index: Expr, size: int) -> Array | slice | None:
+    """A constant index that is in range, as flat positions; as a slice, if they follow one another."""
+    if not index.is_constant or not index.size or bounds(index)[0] < 0 or bounds(index)[1] >= size:
+        return None
+    first, last = map(int, bounds(index))
+    places = index.value.ravel().astype(np.intp)
+    is_run = last - first + 1 == index.size and (index.size == 1 or np.array_equal(places, np.arange(first, last + 1)))
+    return slice(first, last + 1) if is_run else places
+
+
+def _prepare_take(node: Expr) -> Callable[..., Array] | None:
+    places, size, shape = _known_places(node.args[1], node.args[0].size), node.args[0].size, node.shape
+    if isinstance(places, np.ndarray):
+        return lambda x, _: x.reshape(size, -1).take(places, 0).reshape(*shape, -1)
+    return None if places is None else lambda x, _: x.reshape(size, -1)[places].reshape(*shape, -1)
+
+
+def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
+    """Values that share a place are summed in sorted order, which is far quicker than `np.add.at`."""
+    plans = []
+    for index in node.args[1::2]:
+        if (places := _known_places(index, node.size)) is None:
+            return None
+        plans.append((places, None) if isinstance(places, slice) else _grouped_sum(places))
+
+    def scatter(*pairs: Array) -> Array:
+        total = np.zeros((node.size, max(x.shape[-1] for x in pairs)))
+        for x, (places, add_up) in zip(pairs[::2], plans, strict=True):
+            rows = x.reshape(-1, x.shape[-1])
+            total[places] += rows if add_up is None else add_up(rows)
+        return total.reshape(*node.shape, -1)
+
+    return scatter
+
+
+def _grouped_sum(places: Array) -> tuple[Array, Callable[[Array], Array] | None]:
+    """The distinct places, and a function that sums the rows for each; None if each has just one."""
+    order = np.argsort(places, kind="stable")
+    starts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    if len(starts) == len(places):
+        return places, None
+    counts = np.diff(starts, append=len(places))
+    if np.all(counts == counts[0]):
+        table = order.reshape(len(starts), -1).T
+        return places[order[starts]], lambda rows: rows.take(table, 0).sum(0)
+    return places[order[starts]], lambda rows: np.add.reduceat(rows.take(order, 0), starts)
 
 
 def _rank(x: Array) -> Array:
@@ -138,8 +187,10 @@ def _solve_pullback(g: Expr, x: Expr, position: int) -> Expr:
     return back if position else -back @ matrices.swap(x)
 
 
-def _row(name: str, shape: Callable[..., Shape], compute: Callable[..., Array], pullback: Any = None) -> None:
-    OPERATIONS[name] = Operation(shape, compute, pullback=pullback)
+def _row(
+    name: str, shape: Callable[..., Shape], compute: Callable[..., Array], pullback: Any = None, prepare: Any = None
+) -> None:
+    OPERATIONS[name] = Operation(shape, compute, pullback=pullback, prepare=prepare)
 
 
 _row(
@@ -164,6 +215,7 @@ _row(
     lambda x, index: index,
     _take,
     lambda g, node, position: None if position else arrays.scatter(node.args[0].shape, [(g, node.args[1])]),
+    _prepare_take,
 )
 # scatter(x1, index1, x2, index2, ...) adds each x into zeros at its flat positions.
 _row(
@@ -171,6 +223,7 @@ _row(
     lambda shape, *pairs: shape,
     _scatter,
     lambda g, node, position: None if position % 2 else apply("take", g, node.args[position + 1]),
+    _prepare_scatter,
 )
 
 # These three run along the last axis.
