@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from .posterior import Posterior
 
 
+def check_whole(posterior: Posterior, wanted: str) -> None:
+    if posterior.event is not None or posterior.fixed:
+        raise ModelError(f"{wanted} belongs to the whole model. Ask the posterior from before `given`.")
+
+
 def given_values(posterior: Posterior, values: Mapping[str, Any]) -> Posterior:
     fixed = _read_values(posterior, values)
     solution = solve_given(problem_of(posterior.model.statements), fixed, replace(posterior.options, method="auto"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -31,6 +31,9 @@ from .summary import Quantity, Summary
 if TYPE_CHECKING:
     from .evidence import Evidence
     from .plots import Plots
+    from .predictive import PredictiveCheck
+    from .scores import Dic, Loo
+    from .sensitivity import Sensitivity
 
 MIN_DRAWS_GIVEN = 20
 
@@ -106,7 +109,7 @@ class Posterior:
 
     def summary(self, *names: Query, level: float = 0.95) -> Summary:
         """A table of the named quantities; by default, of every unknown and derived quantity."""
-        chosen = names or [s.name for s in self.model.statements if s.kind in ("param", "derive")]
+        chosen = names or self.model.shown()
         return Summary(self._estimates, [self.quantity(x) for x in chosen], _level(level), self._notes())
 
     def _notes(self) -> list[str]:
@@ -219,7 +222,7 @@ class Posterior:
         return x
 
     def log_evidence(self, method: str = "auto") -> Evidence:
-        """The log marginal likelihood, with every constant kept, and its error."""
+        """The log marginal likelihood, with every constant kept, and its error; "bridge" or "chib" forces that."""
         from .evidence import log_evidence
 
         return log_evidence(self, method)
@@ -292,10 +295,14 @@ class Posterior:
 
     def joint(self, *names: str) -> Joint:
         """Several unknowns with their dependence kept. `Model.params` declares them in the next model."""
+        if not names:
+            raise ModelError('Name the unknowns to carry over, as in post.joint("mu", "tau").')
         named = {name: self.model[name] for name in names}
         solution = self.source.solution
         expanded = dict(zip(named, solution.expand(*named.values()), strict=True))
-        return (self.event is None and closed_joint(expanded, solution)) or numerical_joint(self._estimates, named)
+        whole = self.model.statements if self.event is None and not self.fixed else ()
+        closed = self.event is None and closed_joint(expanded, solution)
+        return closed or numerical_joint(self._estimates, named, whole)
 
     # Prediction.
 
@@ -326,6 +333,47 @@ class Posterior:
         from .likelihood import observations, pointwise
 
         return self[pointwise(observations(self.model, name)[0])]
+
+    def predictive_check(
+        self, name: str, statistic: Callable[..., Any], redraw: str | Sequence[str] = (), seed: int | None = None
+    ) -> PredictiveCheck:
+        """`statistic(y)`, or the discrepancy `statistic(y, unknowns)`, of the data against that of their replicates.
+
+        `redraw` names group effects to draw afresh from their prior, which makes it a mixed check.
+        """
+        from .predictive import posterior_check
+
+        return posterior_check(self, name, statistic, redraw, seed)
+
+    def sensitivity(self, *conclusions: Query, priors: Any = None, method: str = "auto") -> Sensitivity:
+        """How far conclusions move as each prior is made twice and half as strong; by default, the summary's rows.
+
+        `priors` is a list of the names to vary, or maps names to other priors (or lists of them) to try instead.
+        `method` may force "reweight" or "refit".
+        """
+        from .sensitivity import sensitivity
+
+        return sensitivity(self, conclusions, priors, method)
+
+    def loo(self, name: str | None = None, refit: bool | None = None) -> Loo:
+        """Leave-one-out cross-validation of the named data, or of all, by Pareto-smoothed importance sampling.
+
+        `refit` fits again without each row for which that fails; by default, only if that is quick.
+        """
+        from .scores import loo
+
+        return loo(self, name, refit)
+
+    def dic(self, name: str | None = None) -> Dic:
+        """The deviance information criterion of the named data, or of all, as BUGS computes it."""
+        from .scores import dic
+
+        return dic(self, name)
+
+    def cautions(self) -> list[str]:
+        """What any figure that is computed from the draws should carry with it."""
+        failure = ["THE FIT FAILED ITS CHECKS, so do not rely on this."] * self.failed
+        return failure + ["This rests on the draws of a Laplace approximation."] * (self.method == "laplace")
 
 
 def _level(level: Any) -> float:

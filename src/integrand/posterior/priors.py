@@ -1,0 +1,175 @@
+"""Other priors to try in place of a model's own, and how each prior stands to its posterior."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..distributions.univariate import Univariate
+from ..errors import Error, ModelError
+from ..graph import Array, Expr
+from ..graph.special import scipy_special
+from ..plan import statements
+from ..plan.problem import Factor, Problem, Unknown, listed, total
+from ..plan.solve import solve
+from ..plan.statements import Statement, problem_of
+
+if TYPE_CHECKING:
+    from .posterior import Posterior
+
+POWERS = {"weaker": 0.5, "stronger": 2.0}
+JUST_PROPER = 10  # times the posterior's sd
+CONFLICT_LEVEL = 0.01
+MIN_PULL = 0.2  # in posterior sds: a prior that moves the estimate less is not in conflict, wherever the estimate is
+MIN_LEARNED = 0.1  # the share of the precision that is credited to the data, at least
+
+# A power of the density on the unconstrained scale, where it stays in the family. Each takes the power first.
+_POWERED: dict[type, Callable[..., d.Distribution]] = {
+    d.Normal: lambda a, mean, sd: d.Normal(mean, sd / math.sqrt(a)),
+    d.LogNormal: lambda a, mean, sd: d.LogNormal(mean, sd / math.sqrt(a)),
+    d.MvNormal: lambda a, mean, cov: d.MvNormal(mean, cov / a),
+    d.Exponential: lambda a, rate: d.Gamma(a, a * rate),
+    d.Gamma: lambda a, shape, rate: d.Gamma(a * shape, a * rate),
+    d.InverseGamma: lambda a, shape, scale: d.InverseGamma(a * shape, a * scale),
+    d.ScaledInvChi2: lambda a, df, s2: d.ScaledInvChi2(a * df, s2),
+    d.Beta: lambda a, successes, failures: d.Beta(a * successes, a * failures),
+    d.Dirichlet: lambda a, alpha: d.Dirichlet(a * alpha),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """The model with another prior for one unknown."""
+
+    label: str
+    old: Statement
+    unknown: Unknown  # the old one, unless its support changes
+    factors: tuple[Factor, ...]
+
+    @property
+    def log_ratio(self) -> Expr | None:
+        """Of the new prior to the old. None if the new one reaches where the old one's draws cannot."""
+        x, free = self.old.expression, g.variable(self.old.name, self.old.expression.shape)
+        if self.unknown.variable is not x and not _covers(self.old.unknowns[0].support, self.unknown.support):
+            return None
+        new = total(factor.substitute({self.unknown.variable: free}).log_density for factor in self.factors)
+        return g.substitute([new], {free: x})[0] - total(factor.log_density for factor in self.old.factors)
+
+    def refit(self, posterior: Posterior) -> Posterior:
+        x, new = self.old.expression, self.unknown.variable
+        whole = problem_of(posterior.model.statements)
+        rest = Problem(whole.unknowns.values(), [f for f in whole.factors if f not in self.old.factors])
+        rest = rest if new is x else rest.replaced({x: new}, {x: self.unknown})
+        method = "laplace" if posterior.method == "laplace" else "auto"
+        problem = Problem(rest.unknowns.values(), [*self.factors, *rest.factors])
+        solution = solve(problem, replace(posterior.options, method=method, init={}))
+        if new is not x:
+            solution.definitions[x] = solution.expand(new)[0]
+        return posterior.solved_as(solution).checked()
+
+
+def _covers(old: d.Support, new: d.Support) -> bool:
+    if isinstance(old, d.Ordered) and isinstance(new, d.Ordered):
+        return _covers(old.interval, new.interval)
+    if not isinstance(old, d.Range) or not isinstance(new, d.Range):
+        return type(old) is type(new)
+    inside = (old.low <= new.low) & (new.high <= old.high)
+    return inside.is_constant and bool(inside.value.all())
+
+
+def powered(old: Statement) -> list[Change]:
+    """The prior made weaker and stronger, as if it held half and twice as many observations; or nothing."""
+    family, x, unknown = old.distribution, old.expression, old.unknowns[0]
+    assert family is not None
+    if not family.is_proper or not (type(family) in _POWERED or family.is_constant):
+        return []
+    if type(family) in _POWERED:
+        others = {label: _POWERED[type(family)](a, *family.params.values()) for label, a in POWERS.items()}
+        return [Change(label, old, unknown, (Factor(old.name, "prior", x, new),)) for label, new in others.items()]
+    height = old.factors[0].log_density
+    if not unknown.is_discrete:
+        height += unknown.support.constrain(unknown.support.unconstrain(x), x.shape)[1]
+    return [
+        Change(label, old, unknown, (*old.factors, Factor(old.name, "term", (a - 1) * height)))
+        for label, a in POWERS.items()
+    ]
+
+
+def replaced(posterior: Posterior, old: Statement, prior: Any) -> Change:
+    new = statements.param(old.name, prior, old.shape, None, old.is_ordered)
+    if new.expression.shape != old.expression.shape or g.kind(new.expression) != g.kind(old.expression):
+        raise ModelError(f"{prior!r} gives values of another shape or kind than {old.describe()} does.")
+    made = posterior.model.statements
+    earlier = {u.variable for s in made[: made.index(old)] for u in s.unknowns}
+    if later := [x.name for x in g.variables(*prior.expressions()) if x not in earlier]:
+        raise ModelError(f"The prior of {old.name} may use only unknowns declared before it, not {listed(later)}.")
+    return Change(repr(prior), old, new.unknowns[0], new.factors)
+
+
+def is_structural(statement: Statement, made: list[Statement]) -> bool:
+    """Whether it is a level of a hierarchy, with parents that reach the data only through priors."""
+    direct = {x for s in made if s.kind == "observe" for factor in s.factors for x in factor.variables}
+    return any(x not in direct for x in statement.factors[0].parameter_variables)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One prior beside its posterior, for the element where each figure is worst. NaN where there is none."""
+
+    sd_ratio: float  # the prior's over the posterior's
+    conflict_p: float  # the chance, under the prior, of data that point at least so far from it
+    is_in_conflict: bool
+
+    @property
+    def is_just_proper(self) -> bool:
+        return self.sd_ratio >= JUST_PROPER
+
+
+def standing(posterior: Posterior, statement: Statement) -> Standing:
+    """If the posterior has mean m and variance v in the prior's normal scores, then m / sqrt(1 - v) is Box's check."""
+    family = statement.distribution
+    assert family is not None
+    if not family.is_proper:
+        return Standing(math.inf, math.nan, False)
+    with np.errstate(all="ignore"):
+        try:
+            ratio, scores = _sd_ratio(posterior, statement.expression, family), _scores(posterior, statement, family)
+        except (Error, NotImplementedError):  # the family has no moments or tails to go by
+            return Standing(math.nan, math.nan, False)
+        mean, variance = scores.mean(0), scores.var(0)
+        p = 2 * mean.size * scipy_special("ndtr")(-np.abs(mean) / np.sqrt(np.maximum(1 - variance, MIN_LEARNED)))
+        is_in_conflict = np.any((p < CONFLICT_LEVEL) & (np.abs(mean) * np.sqrt(variance) > MIN_PULL))
+    return Standing(ratio, float(np.minimum(np.fmin.reduce(p, None), 1)), bool(is_in_conflict))
+
+
+def _sd_ratio(posterior: Posterior, x: Expr, family: d.Distribution) -> float:
+    """Quartiles stand in where an sd does not exist."""
+    before, after = posterior[g.sqrt(family.moments()[1])].mean(0), posterior.std(x)
+    ratio = np.asarray(before / after)
+    if (
+        isinstance(family, Univariate)
+        and family.is_constant
+        and not family.event_shape
+        and not np.isfinite(ratio).all()
+    ):
+        low, high = posterior.interval(x, 0.5)
+        ratio = np.where(np.isfinite(ratio), ratio, (family.ppf(0.75) - family.ppf(0.25)) / (high - low))
+    return float(np.fmin.reduce(ratio, None))
+
+
+def _scores(posterior: Posterior, statement: Statement, family: d.Distribution) -> Array:
+    """The draws on the scale where the prior is standard normal; roughly so, if it has no continuous CDF."""
+    x = statement.expression
+    if statement.is_ordered:
+        return np.full((1, 1), np.nan)
+    if family.event_shape or family.is_discrete:
+        mean, variance = family.moments()
+        return posterior[g.where(variance < np.inf, (x - mean) / g.sqrt(variance), g.wrap(np.nan))]
+    below, above = posterior[family.log_cdf(x)], posterior[family.log_sf(x)]
+    return np.where(below < above, 1, -1) * scipy_special("ndtri_exp")(np.minimum(below, above))

@@ -1,0 +1,121 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import integrand as ig
+from integrand.posterior import likelihood
+
+SCHOOLS, SE = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+
+def test_pointwise_terms_of_weighted_censored_and_missing_rows():
+    m = ig.Model()
+    mu, rate = m.param("mu", ig.Normal(0, 1)), m.param("rate", ig.Gamma(2, 1))
+    m.observe("y", ig.Normal(mu, [1, 2, 3, 4]), ig.between([1, 2, np.nan, 0], [1, np.inf, np.nan, 1]), [2, 3, 1, 1])
+    m.observe("n", ig.Poisson(rate), ig.censored([[3, 1]], right=[[1, 0]]))
+    m.observe("s", ig.Normal(mu, 2), ig.summarized(2, 1, np.sqrt(2)))
+    post = m.fit(seed=1)
+    mu, rate, normal = post["mu"], post["rate"], stats.norm
+    interval = np.log(normal.cdf(1, mu, 4) - normal.cdf(0, mu, 4))
+    expected = [2 * normal.logpdf(1, mu), 3 * normal.logsf(2, mu, 2), 0 * mu, interval]
+    np.testing.assert_allclose(post.log_likelihood("y"), np.transpose(expected))
+    expected = [stats.poisson.logsf(2, rate), stats.poisson.logpmf(1, rate)]
+    np.testing.assert_allclose(post.log_likelihood("n"), np.transpose(expected)[:, None], atol=1e-12)
+    np.testing.assert_allclose(post.log_likelihood("s"), normal.logpdf(0, mu, 2) + normal.logpdf(2, mu, 2))
+    with pytest.raises(ig.ModelError, match="not observed data"):
+        post.log_likelihood("mu")
+
+
+def test_a_vector_with_gaps_counts_by_its_observed_part():
+    cov = np.array([[2, 0.6], [0.6, 1]])
+    m = ig.Model()
+    m.observe("y", ig.MvNormal(m.param("mu", ig.Normal(0, 1), shape=2), cov), [[1, 2], [0.5, np.nan], [np.nan] * 2])
+    post = m.fit(seed=1)
+    mu = post["mu"]
+    expected = [
+        stats.multivariate_normal([1, 2], cov).logpdf(mu),
+        stats.norm.logpdf(0.5, mu[:, 0], 2**0.5),
+        0 * mu[:, 0],
+    ]
+    np.testing.assert_allclose(post.log_likelihood("y"), np.transpose(expected))
+
+
+def regression(rows, draws=4000):
+    rng = np.random.default_rng(0)
+    x, group = rng.normal(size=(rows, 3)), rng.integers(2, size=rows)
+    y = x.sum(1) + group + rng.normal(size=rows)
+    m = ig.Model()
+    m.observe("y", ig.Normal(x @ m.param("b", ig.Flat(), shape=3) + m.param("a", ig.Flat(), shape=2)[group], 1), y)
+    design = np.column_stack([x, group, 1 - group])
+    leverage = np.square(np.linalg.qr(design)[0]).sum(1)
+    residuals = y - design @ np.linalg.lstsq(design, y)[0]
+    return m.fit(seed=1, draws=draws), residuals, leverage
+
+
+def test_loo_and_dic_of_a_regression_agree_with_their_closed_forms(monkeypatch):
+    monkeypatch.setattr(likelihood, "BLOCK_ELEMENTS", 4000 * 25)
+    post, residuals, leverage = regression(60)
+    expected = stats.norm.logpdf(residuals / (1 - leverage), 0, (1 - leverage) ** -0.5)
+    loo, dic = post.loo(), post.dic()
+    assert loo.reliable
+    np.testing.assert_allclose(loo.pointwise, expected, atol=0.08)
+    assert loo.elpd == pytest.approx(expected.sum(), abs=0.25)
+    assert dic.deviance_at_mean == pytest.approx(-2 * stats.norm.logpdf(residuals).sum())
+    assert dic.p == pytest.approx(5, abs=0.15)
+    assert dic.value == pytest.approx(dic.deviance_at_mean + 10, abs=0.3)
+
+
+def test_memory_does_not_grow_with_rows_times_draws(monkeypatch):
+    monkeypatch.setattr(likelihood, "BLOCK_ELEMENTS", 2**15)
+    post = regression(2000, draws=1000)[0]
+    regression(20)[0].loo()  # so that imports are not counted
+    tracemalloc.start()
+    post.loo()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * 1000 * 8 / 2
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_rows_that_reweighting_cannot_leave_out_are_named_and_refitted(method):
+    y = np.array([0.1, -0.3, 0.4, 9.0])
+    m = ig.Model()
+    m.observe("y", ig.Normal(m.param("mu", ig.Normal(0, 3)), [1, 1, 1, 0.3]), y)
+    post = m.fit(seed=1, method=method)
+    plain, mended = post.loo(refit=False), post.loo(refit=None if method == "auto" else True)
+    assert plain.unreliable == mended.refitted == ["y[3]"]
+    assert "UNRELIABLE" in repr(plain)
+    assert mended.reliable
+    if method == "auto":
+        precision = 3 + 1 / 9
+        assert mended.pointwise[3] == pytest.approx(
+            stats.norm.logpdf(9, 0.2 / precision, np.sqrt(0.09 + 1 / precision))
+        )
+
+
+def test_loo_of_a_hierarchy_agrees_with_quadrature():
+    m = ig.Model()
+    mu, tau = m.param("mu", ig.Flat()), m.param("tau", ig.Flat(low=0))
+    m.observe("y", ig.Normal(m.param("theta", ig.Normal(mu, tau), shape=8), SE), SCHOOLS)
+
+    def log_mass(kept):
+        precision = 1 / (SE[kept] ** 2 + np.linspace(0.05, 999.95, 10_000)[:, None] ** 2)
+        centre = (precision @ SCHOOLS[kept] / precision.sum(1))[:, None]
+        heights = stats.norm.logpdf(SCHOOLS[kept], centre, precision**-0.5).sum(1) - np.log(precision.sum(1)) / 2
+        return special.logsumexp(heights)
+
+    expected = [log_mass(slice(None)) - log_mass(np.arange(8) != i) for i in range(8)]
+    np.testing.assert_allclose(m.fit(seed=1).loo().pointwise, expected, atol=0.15)
+
+
+def test_a_discrete_unknown_has_loo_but_no_dic():
+    y, means = np.array([0.2, 0.9, 0.4]), np.array([0.0, 1.0])
+    m = ig.Model()
+    m.observe("y", ig.Normal(ig.constant(means)[m.param("z", ig.Bernoulli(0.5))], 1), y)
+    post, terms = m.fit(seed=1), stats.norm.logpdf(y[:, None], means)
+    expected = special.logsumexp(terms.sum(0)) - special.logsumexp(terms.sum(0) - terms, axis=1)
+    np.testing.assert_allclose(post.loo().pointwise, expected, atol=0.02)
+    with pytest.raises(ig.ModelError, match="discrete z"):
+        post.dic()
