@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..errors import ImproperPosteriorError
+from .fields import split_fields
 from .problem import Declined, Elimination, Problem, listed
 from .rules import RULES
+from .rules.discrete import finite_sums, selects_normals, ties_discrete
 from .rules.leaf import leaf, leaves
 from .tighten import tighten
 from .verify import is_identity
 
 MAX_GRID_DIMENSION = 3
+MAX_REASONS = 8
+
+Rule = Callable[[Problem], Iterable[Elimination | Declined]]
 
 
 class RewriteWarning(RuntimeWarning):
@@ -40,7 +47,9 @@ class Plan:
         for unknown in problem.unknowns.values():
             if unknown.name in self.declined:
                 names.setdefault(self.declined[unknown.name], []).append(unknown.name)
-        return [f"{listed(group)}: {reason}" for reason, group in names.items()]
+        lines = [f"{listed(group)}: {reason}" for reason, group in names.items()]
+        rest = [name for group in list(names.values())[MAX_REASONS:] for name in group]
+        return [*lines[:MAX_REASONS], *([f"{listed(rest)}: for reasons of the same kinds"] if rest else [])]
 
 
 def observed_likelihood(problem: Problem) -> Plan:
@@ -53,14 +62,40 @@ def observed_likelihood(problem: Problem) -> Plan:
 
 
 def make_plan(problem: Problem, method: str, trust_cancellation: bool = True) -> Plan:
-    """With `trust_cancellation` off, rules whose marginals can lose precision are not used."""
-    plan = observed_likelihood(problem)
-    plan.problem, renamed = tighten(plan.problem)
-    plan.history.append(Elimination([], [], [], {}, "", renamed))
-    is_moving = method != "nuts"
+    """With `trust_cancellation` off, rules whose marginals can lose precision are not used.
+
+    Sums come first, since any other rule would tie a discrete unknown's elements together. But one that is small
+    enough for the grid is summed only if too much turns out to be left beside it.
+    """
+    start = observed_likelihood(problem)
+    start.problem, renamed = tighten(split_fields(start.problem))
+    start.history.append(Elimination([], [], [], {}, "", renamed))
+
+    def after(plan: Plan, *rules: Rule) -> Plan:
+        plan = Plan(plan.problem.copy(), list(plan.history), dict(plan.declined))
+        _exhaust(plan, rules, method, trust_cancellation)
+        return plan
+
+    if method in ("nuts", "gibbs"):
+        return after(start, finite_sums if method == "nuts" else leaves)
+    discrete = [unknown for unknown in start.problem.unknowns.values() if unknown.is_discrete]
+    selectors = {unknown.name for unknown in discrete if selects_normals(start.problem, unknown)}
+    small = {unknown.name for unknown in discrete if unknown.dimension <= MAX_GRID_DIMENSION} - selectors
+    plan = after(start, leaves, partial(finite_sums, spared=small | selectors), *RULES)
+    if method == "exact":
+        return after(plan, finite_sums, *RULES) if discrete else plan
+    parts = [plan.problem.part(group) for group in plan.problem.linked(plan.problem.unknowns)] if small else []
+    crowded = {x.name for part in parts if part.dimension > MAX_GRID_DIMENSION for x in part.unknowns}
+    if small & crowded:
+        return after(start, leaves, partial(finite_sums, spared=(small - crowded) | selectors), *RULES)
+    return plan
+
+
+def _exhaust(plan: Plan, rules: Sequence[Rule], method: str, trust_cancellation: bool) -> None:
+    is_moving = True
     while is_moving and plan.problem.unknowns:
         is_moving = False
-        for rule in RULES:
+        for rule in rules:
             try:
                 for outcome in rule(plan.problem):
                     if isinstance(outcome, Elimination):
@@ -77,7 +112,6 @@ def make_plan(problem: Problem, method: str, trust_cancellation: bool = True) ->
                 raise ImproperPosteriorError(
                     f"{error} (This is with {done} integrated out.)" if done else str(error)
                 ) from None
-    return plan
 
 
 def _objection(
@@ -90,6 +124,8 @@ def _objection(
         return Declined(names, "a grid was asked for")
     if step.precision_lost is not None and not trust_cancellation:
         return Declined(names, "their marginal density loses too many digits to rounding where the posterior lies")
+    if tied := ties_discrete(step, problem):
+        return tied
     if check and not is_identity(step, problem):
         warnings.warn(f"The rule for {listed(names)} failed its check and was not used.", RewriteWarning, stacklevel=2)
         return Declined(names, "the rewrite failed its numerical check")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,9 +18,14 @@ from ..graph import Array, Expr
 from . import propriety
 from .coordinates import build_target, typical_values
 from .planner import MAX_GRID_DIMENSION, Plan, make_plan
-from .problem import Problem, listed
+from .problem import Elimination, Problem, listed
 from .solution import Quadrature, Sampled, Solution
 
+if TYPE_CHECKING:
+    from ..engines.nuts import Chains
+    from .gibbs import Derived
+
+SAMPLERS = ("gibbs", "nuts")
 METHODS = ("auto", "exact", "grid", "laplace", "gibbs", "nuts")
 MAX_ROUNDING = 1e-4  # in a marginal log density, at typical posterior points
 PRECISION_POINTS = 32
@@ -68,19 +74,18 @@ def solve(problem: Problem, options: Options) -> Solution:
 def _carry_out(plan: Plan, options: Options) -> Solution:
     problem, method = plan.problem, options.method
     solution = Solution(log_mass=_constant_mass(problem))
-    solution.story += [
-        f"Integrated out {listed(u.name for u in step.unknowns)}: {step.describe()}." for step in plan.steps
-    ]
-    solution.story += [f"Did not integrate out {reason}." for reason in plan.reasons(problem) if method != "nuts"]
+    for how, alike in itertools.groupby(plan.steps, Elimination.describe):
+        solution.story.append(f"Integrated out {listed(u.name for step in alike for u in step.unknowns)}: {how}.")
+    solution.story += [f"Did not integrate out {reason}." for reason in plan.reasons(problem)]
     parts = [problem.part(group) for group in problem.linked(problem.unknowns)]
     _check_method(plan, parts, method)
     if len(parts) > 1:
         solution.story.append(f"What is left falls into {len(parts)} independent parts, which were solved apart.")
     to_sample: list[Expr] = []
-    if method == "nuts":
+    if method in SAMPLERS:
         solution.story += _check_collapsed(problem)
         to_sample += problem.unknowns
-    for part in parts if method != "nuts" else ():
+    for part in parts if method not in SAMPLERS else ():
         established = propriety.check_structure(part)
         quadrature = _try_quadrature(part, options, solution.story)
         if quadrature is None:
@@ -124,7 +129,7 @@ def _check_method(plan: Plan, parts: list[Problem], method: str) -> None:
                 f'method="grid" handles {MAX_GRID_DIMENSION} dimensions at most, but {part.dimension} are left in '
                 f'{part.names} ({why}). Use method="auto".'
             )
-    if method in ("grid", "nuts") and not parts:
+    if method in ("grid", *SAMPLERS) and not parts:
         raise ModelError(
             f'method="{method}" has nothing to work on, since no unknown is left for it. Use method="auto".'
         )
@@ -134,6 +139,7 @@ def _check_collapsed(problem: Problem) -> list[str]:
     """Propriety is easiest to judge with all that can be integrated out gone, even if a sampler then gets the lot."""
     if not propriety.improper_unknowns(problem):
         return []
+    propriety.check_structure(problem)
     left = make_plan(problem, "auto").problem
     parts = [left.part(group) for group in left.linked(left.unknowns)]
     established = [fact for part in parts for fact in propriety.check_structure(part) + propriety.check_tails(part)]
@@ -157,30 +163,44 @@ def _try_quadrature(part: Problem, options: Options, story: list[str]) -> Quadra
 
 
 def _sample(part: Problem, plan: Plan, options: Options, solution: Solution) -> None:
-    from ..engines import nuts
+    from ..engines.nuts import NoStartError
 
-    if discrete := [unknown.name for unknown in part.unknowns.values() if unknown.is_discrete]:
-        raise ModelError(
-            f"The discrete unknowns {listed(discrete)} cannot be summed over, and NUTS moves only continuous ones. "
-            "Write the model with them summed out, as ig.Mixture does."
-        )
     g.check_batch(options.draws, (part.dimension,))
-    target = build_target(part, centre=True, init=options.init)
     losses = _losses(plan, part)
     try:
-        seed = np.random.SeedSequence(options.seed)
-        chains = nuts.sample(target, options.draws, seed, options.threads, target.start if options.init else None)
-    except nuts.NoStartError:
+        method, chains = _chains(part, options, solution.story)
+    except NoStartError:
         raise _Imprecise if losses else _no_start(part) from None
     every = max(options.draws // PRECISION_POINTS, 1)
     _check_precision(losses, {x: chains.values[x.name][::every] for x in part.unknowns})
     figures = {name: getattr(chains.diagnostics, name) for name in ("rhat", "ess_bulk", "ess_tail", "divergences")}
     found = chains.values, chains.statistics, figures, tuple(chains.problems)
-    solution.sampled = Sampled(tuple(part.unknowns.values()), tuple(part.factors), "nuts", *found)
-    solution.story += [
-        f"Sampled {part.names} ({part.dimension:,} dimensions) by NUTS, on generated code.",
-        *chains.notes,
-    ]
+    solution.sampled = Sampled(tuple(part.unknowns.values()), tuple(part.factors), method, *found)
+    solution.story += chains.notes
+
+
+def _chains(part: Problem, options: Options, story: list[str]) -> tuple[str, Chains]:
+    """The name of the sampler that suits the part, and its draws."""
+    from ..engines import nuts
+    from .gibbs import cheaper_sweep, derive_sweep
+
+    seed, what = np.random.SeedSequence(options.seed), f"{part.names} ({part.dimension:,} dimensions)"
+    needs_sweeps = options.method == "gibbs" or any(unknown.is_discrete for unknown in part.unknowns.values())
+    if needs_sweeps:
+        derived: Derived | None = derive_sweep(part, options.method == "gibbs", options.init)
+    else:
+        derived = cheaper_sweep(part, options.init) if options.method == "auto" else None
+    if derived:
+        from ..engines.gibbs.sampling import sample
+
+        chains = sample(derived.sweep, options.draws, seed, options.threads)
+        if needs_sweeps or not chains.problems:
+            story.append("\n   - ".join([f"Sampled {what} in compiled Gibbs sweeps:", *derived.story]))
+            return "nuts" if options.method == "nuts" else "gibbs", chains
+        story.append("Collapsed Gibbs was tried, and failed its checks.")
+    target = build_target(part, centre=True, init=options.init)
+    story.append(f"Sampled {what} by NUTS, on generated code.")
+    return "nuts", nuts.sample(target, options.draws, seed, options.threads, target.start if options.init else None)
 
 
 def _losses(plan: Plan, part: Problem) -> list[Expr]:

@@ -1,12 +1,12 @@
-"""The rules that integrate unknowns out, in the order in which they are tried.
+"""The rules that integrate continuous unknowns out, in the order in which they are tried, after `leaf` and `discrete`.
 
 A rule looks at a `Problem` and yields an `Elimination` for each match, or a `Declined` that says why not. The planner
 checks and applies each elimination before the rule goes on.
 """
 
 from .conjugate import conjugate_pairs
+from .fields import constrained_blocks
 from .gaussian import gaussian_blocks
-from .leaf import leaves
 from .wishart import covariances, shared_means
 
-RULES = (leaves, shared_means, gaussian_blocks, covariances, conjugate_pairs)
+RULES = (shared_means, constrained_blocks, gaussian_blocks, covariances, conjugate_pairs)

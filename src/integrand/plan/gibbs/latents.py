@@ -1,0 +1,71 @@
+"""Latent values that make full conditionals simple: the normals behind a probit, and the labels of a mixture.
+
+A sweep draws them but does not keep them. Given the unknowns they have the distribution that `latent_values` returns.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ... import distributions as d
+from ... import graph as g
+from ...errors import ModelError
+from ...graph import Expr
+from ...graph.affine import affine_subset
+from ..problem import Factor, Problem, Unknown
+
+
+def latent_values(name: str, family: d.Distribution | None, y: Expr) -> d.Distribution:
+    """The distribution of the latent values behind data y, given the unknowns."""
+    if isinstance(family, d.Mixture):
+        return d.Categorical(g.softmax(family.component_log_densities(y)))
+    if (eta := _probit_predictor(family)) is not None:
+        return d.Normal(eta, 1).truncated(g.where(y, 0, -np.inf), g.where(y, np.inf, 0))
+    raise ModelError(
+        f"{name} has no latent values. Those lie behind data from ig.Bernoulli(ig.normal_cdf(...)) or ig.Mixture."
+    )
+
+
+def _probit_predictor(family: d.Distribution | None) -> Expr | None:
+    if type(family) is not d.Bernoulli:
+        return None
+    node = family.params["p"]
+    while node.op in g.VIEWS:
+        node = node.args[0]
+    return g.substitute([family.params["p"]], {node: node.args[0]})[0] if node.op == "normal_cdf" else None
+
+
+def augmented(problem: Problem) -> tuple[Problem, dict[Expr, tuple[Expr, Expr]]]:
+    """The problem with latent values as its last unknowns, and for each array of normals its mean and its signs.
+
+    By Albert and Chib (1993), y ~ Bernoulli(Φ(η)) is y = [z > 0] for z ~ N(η, 1). The signs are left out of the
+    density, since only the step that draws z could break them.
+    """
+    unknowns, factors, normals = list(problem.unknowns.values()), [], {}
+    for factor in problem.factors:
+        family = factor.distribution if factor.value.is_constant and factor.weight is None else None
+        if (eta := _probit_predictor(family)) is not None and affine_subset([eta], g.variables(eta)):
+            z = g.variable(f"the latent normals of {factor.name}", factor.shape)
+            unknowns.append(Unknown(z, d.Interval(), is_latent=True))
+            normals[z] = eta, 2 * factor.value - 1
+            factor = Factor(factor.name, "data", z, d.Normal(eta, 1))
+        elif isinstance(family, d.Mixture) and len(family.parts) == 1 and not family.event_shape:
+            prior = d.Categorical(family.params["weights"])
+            unknowns.append(Unknown.declare(f"the labels of {factor.name}", factor.shape, prior.support, True))
+            factors.append(Factor(factor.name, "prior", unknowns[-1].variable, prior))
+            factor = replace(factor, distribution=_component(family.parts[0], unknowns[-1].variable))
+        factors.append(factor)
+    return Problem(unknowns, factors), normals
+
+
+def _component(stack: d.Distribution, labels: Expr) -> d.Distribution:
+    def chosen(x: Expr, rank: int) -> Expr:
+        axis = x.ndim - rank - 1
+        if axis < 0:
+            return x
+        leading = [np.arange(n).reshape(-1, *[1] * (axis - k - 1)) for k, n in enumerate(x.shape[:axis])]
+        return x[(*leading, labels if x.shape[axis] > 1 else 0)]
+
+    return stack.map_batch(chosen)

@@ -1,0 +1,150 @@
+"""Discrete unknowns with finitely many values, whose elements are independent given the rest, summed out."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+
+import numpy as np
+
+from ... import distributions as d
+from ... import graph as g
+from ...graph import Array, Expr
+from ..problem import Declined, Elimination, Factor, Problem, Unknown, total
+from .batching import at_each
+from .features import NoMatch
+from .reach import Reach, summands
+from .whitening import whiten
+
+MAX_VALUES = 100_000
+MAX_TABLE = 300_000  # elements in one pass, past which a table of more than FEW_VALUES loses to sampling
+FEW_VALUES = 32
+MAX_SWITCHES = 50_000_000  # values times rows, of the masks that are examined once
+FEW_TIED = 64  # this many discrete elements can afford a whole evaluation of the density each
+
+
+def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimination | Declined]:
+    for unknown in reversed(list(problem.unknowns.values())):
+        if unknown.is_discrete and unknown.name not in spared:
+            try:
+                yield sum_out(problem, unknown)
+            except NoMatch as why:
+                yield Declined((unknown.name,), str(why))
+
+
+def sum_out(problem: Problem, unknown: Unknown) -> Elimination:
+    """p(z) ∝ Π_i exp(t_i(z_i))  =>  each z_i is Categorical(softmax(t_i)), and the sum is Π_i Σ_k exp(t_i(k))."""
+    x, factors = unknown.variable, problem.touching(unknown.variable)
+    low, high = integer_ends(unknown)
+    count = np.max(high - low) + 1
+    if not count <= MAX_VALUES:
+        raise NoMatch("it has too many values to sum over")
+    if bounded := bounded_by(problem, x):
+        raise NoMatch(f"the range of {bounded[0].name} depends on it")
+    terms, others = summands([factor.pointwise for factor in factors], x)
+    wanted = low + np.arange(count).reshape(-1, *[1] * x.ndim)
+    table = _table(x, terms, np.minimum(wanted, high))
+    table = g.where(g.wrap((wanted <= high).reshape(table.shape)), table, -np.inf)
+    marginal = g.logsumexp(table, 0).reshape(x.shape)
+    drawn = Unknown.declare(x.name, x.shape, d.Integers(0, count - 1)).variable if low.any() else x
+    whose = "its" if x.size == 1 else "each element's"
+    return Elimination(
+        [unknown],
+        factors,
+        [Factor(x.name, "term", marginal), *(Factor(x.name, "term", term) for term in others)],
+        {drawn: d.Categorical(g.softmax(table.T.reshape(*x.shape, -1)))},
+        f"by a sum over {whose} {count:,.0f} values",
+        {x: drawn + low} if low.any() else {},
+    )
+
+
+def integer_ends(unknown: Unknown) -> tuple[Array, Array]:
+    """The least and greatest value of each element, whatever the other unknowns are."""
+    support, x = unknown.support, unknown.variable
+    assert isinstance(support, d.Integers)
+    low, high = (
+        np.broadcast_to(end.value if end.is_constant else bound, x.shape)
+        for end, bound in zip((support.low, support.high), g.bounds(x), strict=True)
+    )
+    return np.ceil(low), np.floor(high)
+
+
+def bounded_by(problem: Problem, x: Expr) -> list[Unknown]:
+    """The unknowns whose support moves with x."""
+    neighbours = {y: problem.unknowns[y] for factor in problem.touching(x) for y in factor.variables}
+    return [unknown for unknown in neighbours.values() if x in set(g.variables(*_ends(unknown.support)))]
+
+
+def _ends(support: d.Support) -> list[Expr]:
+    support = support.interval if isinstance(support, d.Ordered) else support
+    return [support.low, support.high] if isinstance(support, d.Range) else []
+
+
+def _table(x: Expr, terms: Sequence[Expr], values: Array) -> Expr:
+    """The terms that read each element of x, summed, at each of its values: an array of (values, elements)."""
+    count = len(values)
+    if x.size == 1 and count > FEW_VALUES:
+        running = {term: _running_sums(x, term, values) for term in terms}
+        rest = [term for term in terms if running[term] is None]
+        sums = total(found for term in terms if (found := running[term]) is not None)
+        return g.broadcast_to(sums + (_direct_table(x, rest, values).ravel() if rest else 0), (count,)).reshape(-1, 1)
+    return _direct_table(x, terms, values)
+
+
+def _direct_table(x: Expr, terms: Sequence[Expr], values: Array) -> Expr:
+    reach, count = Reach(x, terms), len(values)
+    if reach.colour_count > 1:
+        raise NoMatch("its elements depend on one another, so the sum does not split")
+    if count > FEW_VALUES and count * max(node.size for node in g.dependents(terms, [x])) > MAX_TABLE:
+        raise NoMatch("the sum over its values would cost more than sampling them")
+    return reach.local(at_each(terms, x, g.wrap(values)), (count,))
+
+
+def _running_sums(x: Expr, term: Expr, values: Array) -> Expr | None:
+    """Where each row only switches once as x grows, as at a change point, two passes over the rows give every sum."""
+    masks = [
+        node
+        for node in g.dependents([term], [x])
+        if node.op in ("less", "less_equal") and node.size > 1 and len(g.variables(node)) == 1
+    ]
+    count = len(values)
+    if len({mask.shape for mask in masks}) != 1 or count * masks[0].size > MAX_SWITCHES:
+        return None
+    states = [state != 0 for state in g.evaluate(masks, {x: values})]
+    changed = states[0] != states[0][0]
+    if np.any(changed[:-1] > changed[1:]) or any(np.any((state != state[0]) != changed) for state in states):
+        return None
+    switched = g.variable("switched", masks[0].shape, True, (0, 1))
+    pairs = zip(masks, states, strict=True)
+    (term,) = g.substitute([term], {mask: switched != g.wrap(state[0]) for mask, state in pairs})
+    if x in set(g.variables(term)) or Reach(switched, [term]).colour_count > 1:
+        return None
+    table = _direct_table(switched, [term], np.stack([np.zeros(switched.shape), np.ones(switched.shape)]))
+    places = count - changed.sum(0).ravel()  # of the first value at which each row has switched
+    before = g.scatter((count + 1,), [(table[0], count - places)]).cumsum()[count - 1 :: -1]
+    return before + g.scatter((count + 1,), [(table[1], places)]).cumsum()[:count]
+
+
+def selects_normals(problem: Problem, unknown: Unknown) -> bool:
+    """Whether a few indicators choose the priors of Gaussian effects. Summed out, they would leave a spike in each."""
+    x = unknown.variable
+    chosen = [f.value for f in problem.touching(x) if f.role == "prior" and f.value is not x]
+    return (
+        bool(chosen)
+        and x.size <= FEW_TIED
+        and all(y in problem.unknowns and all(map(whiten, problem.touching(y))) for y in chosen)
+    )
+
+
+def ties_discrete(step: Elimination, problem: Problem) -> Declined | None:
+    """Refuse to integrate out what many discrete elements share, while they can still be updated side by side."""
+    leaving = {unknown.variable for unknown in step.unknowns}
+    for x in {x: None for factor in step.marginal for x in factor.variables if x not in leaving}:
+        if problem.unknowns[x].is_discrete and x.size > FEW_TIED:
+            before, after = (
+                Reach(x, summands([factor.pointwise for factor in factors], x)[0]).colour_count
+                for factors in (problem.touching(x), step.marginal)
+            )
+            if after > before:
+                names = tuple(unknown.name for unknown in step.unknowns)
+                return Declined(names, f"that would tie the elements of {x.name} together, and make each update dear")
+    return None
