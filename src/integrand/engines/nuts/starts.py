@@ -16,7 +16,7 @@ from .metric import Metric
 RADII = np.array([1.0, 2.0, 5.0, 20.0])  # in units of the prior's spread
 FULL_REACH = 8  # with more coordinates the radii shrink towards 1, since one absurd coordinate spoils a start
 SCREENING_COST = 3e5
-SCREENED_RANGE = (16, 256)  # points about the priors' guess, and as many about the best mode
+SCREENED_RANGE = (16, 1024)  # points about the priors' guess, and as many about the best mode
 NEIGHBOURHOOD = (3.0, 60.0)  # in the mode's standard deviations
 SCREENED_STARTS = 4
 FIRST_RADIUS = 0.1  # a symmetric start may be a saddle
