@@ -6,6 +6,7 @@ from .base import FAMILIES, Distribution, from_record, to_record
 from .bounded import Beta, DiscreteUniform, Flat, FlatInteger, LogFlat, Uniform
 from .categories import Categorical, Discrete, OrderedLogistic
 from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from .fields import AR1, BYM2, CAR, ICAR, Graph, MarkovField, RandomWalk
 from .generalized import GeneralizedGamma
 from .matrices import LKJ, InverseWishart, JeffreysCovariance, ScaledInverseWishart, Wishart
 from .mixture import Mixture
@@ -14,7 +15,7 @@ from .positive import (
     ScaledInvChi2, Weibull,
 )  # fmt: skip
 from .real import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
-from .supports import Correlation, Counts, Covariance, Integers, Interval, Ordered, Range, Simplex, Support
+from .supports import Correlation, Counts, Covariance, Integers, Interval, Ordered, Range, Simplex, Support, ZeroSum
 from .truncated import Truncated
 from .univariate import Univariate
 from .vectors import Dirichlet, DirichletMultinomial, Multinomial, MvNormal, MvStudentT

@@ -63,15 +63,23 @@ class Interval(Range):
     """Real numbers between bounds, which may be infinite by element and may depend on other unknowns."""
 
     def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        if self._is_from(-np.inf) or self._is_from(0):  # by far the commonest, and quick to build
+            return (g.exp(u), g.broadcast_to(u, shape).sum()) if self._is_from(0) else (u, g.wrap(0))
         low, high, by_case = self._cases()
         x = by_case(low + (high - low) * g.expit(u), low + g.exp(u), high - g.exp(-u), u)
         log_slope = by_case(g.log(high - low) + g.log_expit(u) + g.log_expit(-u), u, -u, 0)
         return x, g.broadcast_to(log_slope, shape).sum()
 
     def unconstrain(self, x: Expr) -> Expr:
+        if self._is_from(-np.inf) or self._is_from(0):
+            return g.log(x) if self._is_from(0) else x
         low, high, by_case = self._cases()
         above, below = g.log(x - low), g.log(high - x)
         return by_case(above - below, above, -below, x)
+
+    def _is_from(self, low: float) -> bool:
+        """Whether it runs from this one number to infinity."""
+        return not (self.low.shape or self.high.shape) and self.low.value == low and self.high.value == np.inf
 
     def _cases(self) -> tuple[Expr, Expr, Any]:
         """Finite stand-ins for the bounds, and a choice among formulas for two bounds, low alone, high alone, none."""
@@ -154,6 +162,37 @@ class Simplex(Support):
     def unconstrain(self, x: Expr) -> Expr:
         ratios = g.log(x[..., :-1]) - g.log(x[..., -1:])
         return ratios - ratios.sum(-1, keepdims=True) / (x.shape[-1] + math.sqrt(x.shape[-1]))
+
+
+class ZeroSum(Support):
+    """Vectors that sum to zero within each group of two or more elements. The free coordinates are orthonormal."""
+
+    def __init__(self, labels: Expr) -> None:
+        self.labels = labels  # constants, which name each element's group
+        _, self.first, self.groups, self.sizes = np.unique(labels.value, True, True, True)
+        self.free = np.delete(np.arange(labels.size), self.first[self.sizes > 1])
+
+    def sums(self, x: Expr) -> Expr:
+        shape = (*x.shape[:-1], len(self.sizes))
+        return g.scatter(shape, [(x, g.positions(shape)[..., self.groups])])
+
+    def contains(self, x: Expr) -> Expr:
+        return ((g.abs(self.sums(x)) <= TOLERANCE * self.sums(g.abs(x))) | g.wrap(self.sizes == 1)).all(-1)
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-1], len(self.free))
+
+    def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
+        return self._reflected(g.scatter(shape, [(u, g.positions(shape)[..., self.free])])), g.wrap(0)
+
+    def unconstrain(self, x: Expr) -> Expr:
+        return self._reflected(x)[..., self.free]
+
+    def _reflected(self, x: Expr) -> Expr:
+        """In each group, the reflection that swaps the first axis with the direction in which all elements fall."""
+        root = np.sqrt(self.sizes)[self.groups]
+        normal = (1 / root + np.bincount(self.first, minlength=len(root))) * (root > 1)
+        return x - normal / (1 + 1 / root) * self.sums(x * normal)[..., self.groups]
 
 
 class Covariance(Support):

@@ -7,14 +7,16 @@ differentiated, compiled and saved like any other expression; with numbers for e
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ..linalg import Ordering
-from .arrays import concatenate, scatter, take
+from ..linalg import Ordering, order
+from .arrays import concatenate, positions, scatter, take
+from .derivatives import gradient
 from .elementwise import log, sqrt, square
 from .matrices import cholesky, diagonal, solve_triangular
-from .node import Array, Expr, wrap
+from .node import Array, Expr, substitute, variable, wrap
 
 
 def _at(x: Expr, index: Array) -> Expr:
@@ -95,3 +97,37 @@ class SparseFactor:
     def solve(self, b: Expr) -> Expr:
         """The x with L L' x = b."""
         return self.backward(self.forward(b))[0]
+
+    def colour(self, noise: Expr) -> Expr:
+        """The x with L' x = noise, which has covariance (L L')⁻¹ if the noise is standard normal."""
+        ends = np.cumsum([len(step.pivots) for step in self.ordering.rounds], dtype=int)
+        return self.backward([_at(noise, piece) for piece in np.split(np.arange(noise.size), ends)])[0]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The places of a symmetric matrix's entries, with an order of elimination whatever it costs."""
+
+    ordering: Ordering
+
+    @classmethod
+    def of(cls, size: int, high: Array, low: Array) -> Pattern:
+        ordering = order(size, high, low, np.inf)
+        assert ordering is not None
+        return cls(ordering)
+
+    def factor(self, on_diagonal: Expr, off_diagonal: Expr) -> SparseFactor:
+        return SparseFactor.of(self.ordering, on_diagonal, off_diagonal)
+
+    def inverse(self, on_diagonal: Expr, off_diagonal: Expr) -> list[Expr]:
+        """The inverse's entries at the same places, which are the derivatives of the log determinant."""
+        a, b = variable("diagonal", on_diagonal.shape), variable("edges", off_diagonal.shape)
+        by_a, by_b = gradient(self.factor(a, b).half_log_determinant(), [a, b])
+        return substitute([2 * by_a, by_b], {a: on_diagonal, b: off_diagonal})
+
+
+def times(matrix: Any, x: Expr) -> Expr:
+    """A SciPy sparse matrix times each vector along the last axis."""
+    entries, shape = matrix.tocoo(), (*x.shape[:-1], matrix.shape[0])
+    products = wrap(entries.data) * x[..., entries.col.astype(np.intp)]
+    return scatter(shape, [(products, wrap(positions(shape)[..., entries.row]))])

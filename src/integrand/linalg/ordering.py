@@ -49,7 +49,7 @@ def order(size: int, high: Array, low: Array, max_work: float) -> Ordering | Non
     work = 0.0
     while size > 1:
         degree = np.bincount(high, minlength=size) + np.bincount(low, minlength=size)
-        is_pivot = _independent_set(degree, high, low)
+        is_pivot = independent_set(degree, high, low)
         left = size - int(is_pivot.sum())
         cost = float(degree[is_pivot] @ (degree[is_pivot] + 1.0)) / 2 + len(high) + ROUND_OVERHEAD
         if len(high) and cost >= _dense_work(size) - _dense_work(left):
@@ -67,7 +67,7 @@ def _dense_work(size: int) -> float:
     return size**3 / 3 / DENSE_SPEEDUP + size**2
 
 
-def _independent_set(degree: Array, high: Array, low: Array) -> Array:
+def independent_set(degree: Array, high: Array, low: Array) -> Array:
     """Luby's algorithm among the nodes of low degree. Ties are broken by a fixed scramble."""
     priority = degree + (np.arange(len(degree)) * 0.6180339887498949) % 1
     is_open = degree <= DEGREE_SLACK * degree.min() + 2

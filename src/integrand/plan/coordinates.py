@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from .. import distributions as d
 from .. import graph as g
 from ..engines.target import Block, Effect, Target, place_effect
 from ..graph import Array, Expr
+from ..graph.sparse import times
 from .problem import Factor, Problem, Unknown, moved, substituted, total
+from .wavelets import Wavelets, companions
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
 
@@ -32,41 +35,50 @@ class _Builder:
         self.values: dict[Expr, Expr] = {}
         self.terms: list[Expr] = []
         self.absorbed: set[Factor] = set()  # priors that are already among the terms
-        self.blocks: list[Block] = []
+        self.blocks: dict[Expr, Block] = {}
         self.effects: list[Effect] = []
-        self.start: list[Expr] = []
-        self.spread: list[Array] = []
+        self.start, self.spread = np.zeros(problem.dimension), np.ones(problem.dimension)
         self.guesses: dict[Expr, Expr] = {}
         self.used = 0
+        self.joined = _joined_effects(problem) if centre else {}
 
     def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
         span = slice(self.used, self.used + math.prod(shape))
         self.used = span.stop
         return span, g.take(self.point, g.wrap(g.positions(shape) + span.start))
 
+    def add_all(self) -> None:
+        """Coordinates follow the order of declaration, though an effect is placed after any field that it joins."""
+        unknowns = self.problem.unknowns
+        firsts = dict(zip(unknowns, accumulate((u.dimension for u in unknowns.values()), initial=0), strict=False))
+        for x in sorted(unknowns, key=lambda x: x in self.joined):
+            self.used = firsts[x]
+            self.add(unknowns[x])
+
     def add(self, unknown: Unknown) -> None:
-        first, x = self.used, unknown.variable
+        x, span = unknown.variable, slice(self.used, self.used + unknown.dimension)
         prior = self.problem.prior_of(x)
         is_given = x.name in self.init and not unknown.is_latent
         guess = g.wrap(self.init[x.name]) if is_given else _guess(unknown, prior, self.guesses)
         value = self.hierarchical(unknown, prior) if self.centre and prior and prior.weight is None else None
-        integer_range = None
         if value is not None and prior is not None:
             self.absorbed.add(prior)
-            self.start.append(g.wrap(np.zeros(x.size)))
-        elif unknown.is_discrete:
-            value, integer_range = self.coordinates(x.shape)[1], g.bounds(x)
-            self.start.append(guess)
         else:
-            free = self.coordinates(unknown.support.free_shape(x.shape))[1]
-            value, log_jacobian = moved(unknown.support, self.values).constrain(free, x.shape)
-            self.terms.append(log_jacobian)
-            self.start.append(moved(unknown.support, self.guesses).unconstrain(guess))
+            value, start = self.plain(unknown, guess)
+            self.start[span] = start.value.ravel()
+            self.spread[span] = np.broadcast_to(_spread(unknown, prior), start.shape).ravel()
         self.values[x], self.guesses[x] = value, guess
-        self.spread.append(
-            np.broadcast_to(1 if prior in self.absorbed else _spread(unknown, prior), self.start[-1].shape)
-        )
-        self.blocks.append(Block(unknown.name, slice(first, self.used), value, integer_range))
+        self.blocks[x] = Block(unknown.name, span, value, g.bounds(x) if unknown.is_discrete else None)
+
+    def plain(self, unknown: Unknown, guess: Expr) -> tuple[Expr, Expr]:
+        """The value through its support's own map, and the coordinates of the guess."""
+        shape = unknown.variable.shape
+        if unknown.is_discrete:
+            return self.coordinates(shape)[1], guess
+        free = self.coordinates(unknown.support.free_shape(shape))[1]
+        value, log_jacobian = moved(unknown.support, self.values).constrain(free, shape)
+        self.terms.append(log_jacobian)
+        return value, moved(unknown.support, self.guesses).unconstrain(guess)
 
     def hierarchical(self, unknown: Unknown, prior: Factor) -> Expr | None:
         """The value of an unknown whose prior scale is unknown too, through `Effect`s. None for any other."""
@@ -75,8 +87,14 @@ class _Builder:
         if isinstance(family, d.LogNormal) and unknown.ranges_over(0, math.inf) and not family.params["sd"].is_constant:
             location, scale = g.substitute([family.params["mean"], family.params["sd"]], self.values)
             return g.exp(self.effect(shape, location, scale, d.Normal(0, 1))[0])
-        if not unknown.ranges_over(-math.inf, math.inf):
+        is_real = unknown.ranges_over(-math.inf, math.inf)
+        if isinstance(family, d.MarkovField) and (is_real or isinstance(family, d.ICAR)):
+            return self.field(shape, substituted(family, self.values))
+        if not is_real:
             return None
+        if unknown.variable in self.joined:
+            rest, location, scale = g.substitute([self.joined[unknown.variable], *family.params.values()], self.values)
+            return location + scale * self.effect(shape, rest + location, scale, d.Normal(0, 1))[1]
         if isinstance(family, d.MvNormal) and not family.params["cov"].is_constant:
             location, covariance = g.substitute([family.params["mean"], family.params["cov"]], self.values)
             return self.correlated_effects(shape, g.broadcast_to(location, shape), g.cholesky(covariance))
@@ -87,16 +105,32 @@ class _Builder:
             return self.effect(shape, location, scale, standard)[0]
         return None
 
-    def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution) -> tuple[Expr, Expr]:
-        """New effects, and their distance from the location in units of the scale."""
+    def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution | None) -> tuple[Expr, Expr]:
+        """New effects, and their distance from the location in scales, which follows `standard` if given."""
         span, z = self.coordinates(shape)
         location, scale = g.broadcast_to(location, shape), g.broadcast_to(scale, shape)
         information, pull = g.variable("information", shape), g.variable("pull", shape)
         value, shrinkage = place_effect(z, location, scale, information, pull)
         deviate = shrinkage * (z + scale * shrinkage * (pull - information * location))
-        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
+        term = g.log(shrinkage)
+        self.terms.append(
+            (g.where(scale > 0, standard.log_density(deviate) + term, -np.inf) if standard else term).sum()
+        )
         self.effects.append(Effect(span, value, location, scale, information, pull))
         return value, deviate
+
+    def field(self, shape: g.Shape, family: d.MarkovField) -> Expr:
+        """Each wavelet is an effect, so long waves can be centred while short ones, which data hardly see, are not."""
+        basis, sd, batch = Wavelets(family), family.params["sd"][..., None], shape[:-1]
+        units, own = basis.units(), (*batch, family.rank)
+        deviates = self.effect(own, basis.coefficients(family.location), sd * units, None)[1]
+        standard = basis.values(units * deviates)
+        residuals, rest = family.standard_residuals(standard)
+        density = rest - 0.5 * g.square(residuals).sum(-1) + g.log(units).sum(-1) + basis.log_jacobian
+        self.terms.append(g.where(family.is_valid(), density, -np.inf).sum())
+        if isinstance(family, d.RandomWalk):
+            return sd * standard + times(basis.trends, self.coordinates((*batch, family.length - family.rank))[1])
+        return family.location + sd * standard
 
     def correlated_effects(self, shape: g.Shape, location: Expr, factor: Expr) -> Expr:
         """Each component is an effect given those before it."""
@@ -114,6 +148,27 @@ class _Builder:
         return g.stack(values, -1)
 
 
+def _joined_effects(problem: Problem) -> dict[Expr, Expr]:
+    """Normal effects that the data see only added to a field, with all that they are added to.
+
+    The data fix the sum far better than its parts, so it is the sum that is centred.
+    """
+    priors = {x: prior for x in problem.unknowns if (prior := problem.prior_of(x))}
+    fields = {x for x, prior in priors.items() if isinstance(prior.distribution, d.MarkovField)}
+    joined: dict[Expr, Expr] = {}
+    for x, prior in priors.items() if fields else ():
+        others = [factor for factor in problem.touching(x) if factor is not prior]
+        if type(prior.distribution) is not d.Normal or x.size == 1 or any(f.role == "prior" for f in others):
+            continue
+        parameters = [y for factor in others if factor.distribution for y in factor.distribution.expressions()]
+        rest = companions(x, [*parameters, *(factor.value for factor in others)])
+        if rest is None or not joined.keys().isdisjoint(g.variables(rest)):
+            continue
+        if fields.intersection(g.variables(rest, *prior.parameter_variables)):
+            joined[x] = rest
+    return joined
+
+
 def _guess(unknown: Unknown, prior: Factor | None, earlier: Mapping[Expr, Expr]) -> Expr:
     """A typical value under the prior, with the earlier unknowns at theirs; otherwise the middle of the support."""
     shape, support = unknown.variable.shape, moved(unknown.support, earlier)
@@ -123,6 +178,8 @@ def _guess(unknown: Unknown, prior: Factor | None, earlier: Mapping[Expr, Expr])
         middle = support.constrain(g.wrap(np.zeros(support.free_shape(shape))), shape)[0]
     if prior is None or prior.distribution is None or not prior.distribution.is_proper:
         return middle
+    if isinstance(prior.distribution, d.MarkovField):
+        return g.broadcast_to(substituted(prior.distribution, earlier).location, shape)
     if isinstance(support, d.Ordered) or isinstance(prior.distribution, d.Truncated):
         return middle
     family = substituted(prior.distribution, earlier)
@@ -145,14 +202,12 @@ def _spread(unknown: Unknown, prior: Factor | None) -> Array | float:
 def build_target(problem: Problem, centre: bool = False, init: Mapping[str, Array] | None = None) -> Target:
     """With `centre`, hierarchical effects get the tunable coordinates of `Effect`. `init` overrides the start."""
     builder = _Builder(problem, centre, init or {})
-    for unknown in problem.unknowns.values():
-        builder.add(unknown)
+    builder.add_all()
     densities = [factor.log_density for factor in problem.factors if factor not in builder.absorbed]
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
-    start = np.concatenate([x.value.ravel() for x in builder.start])
-    start = np.where(np.isfinite(start), start, 0)
-    spread = np.concatenate([x.ravel() for x in builder.spread])
-    return Target(builder.point, log_density, tuple(builder.blocks), start, tuple(builder.effects), spread)
+    blocks = tuple(builder.blocks[x] for x in problem.unknowns)
+    start = np.where(np.isfinite(builder.start), builder.start, 0)
+    return Target(builder.point, log_density, blocks, start, tuple(builder.effects), builder.spread)
 
 
 def typical_values(problem: Problem, variables: list[Expr], count: int, rng: np.random.Generator) -> dict[Expr, Array]:

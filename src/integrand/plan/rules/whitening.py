@@ -9,6 +9,7 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
+from ...graph.products import Product, factorise
 from ...graph.special import LOG_SQRT_2PI
 from ..problem import Factor
 
@@ -23,6 +24,12 @@ def _log_normal(x: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
 
 
 def _multivariate_normal(x: Expr, mean: Expr, cov: Expr) -> tuple[Expr, Expr]:
+    product = factorise(cov)
+    if product.powers and all(power.leaf.size == 1 for power in product.powers):  # a common scale stays visible
+        scale = Product(np.ones(1), product.at(np.zeros(1, np.intp)).powers).expression().reshape(())
+        if g.bounds(scale)[0] >= 0:
+            residuals, rest = _multivariate_normal(x, mean, g.wrap(product.base.reshape(cov.shape)))
+            return residuals / g.sqrt(scale), rest - 0.5 * cov.shape[-1] * g.log(scale)
     factor, side = g.cholesky(cov), cov.shape[-1]
     if factor.ndim == 2:
         residuals = g.solve_triangular(factor, (x - mean).reshape(-1, side).T).T.reshape(x.shape)
@@ -49,6 +56,8 @@ def whiten(factor: Factor) -> tuple[Expr, Expr] | None:
     """The residuals and the summed rest; None unless the factor is Gaussian."""
     family = factor.distribution
     form = FORMS[type(family)](factor.value, **family.params) if family and type(family) in FORMS else None
+    if isinstance(family, d.MarkovField):
+        form = family.whiten(factor.value)
     if form is None:
         return None
     residuals, rest = form[0], g.broadcast_to(form[1], factor.shape)
