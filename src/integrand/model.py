@@ -10,11 +10,12 @@ import numpy as np
 
 from . import distributions as d
 from . import graph as g
+from .distributions.numerical import Fitted
 from .errors import DataError, ModelError, require
 from .graph import Array, Expr
-from .plan import forward, statements
+from .plan import forward, jeffreys, statements
 from .plan.mode import Mode, find_mode, log_density, read_value
-from .plan.problem import Factor, listed, substituted
+from .plan.problem import Factor, listed
 from .plan.solve import METHODS, Options, read_count, read_seed
 from .plan.statements import Statement
 from .posterior import Joint, Posterior
@@ -33,6 +34,7 @@ class Model:
     def __init__(self) -> None:
         self._statements: dict[str, Statement] = {}
         self._variables: set[Expr] = set()
+        self._finished: dict[str, Statement] = {}  # the same, once any Jeffreys priors have been derived
         self.recipe: dict[str, Any] | None = None  # plain data from whatever built the model; it is saved with a fit
 
     @classmethod
@@ -63,13 +65,20 @@ class Model:
             raise ModelError(
                 f"params needs the result of post.joint(...), but got {joint!r}. For one unknown use m.param."
             )
-        for link in joint.links:
-            self._unused(link.variable.name)
-        declared: dict[Expr, Expr] = {}
-        for link in joint.links:
-            x, prior = link.variable, substituted(link.distribution, declared)
-            declared[x] = self.param(x.name, prior, x.shape[: x.ndim - len(prior.event_shape)])
+        declarations = joint.declarations()
+        for statement in sorted(declarations, key=lambda s: s.is_carried):
+            self._unused(statement.name)
+        for statement in declarations:
+            self._add(statement)
         return tuple(self[name] for name in joint.names)
+
+    def jeffreys(self, *unknowns: Expr | str) -> None:
+        """Give flat unknowns Jeffreys' joint prior, √det I, where I is the finished model's expected information."""
+        declared = {s.expression: s for s in self._statements.values() if s.kind == "param"}
+        chosen = [self.statement(x).expression if isinstance(x, str) else x for x in unknowns]
+        if not chosen or not all(isinstance(x, Expr) and x in declared for x in chosen):
+            raise ModelError(f"jeffreys needs whole unknowns of this model, from m.param, but got {unknowns!r}.")
+        self._add(jeffreys.joint_rule([declared[x] for x in dict.fromkeys(chosen)], list(self._statements.values())))
 
     def observe(self, name: str, distribution: d.Distribution, data: Any, weights: Any = None) -> Expr:
         """Add a likelihood term, and return the data with any missing or inexact values completed by unknowns."""
@@ -119,13 +128,16 @@ class Model:
             raise ModelError(f"{statement.name} uses {listed(strangers)}, from another model. Declare it in this one.")
         self._statements[statement.name] = statement
         self._variables |= own
+        self._finished = {}
         return statement.expression
 
     # Looking it over.
 
     @property
     def statements(self) -> Sequence[Statement]:
-        return list(self._statements.values())
+        """With Jeffreys priors derived from the model as it now stands."""
+        self._finished = self._finished or {s.name: s for s in jeffreys.derive(list(self._statements.values()))}
+        return list(self._finished.values())
 
     def statement(self, name: str) -> Statement:
         if not isinstance(name, str) or name not in self._statements:
@@ -136,7 +148,7 @@ class Model:
                 else f"The names are {listed(self._statements, 12) or 'yet to come'}."
             )
             raise ModelError(f"Nothing in the model is called {name!r}. {hint}")
-        return self._statements[name]
+        return self._finished.get(name, self._statements[name])
 
     def __getitem__(self, name: str) -> Expr:
         return self.statement(name).expression
@@ -145,7 +157,7 @@ class Model:
         return name in self._statements
 
     def __repr__(self) -> str:
-        return "\n".join(statement.describe() for statement in self._statements.values()) or "An empty model."
+        return "\n".join(s.describe() for s in self._statements.values() if not s.is_carried) or "An empty model."
 
     def copy(self) -> Model:
         """A model with the same statements, which later statements in either do not affect."""
@@ -153,9 +165,17 @@ class Model:
         vars(twin).update(vars(self), _statements=dict(self._statements), _variables=set(self._variables))
         return twin
 
+    def shown(self) -> list[str]:
+        """The names that a summary shows by default, in order."""
+        return [s.name for s in self.statements if s.kind in ("param", "derive")]
+
     def notes(self) -> list[str]:
         """Remarks for the summary."""
-        return []
+        names: dict[str, list[str]] = {}
+        for s in self._statements.values():
+            if s.kind == "param" and isinstance(s.distribution, Fitted) and s.factors[0].name == s.name:
+                names.setdefault(s.distribution.describe_fit(), []).append(s.name)
+        return [f"The prior of {listed(group)} was {fit}." for fit, group in names.items()]
 
     def predict_rows(self, posterior: Posterior, data: Any, seed: int | None) -> Array:
         """What `post.predict(data=...)` does. Only a model that was built from a table knows how."""

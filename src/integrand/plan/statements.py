@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
+from ..distributions.formulas import pick
 from ..errors import DataError, ModelError, require
 from ..graph import Array, Expr
 from . import sufficient
@@ -53,8 +54,13 @@ class Statement:
     def has_unknown_normaliser(self) -> bool:
         """Whether it leaves the prior's total mass unknown."""
         if self.is_ordered and self.distribution:
-            return not _is_exchangeable(self.distribution)
-        return self.kind in ("factor", "constrain")
+            return not (isinstance(self.distribution.support, d.Ordered) or _is_exchangeable(self.distribution))
+        return self.kind in ("factor", "constrain") and not self.is_carried
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether it is a hidden part of an earlier model, which is now a normalised prior."""
+        return self.kind == "factor" and bool(self.factors) and all(factor.role == "prior" for factor in self.factors)
 
 
 def problem_of(statements: Sequence[Statement]) -> Problem:
@@ -129,6 +135,8 @@ def param(name: str, prior: d.Distribution, shape: Any, labels: Any, ordered: bo
                 f"ordered=True needs a vector of continuous numbers, and {name} is {prior!r}, of shape {whole}."
             )
         support = d.Ordered(support)
+    elif type(support) is d.Range and isinstance(prior, d.Discrete):
+        return _listed_values(name, prior, whole, named)
     elif type(support) is d.Range:
         support.constrain(g.wrap(0), ())  # raises, with the remedy
     unknown = Unknown.declare(name, whole, support)
@@ -136,6 +144,14 @@ def param(name: str, prior: d.Distribution, shape: Any, labels: Any, ordered: bo
     if ordered and _is_exchangeable(prior):
         factors.append(Factor(name, "prior", g.wrap(math.prod(whole[:-1]) * math.lgamma(whole[-1] + 1))))
     return Statement(name, "param", unknown.variable, prior, (unknown,), tuple(factors), named)
+
+
+def _listed_values(name: str, prior: d.Discrete, shape: g.Shape, labels: Labels) -> Statement:
+    """Values that are not whole numbers are reached through their place in the list."""
+    choice = d.Categorical(prior.params["p"])
+    place = Unknown.declare(f"the place of {name}", shape, choice.support)
+    factor = Factor(name, "prior", place.variable, choice)
+    return Statement(name, "param", pick(prior.params["values"], place.variable), prior, (place,), (factor,), labels)
 
 
 def _is_exchangeable(prior: d.Distribution) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,13 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..distributions.base import plain
+from ..distributions.numerical import Fitted
 from ..graph import Array, Expr
 from ..graph.affine import dense
 from ..graph.products import Product, factorise
+from ..plan.problem import Factor, Unknown, listed, moved, substituted
 from ..plan.solution import Solution
+from ..plan.statements import Statement, param
 from .closed_forms import in_noise, joint_law
 
 
@@ -28,12 +31,44 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """Pass it to `Model.params`. A named family's parameters are attributes, and are listed in `parameters`."""
+    """Pass it to `Model.params`. A named family's parameters are attributes, and are listed in `parameters`.
+
+    With `statements`, the prior is the earlier model's own density, normalised, and the links serve only to simulate.
+    """
 
     names: tuple[str, ...]
     links: tuple[Link, ...]
     family: str = "Joint"
     parameters: dict[str, Any] = field(default_factory=dict)
+    statements: tuple[Statement, ...] = ()
+
+    @property
+    def misfit(self) -> float:
+        """The largest gap found between its quantiles and the posterior's, in interquartile ranges: 0 if exact."""
+        return 0.0 if self.statements else float(getattr(self.links[0].distribution, "misfit", 0))
+
+    def declarations(self) -> list[Statement]:
+        """Statements for a new model, in variables of its own."""
+        new: dict[Expr, Expr] = {}
+        made = []
+        for link in () if self.statements else self.links:
+            x, prior = link.variable, substituted(link.distribution, new)
+            made.append(param(x.name, prior, x.shape[: x.ndim - len(prior.event_shape)], None, False))
+            new[x] = made[-1].expression
+        for s in self.statements:
+            unknowns = []
+            for old in s.unknowns:
+                is_hidden = s.kind != "param"
+                name = _behind(old.name, self.names) if is_hidden else old.name
+                unknowns.append(Unknown.declare(name, old.variable.shape, moved(old.support, new), is_hidden))
+                new[old.variable] = unknowns[-1].variable
+            factors = tuple(factor.substitute(new) for factor in s.factors)
+            family = s.distribution and substituted(s.distribution, new)
+            expression = new.get(s.expression, s.expression)
+            made.append(
+                replace(s, expression=expression, distribution=family, unknowns=tuple(unknowns), factors=factors)
+            )
+        return made
 
     def __getattr__(self, name: str) -> Any:
         if name in vars(self).get("parameters", ()):
@@ -45,9 +80,35 @@ class Joint:
         return {link.variable.name: link.distribution for link in self.links}[name]
 
     def __repr__(self) -> str:
+        if self.statements:
+            return f"Joint of {listed(self.names)}: the posterior density itself, with no misfit"
+        if isinstance(first := self.links[0].distribution, Fitted):
+            return f"Joint of {listed(self.names)}: {first.describe_fit()}"
         shown = ", ".join(f"{name}={g.wrap(value)!r}" for name, value in self.parameters.items())
         chain = "; ".join(f"{link.variable.name} ~ {link.distribution!r}" for link in self.links)
         return f"{self.family}({shown}): {chain}" if shown else f"{self.family}: {chain}"
+
+
+def carried_statements(
+    statements: Sequence[Statement], links: Sequence[Link], log_mass: float
+) -> tuple[Statement, ...]:
+    """A whole model as a prior. What the links do not name stays in it, hidden, to be integrated out again."""
+    linked = {link.variable.name: link for link in links}
+    own = {linked[s.name].variable: s.expression for s in statements if s.name in linked}
+    names = list(linked)
+    carried = []
+    for s in statements:
+        factors = tuple(replace(factor, name=_behind(factor.name, names), role="prior") for factor in s.factors)
+        if s.name in linked:
+            carried.append(replace(s, distribution=substituted(linked[s.name].distribution, own), factors=factors))
+        elif factors:
+            carried.append(Statement(_behind(s.name, names), "factor", g.wrap(0), None, s.unknowns, factors))
+    name, constant = _behind("the normaliser", names), g.wrap(-log_mass)
+    return (*carried, Statement(name, "factor", constant, factors=(Factor(name, "prior", constant),)))
+
+
+def _behind(name: str, names: Sequence[str]) -> str:
+    return f"{name} (behind {listed(sorted(names))})"
 
 
 def closed_joint(named: Mapping[str, Expr], solution: Solution) -> Joint | None:
@@ -63,6 +124,9 @@ def closed_joint(named: Mapping[str, Expr], solution: Solution) -> Joint | None:
         family, powers = joint_law(x, solution), factorise(x).powers
         if family is None or len(used) != 1 or used[0] in carried or used[0].shape != x.shape or len(powers) != 1:
             return None
+        is_whole = powers[0].leaf is used[0] and np.array_equal(powers[0].which, np.arange(x.size))
+        if len(named) > 1 and not (is_whole and solution.conditionals[used[0]].is_constant):
+            return None  # it depends on another unknown, or its own variable cannot be read back from it
         links.append(Link(g.variable(name, x.shape, bounds=g.bounds(used[0])), family))
         carried[used[0]] = (links[-1].variable / factorise(x).base.reshape(x.shape)) ** (1 / powers[0].exponent)
     following = _normal_links(normal, carried, solution) if normal else []
@@ -121,14 +185,18 @@ def _chain(normal: Mapping[str, Expr], mean: Array, covariance: Array, scales: E
             centre = centre + slopes @ (g.concatenate([link.variable.ravel() for link in links]) - mean[before])
         family: d.Distribution
         if np.count_nonzero(left) == x.size:
-            family = d.Normal(centre.reshape(x.shape), (np.sqrt(np.diag(left)) * scales[own]).reshape(x.shape))
+            family = d.Normal(centre.reshape(x.shape), (np.sqrt(np.diag(left)) * _tidy(scales[own])).reshape(x.shape))
         elif x.ndim == 1:
-            family = d.MvNormal(centre, g.square(scales[start]) * ((left + left.T) / 2))
+            family = d.MvNormal(centre, _tidy(g.square(scales[start])) * ((left + left.T) / 2))
         else:
             return None
         links.append(Link(g.variable(name, x.shape), family))
         start = own.stop
     return links
+
+
+def _tidy(x: Expr) -> Expr:
+    return factorise(x).expression().reshape(x.shape)
 
 
 def _name(

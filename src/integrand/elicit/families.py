@@ -1,0 +1,175 @@
+"""What elicitation knows of each family: its range, and its parameters for a mean and a variance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..errors import DataError, ModelError
+
+LINE, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
+TYPICAL_DF = 7.0  # where a search for degrees of freedom starts
+
+
+@dataclass(frozen=True)
+class Form:
+    """`match(mean, variance, known)` gives all the parameters. With only one free, the variance goes unused."""
+
+    range: tuple[float, float]
+    match: Callable[[float, float, Mapping[str, float]], tuple[float, ...]]
+    is_exact: bool = True  # otherwise `match` only starts a search
+    needs: tuple[str, ...] = ()  # parameters that must be given
+    is_location_scale: bool = False  # in its last two parameters; for positive values, those of their logs
+
+
+def _beta(m: float, v: float, _: Any) -> tuple[float, float]:
+    size = m * (1 - m) / v - 1
+    return m * size, (1 - m) * size
+
+
+def _beta_binomial(m: float, v: float, known: Mapping[str, float]) -> tuple[float, ...]:
+    n = known["n"]
+    inflation = v / (m * (1 - m / n))
+    size = (n - inflation) / (inflation - 1)
+    return n, size * m / n, size * (1 - m / n)
+
+
+def _log_normal(m: float, v: float, _: Any) -> tuple[float, float]:
+    spread = math.log1p(v / m**2)
+    return math.log(m) - spread / 2, math.sqrt(spread)
+
+
+def _student(m: float, v: float, known: Mapping[str, float]) -> tuple[float, ...]:
+    df = known.get("df", TYPICAL_DF)
+    return df, m, math.sqrt(v * (1 - 2 / df if df > 2 else 1))
+
+
+def _weibull(m: float, v: float, _: Any) -> tuple[float, float]:
+    shape = max((m**2 / v) ** 0.543, 0.2)  # Justus's approximation
+    return shape, m / math.gamma(1 + 1 / shape)
+
+
+def _pareto(m: float, v: float, _: Any) -> tuple[float, float]:
+    shape = 1 + math.sqrt(1 + m**2 / v)
+    return shape, m * (shape - 1) / shape
+
+
+def _gumbel(m: float, v: float, _: Any) -> tuple[float, float]:
+    scale = math.sqrt(6 * v) / math.pi
+    return m - np.euler_gamma * scale, scale
+
+
+FORMS: dict[type[d.Univariate], Form] = {
+    d.Normal: Form(LINE, lambda m, v, _: (m, v**0.5), is_location_scale=True),
+    d.StudentT: Form(LINE, _student, is_location_scale=True),
+    d.Cauchy: Form(LINE, lambda m, v, _: (m, v**0.5), is_exact=False, is_location_scale=True),
+    d.Laplace: Form(LINE, lambda m, v, _: (m, (v / 2) ** 0.5), is_location_scale=True),
+    d.Logistic: Form(LINE, lambda m, v, _: (m, (3 * v) ** 0.5 / math.pi), is_location_scale=True),
+    d.Gumbel: Form(LINE, _gumbel, is_location_scale=True),
+    d.Uniform: Form(LINE, lambda m, v, _: (m - (3 * v) ** 0.5, m + (3 * v) ** 0.5)),
+    d.LogNormal: Form(POSITIVE, _log_normal, is_location_scale=True),
+    d.Gamma: Form(POSITIVE, lambda m, v, _: (m * m / v, m / v)),
+    d.InverseGamma: Form(POSITIVE, lambda m, v, _: (2 + m * m / v, m * (1 + m * m / v))),
+    d.ScaledInvChi2: Form(POSITIVE, lambda m, v, _: (4 + 2 * m * m / v, m * (v + m * m) / (2 * v + m * m))),
+    d.Weibull: Form(POSITIVE, _weibull, is_exact=False),
+    d.Pareto: Form(POSITIVE, _pareto),
+    d.Exponential: Form(POSITIVE, lambda m, *_: (1 / m,)),
+    d.HalfNormal: Form(POSITIVE, lambda m, *_: (m * math.sqrt(math.pi / 2),)),
+    d.HalfCauchy: Form(POSITIVE, lambda m, *_: (m,), is_exact=False),
+    d.HalfStudentT: Form(POSITIVE, lambda m, _, known: (known.get("df", TYPICAL_DF), m), is_exact=False),
+    d.Beta: Form(UNIT, _beta),
+    d.Bernoulli: Form(UNIT, lambda m, *_: (m,)),
+    d.Poisson: Form(POSITIVE, lambda m, *_: (m,)),
+    d.NegativeBinomial: Form(POSITIVE, lambda m, v, _: (m, m * m / (v - m))),
+    d.Binomial: Form(POSITIVE, lambda m, _, known: (known["n"], m / known["n"]), needs=("n",)),
+    d.BetaBinomial: Form(POSITIVE, _beta_binomial, needs=("n",)),
+}
+
+# Where an end of the range is a parameter, a search must start with the values inside it. Each entry has scores in
+# which the quantiles (or their logs, if positive) are straight, and the parameters for that line's height and slope.
+MOVING_ENDS: dict[type, tuple[Callable[..., Any], Callable[[float, float], tuple[float, float]]]] = {
+    d.Uniform: (lambda p: p, lambda height, slope: (height, height + slope)),
+    d.Pareto: (lambda p: -np.log1p(-p), lambda height, slope: (1 / slope, math.exp(height))),
+}
+
+# The least and greatest variances for a mean, where there are limits.
+VARIANCES: dict[type, Callable[[float, Mapping[str, float]], tuple[float, float]]] = {
+    d.Beta: lambda m, _: (0, m * (1 - m)),
+    d.NegativeBinomial: lambda m, _: (m, math.inf),
+    d.BetaBinomial: lambda m, known: (m * (1 - m / known["n"]), m * (known["n"] - m)),
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A family, with some of its parameters known."""
+
+    family: type[d.Univariate]
+    known: Mapping[str, float]
+
+    @classmethod
+    def read(cls, family: Any, known: Mapping[str, Any]) -> Choice:
+        by_name = {own.__name__.lower(): own for own in FORMS}
+        name = family.lower().translate(str.maketrans("", "", "-_ ")) if isinstance(family, str) else None
+        chosen = by_name.get(name) if name else next((own for own in FORMS if own is family), None)
+        if chosen is None:
+            names = ", ".join(own.__name__ for own in FORMS)
+            raise ModelError(f"The family is {family!r}, but it must be one of these classes or names: {names}.")
+        if strangers := [name for name in known if name not in chosen.domains]:
+            raise ModelError(
+                f"{chosen.__name__} has no {strangers[0]}. Its parameters are {', '.join(chosen.domains)}."
+            )
+        if missing := [name for name in FORMS[chosen].needs if name not in known]:
+            raise ModelError(f"{chosen.__name__} cannot be fitted without {missing[0]}. Add {missing[0]}=...")
+        if len(known) == len(chosen.domains):
+            raise ModelError(f"Every parameter of {chosen.__name__} is given, so nothing is left to fit.")
+        numbers = {name: number(name, value) for name, value in known.items()}
+        for name, value in numbers.items():
+            chosen.domains[name].check(chosen.__name__, name, g.wrap(value))
+        return cls(chosen, numbers)
+
+    @property
+    def form(self) -> Form:
+        return FORMS[self.family]
+
+    @property
+    def name(self) -> str:
+        return self.family.__name__
+
+    @property
+    def free(self) -> list[str]:
+        return [name for name in self.family.domains if name not in self.known]
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return self.form.range[0], self.known.get("n", self.form.range[1])
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.family in (d.Bernoulli, d.Poisson, d.NegativeBinomial, d.Binomial, d.BetaBinomial)
+
+    def variances(self, mean: float) -> tuple[float, float]:
+        return VARIANCES[self.family](mean, self.known) if self.family in VARIANCES else (0, math.inf)
+
+    def match(self, mean: float, variance: float) -> dict[str, float]:
+        return dict(zip(self.family.domains, self.form.match(mean, variance, self.known), strict=True)) | {**self.known}
+
+    def need(self, count: int, what: str) -> None:
+        if count < len(self.free):
+            raise ModelError(
+                f"{self.name} has {len(self.free)} parameters to fit, which {count} {what} cannot settle. "
+                f"State more, or fix one by name, as in {self.free[0]}=..."
+            )
+
+
+def number(name: str, value: Any) -> float:
+    array = g.to_floats(value, name)
+    if array.ndim or not math.isfinite(array):
+        raise DataError(f"{name} is {value!r}, but it must be one finite number.")
+    return float(array)
