@@ -39,11 +39,31 @@ def with_history():
     return post
 
 
+def table():
+    x, group = np.linspace(0, 2, 12), list("abc") * 4
+    y = 1 + 2 * x + np.tile([0.9, -0.7, 0.1], 4) + np.sin(np.arange(12.0) ** 2)
+    return {"y": y, "x": x, "group": group}
+
+
+def on_own_grid():
+    axes = {"alpha": np.linspace(-4, 8, 12), "beta": np.linspace(-5, 35, 12)}
+    return textbook.model("bioassay_flat").fit(seed=1, draws=200, grid=axes)
+
+
+def with_a_field():
+    m = ig.Model()
+    m.observe("y", ig.Poisson(ig.exp(m.param("u", ig.ICAR(ig.Graph(3, [(0, 1), (1, 2)]), 0.5)))), [1, 0, 3])
+    return m.fit(seed=1, draws=200)
+
+
 FITS = {
     "exact": lambda: awkward_data().fit(seed=1, draws=200),
     "grid": lambda: textbook.model("bioassay_flat").fit(seed=1, draws=200),
     "sampled": lambda: constrained().fit(seed=1, draws=200, method="nuts", check=False, init={"spread": 1.0}),
     "history": with_history,
+    "own_grid": on_own_grid,
+    "field": with_a_field,
+    "regression": lambda: ig.regression("y ~ x + (1 | group)", table()).fit(seed=1, draws=200),
 }
 
 

@@ -228,6 +228,7 @@ class _Reader:
             {self.node(x): self.node(value) for x, value in record["formulas"]},
             float(literal(record["log constant"])),
             list(map(_text, record["explanation"])),
+            _optional(float, record["mass off the grid"]),
         )
 
     def grid(self, record: Record) -> Quadrature:

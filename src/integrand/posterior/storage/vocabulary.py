@@ -21,9 +21,11 @@ SUPPORTS: dict[str, tuple[type, tuple[str, ...]]] = {
     "mixed": (d.Range, ("low", "high")),
     "increasing": (d.Ordered, ("interval",)),
     "counts": (d.Counts, ("total",)),
+    "zero-sum": (d.ZeroSum, ("labels",)),
     "simplex": (d.Simplex, ()),
     "covariance": (d.Covariance, ()),
     "correlation": (d.Correlation, ()),
+    "zero-sum": (d.ZeroSum, ("labels",)),
 }
 
 # Likewise for the forms of data, whose arguments are arrays.

@@ -150,6 +150,7 @@ class _Writer:
             "laws": [[self.node(x), self.law(family)] for x, family in solution.conditionals.items()],
             "formulas": [[self.node(x), self.node(value)] for x, value in solution.definitions.items()],
             "log constant": literal(solution.log_mass),
+            "mass off the grid": solution.omitted_mass,
             "explanation": solution.story,
         }
 
