@@ -1,0 +1,132 @@
+"""The `integrand` command. This module declares it and loads no numerical library, so that help is instant."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .. import __version__
+
+EXIT_CODES = """\b
+Exit codes:
+  0    done
+  2    a mistake in the command, the formula or a file
+  3    no trustworthy answer: an improper posterior, or failed checks
+  4    with --by, some groups failed; the others are reported
+  130  interrupted"""
+INTERRUPTED = 130
+
+LEVEL = click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    metavar="P",
+    help="Probability inside each interval.",
+)
+SEED = click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes the result repeatable.")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print every parameter as JSON, in place of the table.")
+REPORT = click.option("--report", metavar="OUT.html", help="Write a self-contained report with pictures.")
+
+
+def _file_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--encoding", metavar="NAME", help="Of a text file that is not UTF-8, UTF-16 or Windows-1252."),
+        click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, if it is in doubt."),
+        click.option("--sheet", metavar="NAME", help="The sheet of a workbook, if several could be meant."),
+    ):
+        command = option(command)
+    return command
+
+
+def _run(command: str, options: dict[str, Any]) -> None:
+    try:
+        sys.exit(import_module(".commands", __name__).run(command, options))
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        sys.exit(INTERRUPTED)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}, epilog=EXIT_CODES)
+@click.version_option(__version__, prog_name="integrand")
+def main() -> None:
+    """Bayesian regression, from a table to a checked answer.
+
+    \b
+    integrand fit sleep.csv "reaction ~ days + (days | subject)" --save sleep.fit
+    integrand show sleep.fit --report sleep.html
+    integrand predict sleep.fit new.csv
+    """
+
+
+@main.command(epilog=EXIT_CODES)
+@click.argument("file")
+@click.argument("formula")
+@click.option(
+    "--family",
+    default="gaussian",
+    show_default=True,
+    metavar="F",
+    help="gaussian, t, bernoulli, binomial, poisson, negativebinomial, gamma or beta.",
+)
+@click.option("--link", metavar="L", help="identity, log, inverse, logit, probit or cloglog.  [default: the family's]")
+@click.option("--prior", "priors", multiple=True, metavar="NAME=LAW", help='Such as "x=Normal(0, 1)". Repeatable.')
+@click.option("--graph", metavar="FILE", help="Pairs of neighbouring areas, for icar(area) and bym2(area).")
+@SEED
+@click.option("--draws", type=int, default=4000, show_default=True, metavar="N", help="Posterior draws to keep.")
+@LEVEL
+@JSON
+@REPORT
+@click.option("--save", metavar="OUT", help="Save the fit, for show, predict and ig.load.")
+@click.option("--by", metavar="COLUMN", help="Fit each group apart. Its name is added to those of the output files.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the fits of --by on this Dask cluster.")
+@_file_options
+def fit(**options: Any) -> None:
+    """Fit FORMULA to the table in FILE (CSV, TSV, Excel or Parquet).
+
+    \b
+    y ~ x + group + x:group          numbers, factors and interactions
+    log(y) ~ bs(x, df=5) + I(z**2)   transforms and splines
+    y ~ x + (1 + x | g) + (1 | h)    group effects; || makes them independent
+    p(deaths, n) ~ dose              with --family binomial
+    cases ~ x + offset(log(years))   with --family poisson
+    se(effect, error) ~ (1 | study)  a meta-analysis
+    weighted(y, w) ~ `body mass`     weights, and a name with a space
+
+    Put the formula in single quotes. Rows with missing values are dropped and counted.
+    """
+    if options["scheduler"] and not options["by"]:
+        raise click.UsageError("--scheduler shares out the fits of --by, so give --by COLUMN too.")
+    _run("fit", options)
+
+
+@main.command()
+@click.argument("saved")
+@LEVEL
+@JSON
+@REPORT
+@click.option("--explain", is_flag=True, help="Say what was integrated out, and how the rest was computed.")
+def show(**options: Any) -> None:
+    """Print the summary of a SAVED fit."""
+    _run("show", options)
+
+
+@main.command()
+@click.argument("saved")
+@click.argument("file")
+@SEED
+@LEVEL
+@click.option("--json", "as_json", is_flag=True, help="Write JSON in place of CSV.")
+@click.option("--output", metavar="OUT", help="Write to this file, not to standard output.")
+@_file_options
+def predict(**options: Any) -> None:
+    """Predict each row of FILE from a SAVED regression.
+
+    Writes the columns that were used, then the mean, sd, median and central interval of a new observation. Groups that
+    the fit never saw get new effects from the fitted population.
+    """
+    _run("predict", options)

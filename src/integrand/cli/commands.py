@@ -1,0 +1,200 @@
+"""What each command does. Each returns its exit code."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import numpy as np
+
+from .. import distributions as d
+from ..errors import DataError, Error, ImproperPosteriorError, ModelError, UnreliableFitError
+from ..files import check_writable, replacing
+from ..model import Model
+from ..posterior import Posterior
+from . import output
+
+if TYPE_CHECKING:
+    from ..tables.table import Table
+
+DONE, MISTAKE, NO_ANSWER, SOME_FAILED = 0, 2, 3, 4
+DECIMAL_MARKS = {None: None, "point": ".", "comma": ","}
+CONNECT_SECONDS = 10
+PREDICTED_AT_ONCE = 2**23  # rows times draws
+
+
+def run(command: str, options: dict[str, Any]) -> int:
+    commands: dict[str, Callable[..., int]] = {"fit": fit, "show": show, "predict": predict}
+    try:
+        return commands[command](**options)
+    except Error as error:
+        output.complain(str(error))
+        return NO_ANSWER if isinstance(error, ImproperPosteriorError | UnreliableFitError) else MISTAKE
+
+
+def fit(
+    file: str,
+    formula: str,
+    family: str,
+    link: str | None,
+    priors: Sequence[str],
+    graph: str | None,
+    seed: int | None,
+    draws: int,
+    level: float,
+    as_json: bool,
+    report: str | None,
+    save: str | None,
+    by: str | None,
+    scheduler: str | None,
+    **reading: Any,
+) -> int:
+    from ..tables import families, read_table, regression
+    from ..tables.formula import parse
+
+    _check_outputs([report, save], [file, graph])
+    parsed, chosen = parse(formula), dict(map(_read_prior, priors))
+    families.choose(family, link)
+    with output.stage(f"Reading {file}"):
+        table = _read(file, [*parsed.columns(), *filter(None, [by])], parsed.has_dot, **reading)
+        neighbours = read_table(graph) if graph else None
+
+    def build(rows: Table) -> Model:
+        return regression(formula, rows, family, link, chosen, neighbours)
+
+    if by is None:
+        posterior = build(table).fit(draws, seed)
+        output.show_fit(posterior, level, as_json)
+        _write(posterior, report, save)
+        return DONE
+    with _cluster(scheduler) as client:
+        outcomes = _fit_groups(table.split(by), build, seed, draws, client)
+    output.show_groups(by, outcomes, level, as_json)
+    fitted = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, Posterior)}
+    for key, posterior in fitted.items():
+        _write(posterior, _for_group(report, key), _for_group(save, key))
+    return DONE if len(fitted) == len(outcomes) else SOME_FAILED
+
+
+def _read(file: str, wanted: Collection[str], everything: bool, decimal: str | None, **options: Any) -> Table:
+    from ..tables import read_table
+
+    return read_table(file, wanted, everything, decimal=DECIMAL_MARKS[decimal], **options)
+
+
+def _check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in (path for path in outputs if path is not None):
+        check_writable(path)
+        if os.path.realpath(path) in taken:
+            raise DataError(f"Writing {path} would overwrite another file of this command. Choose another name.")
+        taken.add(os.path.realpath(path))
+
+
+def _read_prior(text: str) -> tuple[str, d.Distribution]:
+    """`x=Normal(0, 1)`. The family is looked up, and its arguments must be literal."""
+    for place in (i for i, character in enumerate(text) if character in "=~"):
+        with contextlib.suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            match ast.parse(text[place + 1 :].strip(), mode="eval").body:
+                case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords):
+                    family: Any = getattr(d, name, None)
+                    if isinstance(family, type) and issubclass(family, d.Distribution):
+                        named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in keywords}
+                        return text[:place].strip(), family(*map(ast.literal_eval, args), **named)
+    raise ModelError(
+        f'Cannot read the prior {text!r}. Write a name and a distribution with numbers, such as "x=Normal(0, 1)" or '
+        '"sigma=HalfNormal(2)".'
+    )
+
+
+@contextlib.contextmanager
+def _cluster(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ImportError:
+        raise Error('--scheduler needs Dask. Install it with: pip install "integrand[dask]"') from None
+    except (OSError, ValueError) as error:
+        raise Error(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield client
+
+
+def _fit_groups(
+    tables: dict[str, Table], build: Callable[[Table], Model], seed: int | None, draws: int, client: Any
+) -> dict[str, Posterior | Error]:
+    """A group whose model cannot be built fails alone. If none can be, the mistake is the command's."""
+    from ..many import fit_many
+
+    models, failures = {}, {}
+    for key, rows in tables.items():
+        try:
+            models[key] = build(rows)
+        except Error as error:
+            failures[key] = error
+    if not models:
+        raise next(iter(failures.values()), DataError("The table has no rows, so there is nothing to fit."))
+    outcomes = failures | fit_many(models, seed, client, draws=draws)
+    return {key: outcomes[key] for key in tables}
+
+
+def _for_group(path: str | None, key: str) -> str | None:
+    """`fit.html` becomes `fit-north.html`. Percent-encoding keeps a group's name from leading to another folder."""
+    return path and str(Path(path).with_stem(f"{Path(path).stem}-{quote(key, safe=' ')}"))
+
+
+def _write(posterior: Posterior, report: str | None, save: str | None) -> None:
+    for path, write in ((save, posterior.save), (report, posterior.report)):
+        if path:
+            with output.stage(f"Writing {path}"):
+                write(path)
+
+
+def show(saved: str, level: float, as_json: bool, report: str | None, explain: bool) -> int:
+    from ..loading import load
+
+    _check_outputs([report], [saved])
+    posterior = load(saved)
+    output.show_fit(posterior, level, as_json, explain)
+    _write(posterior, report, None)
+    return NO_ANSWER if posterior.failed else DONE
+
+
+def predict(saved: str, file: str, seed: int | None, level: float, as_json: bool, **options: Any) -> int:
+    from ..loading import load
+    from ..tables import RegressionModel
+
+    _check_outputs([path := options.pop("output")], [saved, file])
+    posterior = load(saved).checked()
+    if not isinstance(posterior.model, RegressionModel):
+        raise ModelError(f"{saved} is not a regression, so it cannot read rows. In Python, use ig.load and predict.")
+    table = _read(file, names := posterior.model.needed_columns(), False, **options)
+    with output.stage("Predicting"):
+        figures = _predictions(posterior, table, seed, level)
+    text = output.rows_as_text({name: table[name] for name in names}, figures, as_json)
+    if path is None:
+        output.say(text)
+    else:
+        with replacing(path) as stream:
+            stream.write(f"{text}\n".encode())
+    return DONE
+
+
+def _predictions(posterior: Posterior, table: Table, seed: int | None, level: float) -> dict[str, Any]:
+    """Some rows at a time, so that the draws of a long table are never all in memory."""
+    tail, parts = (1 - level) / 2, []
+    for rows in np.array_split(np.arange(len(table)), 1 + len(table) * posterior.draws // PREDICTED_AT_ONCE):
+        draws = posterior.predict(data=table.take(rows), seed=seed)
+        quantiles = np.quantile(draws, [0.5, tail, 1 - tail], axis=0, method="inverted_cdf")
+        parts.append([draws.mean(0), draws.std(0), *quantiles])
+    names = ["mean", "sd", "median", f"{100 * tail:g}%", f"{100 * (1 - tail):g}%"]
+    return dict(zip(names, np.hstack(parts), strict=True))

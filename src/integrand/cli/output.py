@@ -1,0 +1,121 @@
+"""Results go to standard output, and everything else to standard error. Users' text stays text in both."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import io
+import json
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import Error
+from ..graph import Array
+from ..posterior import Posterior
+
+if TYPE_CHECKING:
+    from ..tables.table import Column
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts so
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that none reaches a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def complain(text: str) -> None:
+    click.echo(f"{click.style('Error:', fg='red', bold=True)} {printable(text)}", err=True)
+
+
+def stage(text: str) -> contextlib.AbstractContextManager[Any]:
+    """A spinner while somebody is watching. The engines draw their own progress."""
+    if not sys.stderr.isatty():
+        return contextlib.nullcontext()
+    from rich.console import Console
+    from rich.text import Text
+
+    return Console(stderr=True).status(Text(printable(text)))
+
+
+def show_fit(posterior: Posterior, level: float, as_json: bool, explain: bool = False) -> None:
+    if as_json:
+        say(_json(_record(posterior, level) | ({"explanation": posterior.explain()} if explain else {})))
+    else:
+        say(posterior.explain() if explain else repr(posterior.summary(level=level)))
+
+
+def show_groups(by: str, outcomes: Mapping[str, Posterior | Error], level: float, as_json: bool) -> None:
+    records = {}
+    for key, outcome in outcomes.items():
+        if isinstance(outcome, Error):
+            complain(f"{by} = {key}: {outcome}")
+            records[key] = {"error": str(outcome)}
+        elif as_json:
+            records[key] = _record(outcome, level)
+        else:
+            say(f"{by} = {key}\n{outcome.summary(level=level)!r}\n")
+    if as_json:
+        say(_json({"by": by, "groups": records}))
+
+
+def _record(posterior: Posterior, level: float) -> dict[str, Any]:
+    summary = posterior.summary(level=level)
+    return {
+        "method": posterior.method,
+        "parameters": summary.to_dict(),
+        "diagnostics": asdict(posterior.diagnostics),
+        "notes": summary.notes,
+    }
+
+
+def _json(data: Any) -> str:
+    return json.dumps(_finite(data), indent=2, allow_nan=False)
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no NaN or infinity, so a figure that does not exist is null."""
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_finite, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def rows_as_text(inputs: Mapping[str, Column], figures: Mapping[str, Array], as_json: bool) -> str:
+    """Each row's inputs and then its figures, as CSV or as a JSON list."""
+    columns = {f"{name} (input)" if name in figures else name: _cells(column) for name, column in inputs.items()}
+    columns |= {name: values.tolist() for name, values in figures.items()}
+    rows = list(zip(*columns.values(), strict=True))
+    if as_json:
+        return _json([dict(zip(columns, row, strict=True)) for row in rows])
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in [tuple(columns), *rows])
+    return text.getvalue().removesuffix("\n")
+
+
+def _cells(column: Column) -> list[Any]:
+    """Numbers where the column is numeric, except for codes with leading zeros and the like."""
+    cells = zip(column.row_texts(), column.values[column.codes].tolist(), strict=True)
+    return [
+        text
+        if column.kind != "numbers" or math.isnan(value) or (text.isdecimal() and text != f"{value:.0f}")
+        else value
+        for text, value in cells
+    ]
+
+
+def _csv_cell(cell: str | float) -> str:
+    if isinstance(cell, str):
+        return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell
+    return repr(cell).removesuffix(".0")

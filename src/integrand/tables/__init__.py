@@ -1,0 +1,6 @@
+"""From a table and a formula to an ordinary model. Nothing here does any inference."""
+
+from .model import RegressionModel, regression
+from .reading import read_table
+
+__all__ = ["RegressionModel", "read_table", "regression"]

@@ -1,0 +1,64 @@
+"""Numbers and missing values, as people type them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..graph import Array
+
+MISSING = frozenset({
+    "", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "null", "\\n", ".", "..", "?", "-", "--", "–", "—",
+    "#n/a", "#na", "#null!", "#div/0!", "#value!", "#num!", "#ref!",
+})  # fmt: skip
+MISSING_NUMBER = MISSING | {"none", "nil", "missing", "unknown", "nd", "n.d."}  # among words, these are levels
+TRUTH = {"true": 1.0, "false": 0.0}
+
+_SPACES = " '’\u00a0\u202f\u2009"
+_SIGNS = str.maketrans("−–－＋．，", "---+.,", "$€£¥")
+_NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")  # as accountants write it
+_NUMERAL = re.compile(rf"[-+−–<>≤≥~(]?\s*[$€£¥]?\s*-?[.,]?\d[\d.,{_SPACES}]*([eE][-+]?\d+)?\s*[%$€£¥)*]?")
+
+
+def _notation(decimal: str, thousands: str) -> tuple[re.Pattern[str], dict[int, int | None]]:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}]\d{{3}})+)"
+    pattern = rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
+    return re.compile(pattern), str.maketrans(decimal, ".", thousands)
+
+
+_NOTATIONS = {".": _notation(".", "," + _SPACES), ",": _notation(",", "." + _SPACES)}
+
+
+def read_numbers(texts: Sequence[str], decimal: str) -> Array:
+    """The value of each text with this decimal mark, or NaN."""
+    joined = "".join(texts)
+    if not any(mark in joined for mark in ("_", "," if decimal == "." else ".")):
+        try:
+            return np.array(texts if decimal == "." else [text.replace(",", ".") for text in texts], dtype=float)
+        except ValueError:
+            pass
+    pattern, plain = _NOTATIONS[decimal]
+    signed = (_signed(text.translate(_SIGNS).strip()) for text in texts)
+    return np.array([float(text.translate(plain)) if pattern.fullmatch(text) else np.nan for text in signed])
+
+
+def _signed(text: str) -> str:
+    return f"-{match[1] or match[2]}" if (match := _NEGATIVE.fullmatch(text)) else text
+
+
+def resembles_number(text: str) -> bool:
+    """True also of `<0.5` and `12%`, which are not read, but are no levels of a factor either."""
+    return _NUMERAL.fullmatch(text) is not None
+
+
+def decimal_marks(texts: Sequence[str]) -> set[str]:
+    """The decimal marks without which some of the texts are not numbers."""
+    point, comma = (~np.isnan(read_numbers(texts, mark)) for mark in ".,")
+    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+
+
+def number_label(value: float) -> str:
+    """308.0 is `308`, whichever type or notation it came in."""
+    return repr(float(value) + 0.0).removesuffix(".0")

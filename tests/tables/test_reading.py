@@ -1,0 +1,116 @@
+"""Files as people save them give the clean file's values, or a message that names the cause."""
+
+import re
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+import integrand as ig
+from integrand.tables import read_table
+
+CLEAN = "site,dose,mass\nZürich,0.5,1234.5\nNew York,-1.25,\nNone,2.125,987\nZürich,4,15000\n"
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+NAMES = ["mass", "dose", "site"]
+CELLS = [["Zürich", 0.5, 1234.5], ["New York", -1.25, None], ["None", 2.125, 987], ["Zürich", 4, 15000]]
+
+
+def read(tmp_path, content, wanted=NAMES, **options):
+    path = tmp_path / "table"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_table(path, wanted, **options)
+
+
+def assert_clean(table):
+    levels, codes = table["site"].levels()
+    assert (levels, codes.tolist(), table["site"].kind) == (["New York", "None", "Zürich"], [2, 0, 1, 2], "levels")
+    assert table.numbers("dose").tolist() == [0.5, -1.25, 2.125, 4]
+    assert table.gaps(NAMES)["mass"].tolist() == [False, True, False, False]
+    assert table.take(np.array([0, 2, 3])).numbers("mass").tolist() == [1234.5, 987, 15000]
+
+
+VARIANTS = {
+    "clean": CLEAN,
+    "semicolons": EUROPEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs with decimal commas": EUROPEAN.replace(";", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace("New York", '"New York"').replace(",\n", ",NA\n").replace(",", "   "),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "Windows": CLEAN.encode("cp1252"),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308"),
+    "stray spaces": CLEAN.replace(",", " , "),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "title": "Mass, by dose\nMay 2024\n\n" + CLEAN,
+    "title over semicolons": "Mass, by dose;;\n;;\n" + EUROPEAN,
+    "repeated header": CLEAN.replace("None", "site,dose,mass\nNone"),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"').replace("15000", '"$15,000"'),
+    "European thousands": EUROPEAN.replace("1234", "1.234").replace("15000", "15 000"),
+    "minus sign": CLEAN.replace("-", "−"),
+    "accounts": CLEAN.replace("-1.25", "(1.25)"),
+    "short row": CLEAN.replace(",\n", "\n"),
+    **{word: CLEAN.replace(",\n", f",{word}\n") for word in ("NA", "n/a", "NaN", "NULL", "None", ".", "-", "#N/A")},
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_text_files(tmp_path, variant):
+    assert_clean(read(tmp_path, VARIANTS[variant]))
+
+
+def test_workbook_with_a_cover_sheet_and_a_title(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["About these data"])
+    sheet = book.create_sheet("data")
+    for row in [["Masses"], [], ["site", "dose", "mass"], *CELLS]:
+        sheet.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    assert_clean(read_table(path, NAMES))
+    book.copy_worksheet(sheet)
+    book.save(path)
+    assert_clean(read_table(path, NAMES, sheet="data"))
+    with pytest.raises(ig.DataError, match="--sheet"):
+        read_table(path, NAMES)
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "table [1].parquet"
+    pl.DataFrame(CELLS, ["site", "dose", "mass"], orient="row").write_parquet(path.open("wb"))
+    assert_clean(read_table(path, NAMES))
+
+
+def test_the_decimal_mark_can_be_named(tmp_path):
+    for decimal, value in ((",", 1.234), (".", 1234)):
+        assert read(tmp_path, "a;b\n1,234;1\n", ["a"], decimal=decimal).numbers("a") == [value]
+
+
+def test_codes_that_look_like_numbers_stay_apart(tmp_path):
+    table = read(tmp_path, "a,b,c\n1.1,007,90071992547409921\n1.10,7,90071992547409922\n", [])
+    assert [len(table[name].levels()[0]) for name in "abc"] == [2, 2, 2]
+    assert table.take(np.array([1]))["a"].levels(["1.1", "1.10"])[1] == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("2.125", "high"), "dose is 'high' in line 4"),
+        (CLEAN.replace("0.5", "<0.5").replace("2.125", "<1").replace(",4,", ",<1,"), "dose is '<0.5' in line 2"),
+        (CLEAN.replace("0.5", "0,5"), "Line 2 has 4 cells"),
+        (EUROPEAN.replace("0,5", "0.5").replace(";4;", ";4,0;"), "dose is '0.5' in line 2"),
+        ("site;dose\na;1,234\nb;2,500\n", "could be 1234 or 1.234"),
+        (CLEAN.replace("New", '"New'), "Line 3 cannot be read"),
+        (CLEAN + "Total,5.375,17221.5\n", "line 6, starts with 'Total'"),
+        (CLEAN.replace("dose", "Dose"), "Did you mean 'Dose'?"),
+        (CLEAN.replace("mass", "dose"), "2 columns are called 'dose'"),
+        ("\n\n", "empty"),
+        (b"PAR1 cut short", "Parquet"),
+        (b"PK\x03\x04 cut short", "workbook"),
+    ],
+)
+def test_faults_are_named(tmp_path, content, message):
+    with pytest.raises(ig.DataError, match=re.escape(message)):
+        ig.regression("dose ~ 1", read(tmp_path, content))
