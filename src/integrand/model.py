@@ -173,7 +173,7 @@ class Model:
         """Remarks for the summary."""
         names: dict[str, list[str]] = {}
         for s in self._statements.values():
-            if s.kind == "param" and isinstance(s.distribution, Fitted) and s.factors[0].name == s.name:
+            if s.kind == "param" and isinstance(s.distribution, Fitted) and not s.is_inherited:
                 names.setdefault(s.distribution.describe_fit(), []).append(s.name)
         return [f"The prior of {listed(group)} was {fit}." for fit, group in names.items()]
 
@@ -274,5 +274,7 @@ class Model:
 def precompile() -> None:
     """Compile every fixed loop now, for a container image or a cluster. Otherwise each compiles at its first use."""
     from .engines import nuts
+    from .engines.gibbs import sampling
 
     nuts.precompile()
+    sampling.precompile()

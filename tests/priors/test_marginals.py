@@ -128,6 +128,18 @@ def test_events_bounds_and_point_masses():
         post.marginal(ig.log(x))
 
 
+def test_a_bound_holds_no_spike():
+    found = shaped(ig.Beta(2, 0.5).logpdf, ig.Flat(0, 1)).marginal("x")
+    assert found.logpdf(1) == -np.inf
+    assert found.pdf(1 - 1e-9) == pytest.approx(stats.beta.pdf(1 - 1e-9, 2, 0.5), rel=0.02)
+
+
+def test_a_whole_number_from_draws_keeps_to_its_values():
+    m = ig.Model()
+    best = ig.argmax(m.param("x", ig.Normal(0, 1), shape=4))
+    assert m.fit(seed=1).marginal(best).pdf(np.arange(-1, 5)) == pytest.approx([0, *[0.25] * 4, 0], abs=0.01)
+
+
 def test_a_simplex_stays_one_and_its_density_is_normalised():
     m = ig.Model()
     m.observe("y", ig.Multinomial(20, m.param("p", ig.Dirichlet([1, 1, 1]))), [3, 7, 10])

@@ -24,6 +24,7 @@ from .univariate import NEGLIGIBLE, Univariate
 from .variates import category_draws
 from .warp import REACH, Warp
 
+RESOLVED = 1e-5  # the least difference in log odds from which a mass is taken
 MATRIX, STACK = (Domain(REAL.need, REAL.each, rank=rank) for rank in (2, 3))
 SUPPORTS: dict[type, Callable[[Expr, Expr], Support]] = {
     Interval: Interval,
@@ -101,7 +102,8 @@ class Numerical(Fitted, Univariate):
 
     def _log_density(self, x: Expr, **params: Expr) -> Expr:
         v, w = self._coordinate(x), self._log_odds(x)
-        return g.log_expit(w) + g.log_expit(-w) + g.log(Warp.among(params).derivative(v)) - self.position(v)[1]
+        density = g.log_expit(w) + g.log_expit(-w) + g.log(Warp.among(params).derivative(v)) - self.position(v)[1]
+        return guard(g.abs(v) < REACH, density)  # a value that has rounded to a bound must not make a spike there
 
     def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
         return g.log_expit(-self._log_odds(x) if upper else self._log_odds(x))
@@ -128,7 +130,7 @@ class NumericalCount(Numerical):
         mass = g.log_expit(above) + g.log_expit(-below) + g.log1mexp(g.maximum(below - above, NEGLIGIBLE))
         v = self._coordinate(x)  # far out, neighbours are too close to subtract
         slope = g.log(Warp.among(params).derivative(v)) - self.position(v)[1]
-        return g.where(above - below > 1e-5, mass, g.log_expit(above) + g.log_expit(-below) + slope)
+        return g.where(above - below > RESOLVED, mass, g.log_expit(above) + g.log_expit(-below) + slope)
 
     def _quantile(self, below: Array, above: Array, **params: Array) -> Array:
         return np.ceil(super()._quantile(below, above) - 0.5)

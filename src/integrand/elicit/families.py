@@ -12,8 +12,11 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..errors import DataError, ModelError
+from ..graph import Array
+from ..graph.special import scipy_special
 
 LINE, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
+NEWTON_STEPS = 3
 TYPICAL_DF = 7.0  # where a search for degrees of freedom starts
 
 
@@ -89,6 +92,32 @@ FORMS: dict[type[d.Univariate], Form] = {
     d.NegativeBinomial: Form(POSITIVE, lambda m, v, _: (m, m * m / (v - m))),
     d.Binomial: Form(POSITIVE, lambda m, _, known: (known["n"], m / known["n"]), needs=("n",)),
     d.BetaBinomial: Form(POSITIVE, _beta_binomial, needs=("n",)),
+}
+
+
+def _likeliest_gamma(mean: float, mean_log: float) -> tuple[float, float]:
+    """log a - ψ(a) = log mean - mean log, by Newton's method in 1 / a (Minka, 2002)."""
+    gap = math.log(mean) - mean_log
+    shape = (3 - gap + math.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(NEWTON_STEPS):
+        miss = math.log(shape) - scipy_special("digamma")(shape) - gap
+        shape = 1 / (1 / shape + miss / (shape - shape**2 * scipy_special("zeta")(2, shape)))
+    return shape, shape / mean
+
+
+def _likeliest_normal(x: Array, shares: Array) -> tuple[float, float]:
+    return shares @ x, math.sqrt(shares @ np.square(x - shares @ x))
+
+
+# Maximum likelihood in closed form, from sorted values and the share of each.
+LIKELIEST: dict[type, Callable[[Array, Array], tuple[float, ...]]] = {
+    d.Normal: _likeliest_normal,
+    d.LogNormal: lambda x, shares: _likeliest_normal(np.log(x), shares),
+    d.Gamma: lambda x, shares: _likeliest_gamma(shares @ x, shares @ np.log(x)),
+    d.Exponential: lambda x, shares: (1 / (shares @ x),),
+    d.HalfNormal: lambda x, shares: (math.sqrt(shares @ x**2),),
+    d.Poisson: lambda x, shares: (shares @ x,),
+    d.Bernoulli: lambda x, shares: (shares @ x,),
 }
 
 # Where an end of the range is a parameter, a search must start with the values inside it. Each entry has scores in

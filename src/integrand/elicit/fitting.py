@@ -15,7 +15,7 @@ from .. import graph as g
 from ..distributions.domains import PROBABILITY, REAL
 from ..graph import Array
 from ..graph.special import expit, scipy_special
-from .families import LINE, MOVING_ENDS, UNIT, Choice
+from .families import LIKELIEST, LINE, MOVING_ENDS, UNIT, Choice
 
 MAX_STEPS, MAX_MOVE = 100, 2.0  # a move is in logs, or in the starting spread
 NUDGE = 1e-7  # for a derivative
@@ -75,18 +75,20 @@ def through(choice: Choice, levels: Array, values: Array, allowed: float = 0.0) 
         return with_misfit(choice.family(**start), 0.0)
     x, scores = g.wrap(values), scipy_special("ndtri")(levels)
 
-    def log_cdf(family: Any) -> Array:
-        is_moving = choice.family in MOVING_ENDS  # only then may a value lie outside the support
-        return (family._tail(False, x) if is_moving else family._log_tail(False, x, **family.params)).value
-
     if is_determined:  # normal scores are nearly linear in the parameters, and keep the digits of a far tail
-        found = search(choice, start, spread, lambda family: scipy_special("ndtri_exp")(log_cdf(family)) - scores)
+        found = search(choice, start, spread, lambda family: scipy_special("ndtri_exp")(log_cdf(family, x)) - scores)
     else:
-        found = search(choice, start, spread, lambda family: np.exp(log_cdf(family)) - levels)
+        found = search(choice, start, spread, lambda family: np.exp(log_cdf(family, x)) - levels)
     fitted = choice.family(**found)
-    reached = np.exp(log_cdf(fitted))
+    reached = np.exp(log_cdf(fitted, x))
     gaps = np.abs(reached - levels)
     return with_misfit(fitted, gaps.max(), [f"P(x <= {value:g})" for value in values], levels, reached, allowed)
+
+
+def log_cdf(family: Any, x: g.Expr) -> Array:
+    """The bare formula where it is safe, since the guards around it cost several times as much."""
+    may_be_outside = type(family) in MOVING_ENDS or family.is_discrete
+    return (family._tail(False, x) if may_be_outside else family._log_tail(False, x, **family.params)).value
 
 
 def _start(choice: Choice, levels: Array, values: Array) -> tuple[dict[str, float], float]:
@@ -126,8 +128,8 @@ def _feasible(choice: Choice, mean: float, variance: float) -> dict[str, float]:
 
 def most_likely(choice: Choice, values: Array, shares: Array) -> dict[str, float]:
     """For sorted distinct values. The search starts from their quartiles, which heavy tails do not disturb."""
-    from scipy.optimize import minimize
-
+    if choice.family in LIKELIEST and not choice.known:
+        return dict(zip(choice.free, LIKELIEST[choice.family](values, shares), strict=True))
     if choice.family is d.Uniform:
         return {"low": values[0], "high": values[-1], **choice.known}
     if choice.family is d.Pareto:
@@ -138,6 +140,8 @@ def most_likely(choice: Choice, values: Array, shares: Array) -> dict[str, float
         start, spread = _feasible(choice, mean, shares @ np.square(values - mean)), 1.0
     else:
         start, spread = _start(choice, QUARTILES, np.interp(QUARTILES, shares.cumsum() - shares / 2, values))
+
+    from scipy.optimize import minimize
 
     def loss(moves: Array) -> float:
         trial = {name: g.wrap(x) for name, x in _parameters(choice, start, spread, moves).items()}

@@ -14,9 +14,10 @@ from ..distributions.steps import Steps
 from ..errors import DataError, ModelError, require
 from ..graph import Array
 from .families import Choice, number
-from .fitting import most_likely, search, through, with_misfit
+from .fitting import log_cdf, most_likely, search, through, with_misfit
 
 SUM_TOLERANCE = 0.015  # probabilities that were rounded, such as three of 0.33, are rescaled
+CHECKED_VALUES = 100
 CHANCE_GAP = 1.6  # over √n: the gap between CDFs that chance exceeds less than once in a hundred
 HEAVY_TAILED = {d.Cauchy: 1.0, d.HalfCauchy: 1.0}  # their degrees of freedom
 
@@ -175,8 +176,10 @@ def from_draws(family: Any, draws: Any, **known: Any) -> d.Univariate:
     if len(values) < 2:
         raise DataError(f"The draws hold {len(values)} distinct values, but a spread needs 2 or more.")
     fitted = choice.family(**most_likely(choice, values, counts / len(draws)))
-    reached, below = fitted.cdf(values), counts.cumsum() / len(draws)
-    gaps = np.abs(reached - below + (0 if choice.is_discrete else counts / (2 * len(draws))))
+    checked = slice(None, None, 1 + len(values) // CHECKED_VALUES)
+    values, below = values[checked], (counts.cumsum() - (0 if choice.is_discrete else counts / 2))[checked] / len(draws)
+    reached = np.exp(log_cdf(fitted, g.wrap(values)))
+    gaps = np.abs(reached - below)
     worst = [int(gaps.argmax())]
     chance = CHANCE_GAP / math.sqrt(len(draws))
     return with_misfit(fitted, gaps.max(), [f"P(x <= {values[worst[0]]:g})"], below[worst], reached[worst], chance)

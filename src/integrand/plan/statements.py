@@ -43,6 +43,8 @@ class Statement:
         shape = f" {list(self.expression.shape)}" if self.expression.shape else ""
         if self.distribution is None:
             return f"{self.name}{shape}{' =' if self.kind == 'derive' else ':'} {self.expression!r}"
+        if self.is_inherited:
+            return f"{self.name}{shape} ~ an earlier posterior, jointly"
         remark = ", observed" if self.kind == "observe" else ", ordered" if self.is_ordered else ""
         return f"{self.name}{shape} ~ {self.distribution!r}{remark}"
 
@@ -56,6 +58,11 @@ class Statement:
         if self.is_ordered and self.distribution:
             return not (isinstance(self.distribution.support, d.Ordered) or _is_exchangeable(self.distribution))
         return self.kind in ("factor", "constrain") and not self.is_carried
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether it is an unknown whose factors are an earlier model's, which `distribution` only approximates."""
+        return self.kind == "param" and self.factors[0].name != self.name
 
     @property
     def is_carried(self) -> bool:

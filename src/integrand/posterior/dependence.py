@@ -176,7 +176,8 @@ def _links(blocks: Sequence[Block], sizes: list[int], fit: _Candidate) -> list[L
     """Given the earlier blocks, a mixture of normals is another, with new weights and shifted means."""
     links: list[Link] = []
     weights, means, covariances = fit.normals
-    log_weights, earlier, start = g.wrap(np.log(weights)), [], 0
+    earlier: list[Expr] = []
+    log_weights, start = g.wrap(np.log(weights)), 0
     for block, size in zip(blocks, sizes, strict=True):
         own, before = slice(start, start + size), slice(0, start)
         slopes = np.linalg.solve(covariances[:, before, before], covariances[:, before, own]).swapaxes(1, 2)

@@ -27,9 +27,10 @@ FURTHER = np.geomspace(0.02, 3, 24)  # and past them, in ranges of the coordinat
 LEAST_MASS = 1e-7  # a quadrature's tails are trusted this far
 ACCURACY, CORE = 3e-4, 4.0  # asked of the log odds of an exact CDF; less is asked past this size of them
 LEAST_DRAWS = 4  # in the furthest tail that draws are trusted with
-NOISE_SHARE = 0.8  # of a Monte Carlo error: a fit that is this close follows the noise if it gets closer
+NOISE_ERRORS = 1.5  # Monte Carlo errors: a fit that comes closer than this follows the noise
 SPREAD_GAIN = 30  # how many independent draws a low-discrepancy point is worth
 ATOM_SHARE, ATOM_DRAWS = 1e-3, 40  # a value that holds this much, and recurs this often, is a point mass
+WALL_DRAWS = 100  # a whole number that is drawn this often, with none beyond it, ends the range
 MAX_TABLE = 1000
 MISFIT_LEVELS = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
 MAX_JOINT_DRAWS = 2**14
@@ -43,6 +44,8 @@ def numerical_marginal(estimates: Estimates, x: Expr) -> d.Distribution:
     points, support = _points(estimates, x), _range(estimates, x)
     solution = estimates.source.solution
     exact = None if estimates.event is not None else find_marginal(solution.expand(x)[0], solution)
+    if points.is_discrete and exact is None:
+        support = _walled(support, points.values)
     low, high = float(support.low), float(support.high)
     if points.is_discrete and high - low < MAX_TABLE:
         values = np.arange(low, high + 1)
@@ -108,6 +111,11 @@ def _range(estimates: Estimates, x: Expr) -> d.Range:
     return d.Interval(low, high) if g.kind(x) == "real" else d.Integers(np.ceil(low), np.floor(high))
 
 
+def _walled(support: d.Range, values: Array) -> d.Integers:
+    ends = zip((values.min(), values.max()), (support.low, support.high), strict=True)
+    return d.Integers(*(end if np.count_nonzero(values == end) >= WALL_DRAWS else known for end, known in ends))
+
+
 def _worth(estimates: Estimates, x: Expr, points: Points) -> float:
     """How many independent draws would tell as much about the distribution function."""
     if points.weights is not None:
@@ -156,7 +164,7 @@ def _smooth(source: Marginal | Points, points: Points, support: d.Range, worth: 
     v, below, above = v[kept], below[kept], above[kept]
     if len(np.unique(below)) < 2:
         raise DataError(f"{worth:.0f} effective draws are too few to describe a distribution. Ask for more draws.")
-    noise = NOISE_SHARE / np.sqrt(worth * below * above) if is_noisy else 0.1 * LEAST_MASS / (below * above)
+    noise = NOISE_ERRORS / np.sqrt(worth * below * above) if is_noisy else 0.1 * LEAST_MASS / (below * above)
     log_odds = np.log(below / above)
     params |= fit_warp(v, log_odds, ACCURACY * (1 + (log_odds / CORE) ** 4) + noise)._asdict()
     return family.unchecked(params | {"misfit": g.wrap(_misfit(family.unchecked(params), source) / scale)})

@@ -43,7 +43,7 @@ def fit_warp(v: Array, scores: Array, errors: Array) -> Warp:
             edges = np.concatenate(
                 [v[0] - (edges[1] - v[0]) * further[::-1], edges, v[-1] + (v[-1] - edges[-2]) * further]
             )
-        warp = _closest(*table, edges[1::2], 1 / (WIDTH * np.diff(edges[::2])), np.ptp(scores) / np.ptp(v))
+        warp = _closest(table, edges[1::2], 1 / (WIDTH * np.diff(edges[::2])), np.ptp(scores) / np.ptp(v))
         worst = float(np.max(np.abs(warp.score(g.wrap(v)).value - scores) / errors))
         best = (worst, warp) if best is None or worst < best[0] else best
         if worst < 1 or count > len(v):
@@ -57,8 +57,9 @@ def _subdivided(v: Array, gaps: int) -> Array:
     return np.interp(np.linspace(0, len(v) - 1, gaps + 1), np.arange(len(v)), v)
 
 
-def _closest(v: Array, scores: Array, errors: Array, knots: Array, rates: Array, mean_slope: float) -> Warp:
+def _closest(table: Array, knots: Array, rates: Array, mean_slope: float) -> Warp:
     """By least squares, with the slope kept above 0. Coordinates are centred, and each ramp is scaled to slope 1."""
+    v, scores, errors = table
     origin, floor = knots.mean(), MIN_SLOPE * mean_slope
     basis = np.column_stack([np.ones(len(v)), v - origin, -log_expit(rates * (knots - v[:, None])) / rates])
     span = np.union1d(v, knots)
