@@ -147,7 +147,7 @@ class Result(NamedTuple):
     p_value: float  # the least, times the number of quantities
 
 
-def calibrate(case: Case, replications: int, seed: int = 1) -> Result:
+def calibrate(case: Case, replications: int, seed: int = 1, workers: int | None = None) -> Result:
     prior = ig.Model()
     family, rows = case.declare(prior)
     names = [statement.name for statement in prior.statements]
@@ -161,7 +161,7 @@ def calibrate(case: Case, replications: int, seed: int = 1) -> Result:
         models[i].derive("log likelihood", family.logpdf(y).sum())
     fits = {
         i: post
-        for i, post in ig.fit_many(models, seed=seed, method=case.method).items()
+        for i, post in ig.fit_many(models, seed=seed, workers=workers, method=case.method).items()
         if isinstance(post, ig.Posterior)
     }
     rng, p_values = np.random.default_rng(seed), {}

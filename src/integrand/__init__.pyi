@@ -21,12 +21,13 @@ from .plan.recorded import between, censored, rounded, summarized
 from .posterior import Joint, Posterior
 from .distributions.fields import AR1, BYM2, CAR, ICAR, Graph, RandomWalk
 from .distributions.jeffreys import Jeffreys
+from .distributions.steps import Steps
 from .files import FileError
 from .loading import load
 from .many import fit_many
 from .posterior.comparison import compare
 from .posterior.plots import plot
-from .selection import select_variables
+from .selection import Selection, select_variables
 from .tables import regression
 
 __version__: str
@@ -45,5 +46,7 @@ __all__ = [
     "sqrt", "square", "stack", "sum", "tan", "tanh", "where", "Expr", "constant", "Model", "precompile", "between",
     "censored", "rounded", "summarized", "Joint", "Posterior", "AR1", "BYM2", "CAR", "ICAR", "Graph", "RandomWalk",
     "Jeffreys", "FileError",
+    "Selection",
+    "Steps",
     "load", "fit_many", "compare", "plot", "select_variables", "regression",
 ]  # fmt: skip

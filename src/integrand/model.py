@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import html
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -159,6 +160,9 @@ class Model:
     def __repr__(self) -> str:
         return "\n".join(s.describe() for s in self._statements.values() if not s.is_carried) or "An empty model."
 
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'
+
     def copy(self) -> Model:
         """A model with the same statements, which later statements in either do not affect."""
         twin = object.__new__(type(self))
@@ -180,8 +184,8 @@ class Model:
     def predict_rows(self, posterior: Posterior, data: Any, seed: int | None) -> Array:
         """What `post.predict(data=...)` does. Only a model that was built from a table knows how."""
         raise ModelError(
-            "Say what to predict: the name of observed data, or a distribution such as ig.Normal(a + b * new_x, sigma). "
-            "Only the posterior of ig.regression takes data=."
+            "Say what to predict: the name of observed data, or a distribution such as "
+            "ig.Normal(a + b * new_x, sigma). Only the posterior of ig.regression takes data=."
         )
 
     def _values(self, values: Mapping[str, Any] | None, argument: str) -> dict[str, Array]:

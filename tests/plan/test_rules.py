@@ -278,14 +278,15 @@ def test_gaussian_blocks_agree_with_nuts(structure):
 
 
 def test_a_marginal_that_cancels_is_not_trusted():
-    """Effects a billion times their standard errors leave no digits in the normal equations."""
+    """Effects ten million times their standard errors leave no digits in the normal equations."""
     y = np.random.default_rng(1).normal(0, 1, 12)
     m = ig.Model()
     mu, tau = m.param("mu", ig.Normal(0, 10)), m.param("tau", ig.HalfNormal(5))
-    m.observe("y", ig.Normal(m.param("theta", ig.Normal(mu, tau), shape=12), 1e-9), y)
+    m.observe("y", ig.Normal(m.param("theta", ig.Normal(mu, tau), shape=12), 1e-7), y)
     known = ig.Model()
     known.observe("y", ig.Normal(known.param("mu", ig.Normal(0, 10)), known.param("tau", ig.HalfNormal(5))), y)
     post = m.fit(seed=1)
+    assert "loses too many digits" in post.explain()
     assert post.mean("tau") == pytest.approx(known.fit(seed=1).mean("tau"), abs=5 * post.mcse("tau") + 1e-3)
 
 
@@ -335,3 +336,15 @@ def test_predictions_of_counts_have_named_families(case):
     m.observe("y", likelihood, data)
     post = m.fit(seed=1)
     assert repr(post.marginal(post.new(likelihood))) == expected
+
+
+@pytest.mark.parametrize("rows", [120, 5000])
+def test_a_long_regression_is_reduced_without_changing_its_density(rows):
+    rng = np.random.default_rng(1)
+    x, y, m = rng.normal(size=(rows, 30 if rows > 200 else 3)), rng.normal(size=rows) + 1e6, ig.Model()
+    a, b, sd = m.param("a", ig.Flat()), m.param("b", ig.Flat(), shape=x.shape[1]), m.param("sd", ig.Flat(low=0))
+    m.observe("y", ig.Normal(1e6 + ig.where(x[:, 0] > 0, a, 2) - x @ b, sd), y)
+    assert max(factor.value.size for factor in m.statement("y").factors) == x.shape[1] + 2
+    slopes = rng.normal(size=x.shape[1])
+    expected = stats.norm(np.where(x[:, 0] > 0, 0.5, 2) - x @ slopes, 3).logpdf(y - 1e6).sum()
+    assert m.log_density({"a": 0.5, "b": slopes, "sd": 3}) == pytest.approx(expected, rel=1e-11)

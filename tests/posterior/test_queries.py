@@ -168,3 +168,14 @@ def test_a_forced_method_that_cannot_apply_says_why():
     m.observe("y", ig.Poisson(ig.exp(m.param("x", ig.Normal(0, 1), shape=4))), [1, 2, 3, 4])
     with pytest.raises(ig.ModelError, match="3 dimensions at most, but 4 are left in x"):
         m.fit(method="grid")
+
+
+def test_a_heavy_tail_does_not_spread_to_its_neighbours():
+    rng, m = np.random.default_rng(1), ig.Model()
+    group, sigma = np.arange(60) % 6, m.param("sigma", ig.HalfNormal(2))
+    u = m.param("u", ig.Normal(0, m.param("tau", ig.HalfNormal(2))), shape=6)
+    m.observe("y", ig.Normal(u[group], sigma), rng.normal(size=6)[group] + rng.normal(size=60))
+    p = m.param("p", ig.Dirichlet([0.5, 9, 9]))
+    post = m.fit(seed=1)
+    assert np.isfinite([post.std(x) for x in (sigma, 1 / sigma, u[0], p[1] / p[2] + p[0])]).all()
+    assert np.isinf([post.mean(1 / m["tau"]), post.mean(p[1] / p[0])]).all()

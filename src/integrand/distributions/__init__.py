@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401, I001
 
+from . import jeffreys, numerical, steps  # so that their families are registered
 from .base import FAMILIES, Distribution, from_record, to_record
 from .bounded import Beta, DiscreteUniform, Flat, FlatInteger, LogFlat, Uniform
 from .categories import Categorical, Discrete, OrderedLogistic

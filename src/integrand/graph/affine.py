@@ -16,6 +16,7 @@ from .products import Power, Product, factorise, is_fixed_view, sources
 MAX_ENTRIES = 60_000_000
 
 _PRODUCTS = ("multiply", "weigh", "matmul")  # linear in either argument, but not in both at once
+_SUMS = ("add", "subtract", "where", "scatter")  # these can mix a constant in
 _LINEAR_IN = {
     **dict.fromkeys(("add", "subtract", *_PRODUCTS), (0, 1)),
     **dict.fromkeys(("negative", "divide", "sum", "cumsum", "reshape", "broadcast", "transpose", "take"), (0,)),
@@ -95,11 +96,26 @@ def offsets(roots: Sequence[Expr], origin: Mapping[Expr, Array]) -> list[Expr]:
         if node in found:
             continue
         is_zero = all(found[arg] is None for arg in node.args if arg in found)
-        if is_zero and node.op not in ("add", "subtract", "where", "scatter"):
+        if is_zero and node.op not in _SUMS:
             found[node] = None
         else:
-            found[node] = apply(node.op, *[_or_zero(found.get(x, x), x) for x in node.args], attrs=node.attrs)
+            value = apply(node.op, *[_or_zero(found.get(x, x), x) for x in node.args], attrs=node.attrs)
+            found[node] = None if value.is_constant and not value.value.any() else value
     return [_or_zero(found.get(root, root), root) for root in roots]
+
+
+def linear_part(root: Expr, steps: Mapping[Expr, Expr]) -> Expr:
+    """The change in an affine root when its inputs move by `steps`. No offset is added, so none can cancel."""
+    found = dict(steps)
+    for node in dependents([root], steps):
+        if node not in found:
+            is_sum = node.op in _SUMS
+            args = [
+                found[x] if x in found else broadcast_to(0, x.shape) if is_sum and is_linear_in(node, i) else x
+                for i, x in enumerate(node.args)
+            ]
+            found[node] = apply(node.op, *args, attrs=node.attrs)
+    return found[root]
 
 
 def _or_zero(value: Expr | None, like: Expr) -> Expr:

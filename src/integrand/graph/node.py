@@ -160,7 +160,10 @@ def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
     key = (op, attrs, *[x.serial for x in args])
     node = _shared.get(key)
     if node is None:
-        node = _shared[key] = _build(op, args, attrs)
+        before = next(_serials)
+        node = _build(op, args, attrs)
+        if node.serial > before:  # an older node may outlive these arguments, and would keep their key for ever
+            _shared[key] = node
     return node
 
 

@@ -16,6 +16,7 @@ from ..errors import ImproperPosteriorError, element_name
 from ..graph import Array, Expr
 from ..graph.affine import TooLarge, coefficients, dense, nonlinear_arguments
 from .coordinates import build_target, typical_values
+from .fields import flat_directions
 from .problem import Factor, Problem, Unknown, listed
 
 SUSPECT = 1e-9  # an eigenvalue of the scaled A'A below which the singular values of A are looked at
@@ -37,6 +38,7 @@ def improper_unknowns(problem: Problem) -> list[Unknown]:
 
 def check_structure(problem: Problem) -> list[str]:
     """Raise on deficient rank or separation among the flat unknowns. Returns what was established."""
+    problem = flat_directions(problem)
     flat = [u.variable for u in improper_unknowns(problem) if u.ranges_over(-math.inf, math.inf)]
     if not flat or sum(x.size for x in flat) > MAX_COLUMNS:
         return []
@@ -64,7 +66,7 @@ def check_structure(problem: Problem) -> list[str]:
             f"along {_direction(free @ escape, scale, flat)}, and under flat priors the integral diverges that way. "
             "Give these unknowns proper priors, such as ig.Normal(0, 2.5) for a standardised predictor."
         )
-    return [f"the coefficients of {names} have full rank", "the data are not separated"]
+    return [f"the coefficients of {names} have full rank", "no direction separates the data and escapes every term"]
 
 
 def _predictors(factor: Factor, flat: list[Expr]) -> Iterator[tuple[Expr, Array]]:

@@ -9,11 +9,14 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
+from ..graph.affine import affine_subset, linear_part, offsets
 from ..graph.special import LOG_SQRT_2PI
 from .problem import Factor
 
 MIN_ROWS = 100  # fewer rows cost less than the extra factor does
 CHUNK = 2**16
+MAX_COLUMNS = 1000
+PERFECT_FIT = 1e-14  # residuals this small beside the data are rounding error
 
 
 def normal_summary(name: str, family: d.Distribution, count: Array, mean: Array, squares: Array) -> list[Factor]:
@@ -43,15 +46,40 @@ def normal_scatter(name: str, covariance: Expr, residuals: Array, count: float) 
     ]
 
 
+def _reduce_regression(factor: Factor, family: d.Normal) -> list[Factor]:
+    """y ~ N(X b + c, s) with many more rows than columns is R [b, -1] ~ N(0, s), for the R of [X, y - c] = Q R."""
+    mean, sd, y = family.params["mean"], family.params["sd"], factor.value.value
+    inputs = g.variables(mean)
+    width = sum(x.size for x in inputs)
+    if sd.shape or mean.shape != y.shape or not 0 < width <= MAX_COLUMNS or y.size < max(MIN_ROWS, 4 * width):
+        return [factor]
+    is_grouped = any(node.op in ("take", "scatter") and node.size > width for node in g.walk([mean]) if node.args)
+    if is_grouped or len(affine_subset([mean], inputs)) < len(inputs):  # groups are sparse, and better left so
+        return [factor]
+    target = (y - offsets([mean], {x: np.zeros(()) for x in inputs})[0].value).ravel()
+    units = np.split(np.eye(width), np.cumsum([x.size for x in inputs])[:-1], axis=1)
+    steps = {g.variable("step", x.shape): unit.reshape(width, *x.shape) for x, unit in zip(inputs, units, strict=True)}
+    (columns,) = g.evaluate([linear_part(mean, dict(zip(inputs, steps, strict=True)))], steps)
+    upper, step = np.zeros((0, width + 1)), max(CHUNK // width, 4 * width)
+    for start in range(0, y.size, step):
+        rows = np.vstack([columns.reshape(width, -1)[:, start : start + step], target[start : start + step]]).T
+        upper = np.linalg.qr(np.vstack([upper, rows]), mode="r")
+    if abs(upper[-1, -1]) < PERFECT_FIT * np.linalg.norm(upper[:, -1]):
+        upper[-1, -1] = 0
+    fitted = g.wrap(upper[:, :-1]) @ g.concatenate([x.ravel() for x in inputs])
+    rest = g.where(sd > 0, (len(upper) - y.size) * (g.log(sd) + LOG_SQRT_2PI), -np.inf)
+    return [Factor(factor.name, "data", g.wrap(upper[:, -1]), d.Normal(fitted, sd)), Factor(factor.name, "data", rest)]
+
+
 def reduce(factor: Factor) -> list[Factor]:
-    """Equivalent factors with fewer rows, where every row has the same distribution."""
+    """Equivalent factors with fewer rows, for a sample or a linear regression."""
     family, y = factor.distribution, factor.value.value
     if y is None or factor.weight is not None or not isinstance(family, d.Normal | d.MvNormal):
         return [factor]
     each = (*family.batch_shape, *family.event_shape)
     count = y.size // max(math.prod(each), 1)
     if count < MIN_ROWS or y.shape[y.ndim - len(each) :] != each:
-        return [factor]
+        return _reduce_regression(factor, family) if isinstance(family, d.Normal) else [factor]
     rows = y.reshape(count, *each)
     mean = rows.mean(0)
     if isinstance(family, d.Normal):

@@ -54,14 +54,21 @@ def _factor_bounds(factor: Factor) -> Iterator[Bound]:
 def tighten(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
     """The problem with narrower supports, and the new variable for each one that changed."""
     supports: dict[Expr, d.Support] = {}
-    for factor in problem.factors:
-        for x, low, high in _factor_bounds(factor):
-            old = supports.get(x, problem.unknowns[x].support)
-            if isinstance(old, d.Interval | d.Integers) and old.low.is_constant and old.high.is_constant:
-                low, high = np.maximum(old.low.value, low), np.minimum(old.high.value, high)
-                has_room = np.all(low <= high if isinstance(old, d.Integers) else low < high)
-                if has_room and (np.any(low != old.low.value) or np.any(high != old.high.value)):
-                    supports[x] = type(old)(g.wrap(low), g.wrap(high))
+    pending = [bound for factor in problem.factors for bound in _factor_bounds(factor)]
+    for x, low, high in pending:
+        old = supports.get(x, problem.unknowns[x].support)
+        if not isinstance(old, d.Interval | d.Integers):
+            continue
+        is_low_new = old.low.is_constant and np.any(low > old.low.value)
+        is_high_new = old.high.is_constant and np.any(high < old.high.value)
+        least, most = (
+            g.maximum(old.low, low) if is_low_new else old.low,
+            g.minimum(old.high, high) if is_high_new else old.high,
+        )
+        has_room = least <= most if isinstance(old, d.Integers) else least < most
+        if (is_low_new or is_high_new) and (not has_room.is_constant or has_room.value.all()):
+            supports[x] = type(old)(least, most)
+            pending += _comparison_bounds(least, most)  # an unknown that bounds this one is bounded in turn
     new = {
         x: Unknown.declare(x.name, x.shape, support, problem.unknowns[x].is_latent) for x, support in supports.items()
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -97,13 +98,30 @@ class Source:
 class Estimates:
     source: Source
     event: Expr | None = None
+    _points: dict[Expr, Points] = field(default_factory=dict)
 
     def points(self, x: Expr) -> Points:
-        roots = [x] if self.event is None else [x, self.event]
-        sample = self.source.best_sample(*roots)
-        values, *holds = sample.evaluate(*roots)
-        kept = holds[0] != 0 if holds else slice(None)
-        return Points(values[kept], None if sample.weights is None else sample.weights[kept], g.kind(x) != "real")
+        if x not in self._points:
+            self._evaluate([x])
+        return self._points[x]
+
+    def prepare(self, expressions: Sequence[Expr]) -> None:
+        """Evaluate these together, since they may share a factorisation, and keep them in place of any earlier ones."""
+        self._points.clear()
+        self._evaluate(expressions)
+
+    def _evaluate(self, expressions: Sequence[Expr]) -> None:
+        holds = g.wrap(1) if self.event is None else self.event
+        groups: dict[Sample, list[Expr]] = {}
+        for x in expressions:
+            groups.setdefault(self.source.best_sample(x, holds), []).append(x)
+        for sample, group in groups.items():
+            is_kept, *arrays = sample.evaluate(holds, *group)
+            kept = slice(None) if self.event is None else is_kept != 0
+            weights = None if sample.weights is None else sample.weights[kept]
+            self._points.update(
+                {x: Points(a[kept], weights, g.kind(x) != "real") for x, a in zip(group, arrays, strict=True)}
+            )
 
     def _marginal(self, x: Expr) -> Marginal | None:
         solution = self.source.solution

@@ -7,39 +7,39 @@ is pushed to two extremes; if x then grows as its power c, the source's index a 
 from __future__ import annotations
 
 import math
-import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, islice
 
 import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..engines.tails import tail_indices
-from ..engines.target import Target
 from ..graph import Array, Expr
 from ..graph.affine import affine_subset
-from ..plan.coordinates import build_target, to_point
-from ..plan.propriety import MAX_RIDGE_DIMENSION
-from ..plan.solution import Part, Quadrature, Sampled
 from ..plan.tighten import event_bounds
+from .ridges import family_tails, ridges_of
 from .sample import Sample
 
 PROBES = 16  # draws at which the growth is measured
-NEAR, FAR = 1e8, 1e16  # how many times more extreme than usual
+SCALES = (1e6, 1e12)  # how many times more extreme than usual
+MILD_SCALES = (1e2, 1e4)  # for formulas that would cancel further out
+LEAST_GROWTH = 0.15  # a logarithm seems to grow almost this fast
 MAX_INDEX = 8  # a source with lighter tails than this is not followed
 SLACK = 1.02  # indices are measured, and one that is exactly 1 or 2 must count as such
 MAX_SOURCES = 24
-OUTER_MASS, OUTER_POINTS = 1e-3, 200
+
+
+Way = Callable[[float], Mapping[Expr, Array]]  # values of some nodes that are so many times more extreme than usual
 
 
 @dataclass(frozen=True)
 class Extreme:
-    """Two ever more extreme settings of some nodes, of which the second is FAR / NEAR times further out."""
+    """A way into a heavy tail."""
 
-    near: Mapping[Expr, Array]
-    far: Mapping[Expr, Array]
-    index: Array | float
+    way: Way
+    index: float
     reason: str
 
 
@@ -48,24 +48,39 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
     index, reason = np.full(x.shape, np.inf), ""
     if all(map(math.isfinite, g.bounds(x))):
         return index, reason
-    (expanded,) = sample.solution.expand(x)
-    roots = [expanded] if event is None else [expanded, *sample.solution.expand(event)]
+    roots = sample.solution.expand(x, g.wrap(1) if event is None else event)
     basic = g.variables(*roots)
-    sources = [*_denominators(x, event, sample), *_conditional_tails(basic, sample), *_engine_tails(basic, sample)]
-    if not sources:
-        return index, reason
-    usual = dict(zip(basic, (values[:PROBES] for values in sample.evaluate(*basic)), strict=True))
-    for source in sources[:MAX_SOURCES]:
-        (near, *_), (far, *holds) = (g.evaluate(roots, {**usual, **extreme}) for extreme in (source.near, source.far))
+    scales = MILD_SCALES if any(node.op == "cholesky" for node in g.walk(roots)) else SCALES
+
+    @cache
+    def usual() -> dict[Expr, Array]:
+        return dict(zip(basic, sample.evaluate(*basic, rows=PROBES), strict=True))
+
+    def growth(way: Way) -> Array:
+        """The power of the extremeness by which each element grows, at a quarter of the probes or more."""
+        near, far = ({**usual(), **way(scale)} for scale in scales)
+        values, holds = g.evaluate(roots, {node: np.concatenate([near[node], far[node]]) for node in near})
+        before, after = np.split(values, 2)
         with np.errstate(all="ignore"):
-            growth = np.nan_to_num(np.log(np.abs(far / near)) / math.log(FAR / NEAR), posinf=1e9)
-        growth = np.where(np.isinf(near), 1e9, growth)
-        growth = np.sort(growth * (holds[0].reshape(-1, *[1] * x.ndim) if holds else 1), axis=0)[-len(growth) // 4]
-        own = source.index if np.shape(source.index) == x.shape else np.min(source.index)
-        found = np.where(growth > 0.1, own / np.maximum(growth, 0.1) / SLACK, np.inf)
+            powers = np.log(np.abs(after / before)) / math.log(scales[1] / scales[0])
+        powers = np.where(np.isinf(before), 1e9, np.nan_to_num(powers, posinf=1e9, neginf=0))
+        return np.sort(powers * holds[len(before) :].reshape(-1, *[1] * x.ndim), axis=0)[-len(powers) // 4]
+
+    sources = chain(
+        _denominators(x, event, sample), _conditional_tails(basic, sample), _engine_tails(basic, sample, growth)
+    )
+    for source in islice(sources, MAX_SOURCES):
+        power = growth(source.way)
+        found = np.where(power > LEAST_GROWTH, source.index / np.maximum(power, LEAST_GROWTH) / SLACK, np.inf)
         reason = source.reason if np.any((found <= 2) & (found < index)) and not reason else reason
         index = np.minimum(index, found)
     return index, reason
+
+
+def _towards(end: float, node: Expr, usual: Array, chosen: Array, scale: float) -> dict[Expr, Array]:
+    """The chosen elements `scale` times nearer to an end, or further out if it is infinite."""
+    moved = usual * scale if math.isinf(end) else end + (usual - end) / scale
+    return {node: np.where(chosen, moved, usual)}
 
 
 def _denominators(x: Expr, event: Expr | None, sample: Sample) -> Iterator[Extreme]:
@@ -88,10 +103,8 @@ def _denominators(x: Expr, event: Expr | None, sample: Sample) -> Iterator[Extre
                 ends = [g.evaluate_at([below], {variable: np.clip(end, -1e300, 1e300)})[0] for end in (least, most)]
                 reaches = reaches & (np.sign(ends[0]) * np.sign(ends[1]) <= 0)
         if reaches.any() and not expanded.is_constant:
-            near, far = (
-                {expanded: np.where(reaches, values[:PROBES] / scale, values[:PROBES])} for scale in (NEAR, FAR)
-            )
-            yield Extreme(near, far, 1.0, f"the density of {below!r} is positive at 0")
+            way = partial(_towards, 0.0, expanded, values[:PROBES], reaches)
+            yield Extreme(way, 1.0, f"the density of {below!r} is positive at 0")
 
 
 def _is_unbounded(x: Expr, sample: Sample) -> bool:
@@ -111,121 +124,31 @@ def _is_wall(term: Expr) -> bool:
 
 
 def _conditional_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
-    for x in sample.solution.ancestors(*basic):
+    for x in basic:
         family = sample.solution.conditionals.get(x)
-        if family is None or type(family) in (d.Normal, d.MvNormal) or x not in set(basic):
+        if family is None or type(family) in (d.Normal, d.MvNormal):
             continue
-        parameters = sample.evaluate(*family.expressions())
-        typical = family.map(
-            dict(zip(family.expressions(), [g.wrap(p[0]) for p in parameters], strict=True)).__getitem__
-        )
-        for index, end in _family_tails(typical):
-            if np.min(index) < MAX_INDEX:
-                usual = sample.evaluate(x)[0][:PROBES]
-                near, far = (
-                    usual * scale if math.isinf(end) else end + (usual - end) / scale ** (1 if end == 0 else 0.5)
-                    for scale in (NEAR, FAR)
-                )
-                reason = f"{x.name} has a tail of index {np.min(index):.3g}"
-                yield Extreme(
-                    {x: near},
-                    {x: far},
-                    np.broadcast_to(index, x.shape) * (1 if end == 0 or math.isinf(end) else 0.5),
-                    reason,
-                )
+        usual, *parameters = sample.evaluate(x, *family.expressions(), rows=PROBES)
+        typical = dict(zip(family.expressions(), [g.wrap(np.median(p, axis=0)) for p in parameters], strict=True))
+        for indices, end in family_tails(family.map(typical.__getitem__)):
+            indices = np.broadcast_to(indices, x.shape)
+            for index in np.unique(np.round(indices[indices < MAX_INDEX], 2))[:MAX_SOURCES]:
+                way = partial(_towards, end, x, usual, np.round(indices, 2) == index)
+                yield Extreme(way, float(index), f"{x.name} has a tail of index {index:g}")
 
 
-def _family_tails(family: d.Distribution) -> Iterator[tuple[Array, float]]:
-    """Tails that fall as a power, towards infinity or towards a finite end, each with that end."""
-    if isinstance(family, d.InverseWishart | d.MvStudentT):
-        side = family.event_shape[0]
-        yield (
-            (family.params["df"].value - side + 1) / 2
-            if isinstance(family, d.InverseWishart)
-            else family.params["df"].value,
-            math.inf,
-        )
-    if isinstance(family, d.Dirichlet):
-        yield family.params["alpha"].value, 0.0
-    if not isinstance(family, d.Univariate) or not isinstance(family.support, d.Interval):
-        return
-    for end, tail in (
-        (g.bounds(family.support.low)[0], family.logcdf),
-        (g.bounds(family.support.high)[1], family.logsf),
-    ):
-        exponents = np.array([20.0, 40, 60] if end == 0 or math.isinf(end) else [6.0, 8, 10])
-        points = (
-            np.sign(end) * 10**exponents
-            if math.isinf(end)
-            else end + (1 if tail == family.logcdf else -1) * 10**-exponents
-        )
-        with np.errstate(all="ignore"):
-            first, second = -np.diff([tail(point) for point in points], axis=0) / (
-                math.log(10) * (exponents[1] - exponents[0])
-            )
-            yield np.where(np.abs(second - first) < 0.01 * first, second, np.inf), end
-
-
-@dataclass(frozen=True)
-class _Tails:
-    """An engine's part in the coordinates of a plain target, with the tail indices of each."""
-
-    target: Target
-    points: Array
-    weights: Array
-    indices: Array
-
-
-_known_tails: weakref.WeakKeyDictionary[Part, _Tails | None] = weakref.WeakKeyDictionary()
-
-
-def _tails_of(part: Part) -> _Tails | None:
-    if isinstance(part, Quadrature):
-        target, points, weights, mode = part.target, part.grid.points, part.grid.weights, part.grid.mode
-    else:
-        assert isinstance(part, Sampled)
-        problem = part.problem
-        if problem.dimension > MAX_RIDGE_DIMENSION or (target := build_target(problem, centre=True)).effects:
-            return None
-        points = to_point(problem, {x: part.values[x.name] for x in part.variables})
-        points = points[np.isfinite(points).all(1)]
-        weights, mode = np.ones(len(points)), np.median(points, axis=0)
-    return _Tails(target, points, weights / weights.sum(), tail_indices(target, range(target.dimension), mode))
-
-
-def _engine_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
+def _engine_tails(basic: list[Expr], sample: Sample, growth: Callable[[Way], Array]) -> Iterator[Extreme]:
+    """Measuring an index is dear, so it is done only for a tail with which x grows enough to matter."""
     for part in sample.solution.parts:
-        if set(basic).isdisjoint(part.variables):
+        if set(basic).isdisjoint(part.variables) or (ridges := ridges_of(part)) is None:
             continue
-        if part not in _known_tails:
-            _known_tails[part] = _tails_of(part)
-        if (tails := _known_tails[part]) is None:
-            continue
-        usual = np.random.default_rng(0).choice(tails.points, PROBES, p=tails.weights)
-        owners = [unknown for unknown in part.unknowns for _ in range(unknown.dimension)]
-        is_real = np.array([u.is_discrete or u.ranges_over(-math.inf, math.inf) for u in owners])
-        for axis, side in np.argwhere(tails.indices < MAX_INDEX):
-            sign, index = 2 * side - 1, float(tails.indices[axis, side])
-            drift = np.where(is_real, 0, _ridge_slopes(tails, axis, sign, is_real[axis]))
-            settings = []
-            for scale in (NEAR, FAR):
-                points = usual + drift * math.log(scale)
-                if is_real[axis]:
-                    points[:, axis] = np.round(sign * scale * (1 + np.abs(usual[:, axis])))
-                values = g.evaluate([block.value for block in tails.target.blocks], {tails.target.point: points})
-                settings.append(dict(zip(part.variables, values, strict=True)))
-            reason = f"the posterior of {owners[axis].name} has a tail of index {index:.3g}"
-            yield Extreme(settings[0], settings[1], index, reason)
-
-
-def _ridge_slopes(tails: _Tails, axis: int, sign: int, is_real: bool) -> Array:
-    """How each coordinate moves with the log of this one's value, in the outer part of its tail."""
-    order = np.argsort(-sign * tails.points[:, axis])
-    points, weights = tails.points[order], tails.weights[order]
-    beyond = weights.cumsum() < max(OUTER_MASS, OUTER_POINTS * weights.min())
-    if len(np.unique(points[beyond, axis])) < 2:
-        return sign * np.eye(points.shape[1])[axis]
-    middle = points[np.searchsorted(weights.cumsum(), 0.5), axis]
-    logs = np.log(np.abs(points[beyond, axis] - middle) + 1e-300) if is_real else sign * points[beyond, axis]
-    slopes = np.polyfit(logs, points[beyond], 1, w=np.sqrt(weights[beyond] / weights[beyond].max()))[0]
-    return np.round(2 * slopes) / 2  # ridges run along whole or half powers
+        for axis, side in np.argwhere(ridges.prior_indices < MAX_INDEX):
+            if ridges.owners[axis].variable not in set(basic):
+                continue
+            sign = 2 * side - 1
+            way = partial(ridges.far_values, min(PROBES, sample.count), axis, sign)
+            fastest = growth(partial(way, 0.0)).max()
+            is_safe = fastest <= LEAST_GROWTH or ridges.prior_indices[axis, side] > 2 * SLACK * fastest
+            if not is_safe and (index := ridges.index(axis, sign)) < MAX_INDEX:
+                reason = f"the posterior of {ridges.owners[axis].name} has a tail of index {index:.3g}"
+                yield Extreme(partial(way, ridges.drift(axis, sign)), index, reason)

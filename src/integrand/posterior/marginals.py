@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,6 +20,7 @@ from .monotone import Layer, peel, select_first
 
 MAX_LAYERS = 12
 MIXTURE_BUDGET = 400_000  # components times elements
+MIXTURE_WORK = 30_000_000  # components times the elements computed for each
 MIXTURE_POINTS = 2**15
 NEWTON_STEPS = 50
 SETTLED = 1e-7  # in normal scores
@@ -185,8 +187,9 @@ def _core(x: Expr, solution: Solution, part: Quadrature | None) -> Marginal | No
 def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None:
     """The grid's own nodes will do where each component is wide beside the gaps between them."""
     points, weights = part.grid.points, part.grid.weights
-    count = min(MIXTURE_POINTS, MIXTURE_BUDGET // max(int(np.prod(shape)), 1))
-    if len(weights) <= count:
+    work = sum(node.size + 1 for node in g.walk(family.expressions()) if node.args)
+    count = min(MIXTURE_POINTS, MIXTURE_BUDGET // max(math.prod(shape), 1), MIXTURE_WORK // max(work, 1))
+    if len(weights) <= 4 * count:
         mixed = Mixed(family.at({part.target.point: points}, shape), weights, shape)
         mean, sd = mixed.family.mean(), mixed.family.std()
         spread = np.sqrt(mixed.average(np.square(mean - mixed.average(mean))))
@@ -194,5 +197,5 @@ def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None
             return mixed
     if count < MIXTURE_POINTS // 16:
         return None
-    points, weights = part.grid.refined(count)
+    points, weights = part.refined(count)
     return Mixed(family.at({part.target.point: points}, shape), weights, shape)

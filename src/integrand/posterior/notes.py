@@ -26,6 +26,7 @@ class Checks:
     ess_bulk: float | None = None
     ess_tail: float | None = None
     divergences: int | None = None
+    approximation_error: float | None = None  # of nested Laplace: the worst in any mean, in posterior sds
 
 
 def checks_of(solution: Solution) -> Checks:
@@ -43,6 +44,8 @@ def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
             f"{draws} draws in 4 chains; R-hat at most {checks.rhat:.3f}, effective draws at least "
             f"{checks.ess_bulk:.0f} (bulk) and {checks.ess_tail:.0f} (tail), {checks.divergences} divergences"
         )
+    elif (error := checks.approximation_error) is not None:
+        accuracy = f"an approximation, with means estimated to be within {error:.1g} sd; {draws} draws"
     elif checks.quadrature_error is not None:
         accuracy = f"quadrature with a relative error under {checks.quadrature_error:.1g}; {draws} independent draws"
     else:

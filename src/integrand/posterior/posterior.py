@@ -24,6 +24,7 @@ from .closed_forms import joint_law
 from .estimates import Estimates, Source
 from .grids import GridView, solve_on_given_grid, view
 from .joint import Joint, closed_joint
+from .labels import label_probabilities
 from .notes import Checks, checks_of, notes_on
 from .numerical import numerical_joint, numerical_marginal
 from .summary import Quantity, Summary
@@ -228,11 +229,18 @@ class Posterior:
         return log_evidence(self, method)
 
     def membership(self, name: str) -> Array:
-        """For data observed under a mixture, each row's probability of each component."""
+        """Each row's probability of each component, for data under a mixture or an unknown that labels them."""
         statement = self.model.statement(name)
         if not isinstance(statement.distribution, d.Mixture):
-            raise ModelError(f"{name} does not follow an ig.Mixture, so its rows have no components.")
+            return label_probabilities(statement, self._estimates)
         return self._estimates.average(g.softmax(statement.distribution.component_log_densities(statement.expression)))
+
+    def latent(self, name: str) -> Expr:
+        """The latent normals behind probit data, or the labels behind a mixture's, as an expression."""
+        from ..plan.gibbs import latent_values
+
+        statement = self.model.statement(name)
+        return self.new(latent_values(name, statement.distribution, statement.expression), name=f"latent {name}")
 
     # Conditioning.
 

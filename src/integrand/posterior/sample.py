@@ -70,11 +70,12 @@ class Sample:
         if solution.sampled:
             self._values |= {x: solution.sampled.values[x.name] for x in solution.sampled.variables}
 
-    def evaluate(self, *expressions: Expr) -> list[Array]:
-        """Each with a row for every draw."""
+    def evaluate(self, *expressions: Expr, rows: int | None = None) -> list[Array]:
+        """Each with a row for every draw, or for the first `rows` of them."""
         encoded, values = self.prepare(expressions)
-        results = g.evaluate(encoded, values)
-        return [x if len(x) == self.count else np.repeat(x, self.count, axis=0) for x in results]
+        count = min(rows or self.count, self.count)
+        results = g.evaluate(encoded, {x: value[:count] for x, value in values.items()})
+        return [x if len(x) == count else np.repeat(x, count, axis=0) for x in results]
 
     def prepare(self, expressions: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
         """The expressions in terms of variables that have been drawn, and those draws."""

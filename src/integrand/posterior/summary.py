@@ -30,6 +30,9 @@ class Quantity:
     expression: Expr
     labels: Labels = ()
 
+    def at(self, places: range) -> Expr:
+        return self.expression if len(places) == self.expression.size else g.take(self.expression, g.wrap(places))
+
     def row_name(self, place: int) -> str:
         index = np.unravel_index(place, self.expression.shape)
         labels = (*self.labels, *[None] * len(index))
@@ -52,9 +55,7 @@ class Summary:
     ) -> None:
         self._estimates, self._quantities, self._level, self.notes = estimates, quantities, level, list(notes)
 
-    def _rows(self, quantity: Quantity, places: range) -> Rows:
-        whole = quantity.expression
-        x = whole if len(places) == whole.size else g.take(whole, g.wrap(places))
+    def _rows(self, quantity: Quantity, places: range, x: Expr) -> Rows:
         tail = (1 - self._level) / 2
         median, low, high = self._estimates.quantile(x, np.array([0.5, tail, 1 - tail]))
         moments = self._estimates.moments(x)
@@ -72,10 +73,17 @@ class Summary:
     def _shown(self) -> Iterator[tuple[Rows, int]]:
         """Each quantity's rows, and the number left out."""
         is_long = sum(quantity.expression.size for quantity in self._quantities) > MAX_ROWS
+        pieces = []
         for quantity in self._quantities[:MAX_ROWS]:
             size = quantity.expression.size
-            count = ROWS_OF_LONG_ARRAY if is_long and size > MAX_ROWS // 2 else size
-            yield self._rows(quantity, range(count)), size - count
+            pieces.append((quantity, range(ROWS_OF_LONG_ARRAY if is_long and size > MAX_ROWS // 2 else size)))
+        for (quantity, places), rows in zip(pieces, self._batch(pieces), strict=True):
+            yield rows, quantity.expression.size - len(places)
+
+    def _batch(self, pieces: Sequence[tuple[Quantity, range]]) -> list[Rows]:
+        expressions = [quantity.at(places) for quantity, places in pieces]
+        self._estimates.prepare([x for x in expressions if self._estimates.source.is_sampled(x)])
+        return [self._rows(*piece, x) for piece, x in zip(pieces, expressions, strict=True)]
 
     def _cells(self) -> tuple[list[list[str]], list[str]]:
         table: list[list[str]] = []
@@ -116,12 +124,18 @@ class Summary:
     def to_dict(self) -> dict[str, dict[str, float]]:
         """Every row, by name."""
         step = max(BATCH_ELEMENTS // self._estimates.source.count, 1)
-        table: dict[str, dict[str, float]] = {}
+        batches: list[list[tuple[Quantity, range]]] = [[]]
         for quantity in self._quantities:
             for start in range(0, quantity.expression.size, step):
-                rows = self._rows(quantity, range(start, min(start + step, quantity.expression.size)))
-                table |= {name: {k: float(v[i]) for k, v in rows.columns.items()} for i, name in enumerate(rows.names)}
-        return table
+                if sum(len(places) for _, places in batches[-1]) >= step:
+                    batches.append([])
+                batches[-1].append((quantity, range(start, min(start + step, quantity.expression.size))))
+        return {
+            name: {column: float(values[i]) for column, values in rows.columns.items()}
+            for batch in batches
+            for rows in self._batch(batch)
+            for i, name in enumerate(rows.names)
+        }
 
     def to_frame(self) -> pd.DataFrame:
         """Every row, as a pandas data frame."""

@@ -174,7 +174,8 @@ class _Fit:
         """What the values may not show: the mode, and coordinates so wide that their values round to a bound."""
         series = {}
         if len(self.regions) > 1:
-            series["the choice of mode"] = trace.statistics[..., trajectory.MODE, None] == np.arange(len(self.regions))
+            modes = trace.statistics[..., trajectory.MODE, None]
+            series["the choice of mode"] = (modes == np.arange(len(self.regions))).astype(float)
         sparse = trace.points[:, :: len(trace.points[0]) // 8]
         spreads = sparse.std(axis=(0, 1))
         for block in self.target.blocks:

@@ -21,7 +21,6 @@ SUPPORTS: dict[str, tuple[type, tuple[str, ...]]] = {
     "mixed": (d.Range, ("low", "high")),
     "increasing": (d.Ordered, ("interval",)),
     "counts": (d.Counts, ("total",)),
-    "zero-sum": (d.ZeroSum, ("labels",)),
     "simplex": (d.Simplex, ()),
     "covariance": (d.Covariance, ()),
     "correlation": (d.Correlation, ()),

@@ -1,0 +1,204 @@
+"""Hard posteriors are answered rightly or refused, and fits behave well in threads, processes and long runs."""
+
+import gc
+import multiprocessing
+import os
+import runpy
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import textbook
+from scipy import integrate, stats
+
+import integrand as ig
+from integrand import graph as g
+from integrand.distributions import Interval
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
+
+def padded(m):
+    """Enough further unknowns, tied in, that no grid can take the model."""
+    first = m.statements[0].expression
+    m.param("padding", ig.StudentT(9, 0 * first.sum(), 1), shape=3)
+    m.factor("tie", 0 * m["padding"].sum())
+    return m
+
+
+def funnel():
+    m = ig.Model()
+    v = m.param("v", ig.Normal(0, 3))
+    m.param("x", ig.Normal(0, ig.exp(v / 2)), shape=9)
+    return m, v < -3, stats.norm.cdf(-1)
+
+
+def unequal_modes():
+    m = ig.Model()
+    x = m.param("x", ig.Mixture([0.2, 0.8], ig.Normal([-8, 6], [0.3, 1])))
+    return padded(m), x < 0, 0.2
+
+
+def mirrored_modes():
+    m = ig.Model()
+    x = m.param("x", ig.Normal(0.5, 2))
+    m.observe("y", ig.Normal(x**2, 0.2), 9)
+    below, above = (
+        integrate.quad(lambda t: stats.norm(0.5, 2).pdf(t) * stats.norm(t * t, 0.2).pdf(9), *ends)[0]
+        for ends in ((-4, -2), (2, 4))
+    )
+    return padded(m), x < 0, below / (below + above)
+
+
+def unidentified_sum():
+    m = ig.Model()
+    x = m.param("x", ig.Normal(0, 1000), shape=4)
+    m.observe("y", ig.Poisson(ig.exp(x.sum())), [500, 520, 480])
+    return m, x[0] > 1000 * np.sqrt(3 / 4), stats.norm.sf(1)
+
+
+def heavy_tails():
+    m = ig.Model()
+    return m, m.param("x", ig.Cauchy(0, 1), shape=4)[0] > 10, stats.cauchy.sf(10)
+
+
+def effects_far_beyond_their_errors():
+    m, y = ig.Model(), np.array([-1.0, 0.5, 2.0, 0.1, -0.7])
+    precision = m.param("precision", ig.Gamma(2, 1))
+    m.observe("y", ig.Normal(m.param("theta", ig.Normal(0, precision**-0.5), shape=5), 1e-9), y)
+    return m, precision < 1, stats.gamma(4.5, scale=1 / (1 + y @ y / 2)).cdf(1)
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize(
+    "case", [funnel, unequal_modes, mirrored_modes, unidentified_sum, heavy_tails, effects_far_beyond_their_errors]
+)
+def test_hard_posteriors_are_right_or_refused(case, method):
+    m, event, expected = case()
+    post = m.fit(seed=1, method=method, check=False)
+    if post.failed:
+        assert case in (heavy_tails, effects_far_beyond_their_errors) and post.diagnostics.problems
+    else:
+        assert post.prob(event) == pytest.approx(expected, abs=5 * post.mcse(event) + 1e-3)
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_raw_years_and_correlated_predictors_a_million_apart(method):
+    rng, m = np.random.default_rng(1), ig.Model()
+    z = rng.normal(size=(60, 2))
+    x = np.column_stack([np.ones(60), np.arange(1964, 2024), 1e-3 * z[:, 0], 1e3 * (0.99 * z[:, 0] + 0.141 * z[:, 1])])
+    y = 0.1 * (x[:, 1] - 2000) + z[:, 0] + rng.normal(size=60)
+    m.observe("y", ig.Normal(x @ m.param("beta", ig.Flat(), shape=4), m.param("sigma", ig.LogFlat())), y)
+    post = m.fit(seed=1, method=method)
+    assert np.all(
+        np.abs(post.mean("beta") - np.linalg.lstsq(x, y, rcond=1e-20)[0])
+        <= 5 * post.mcse("beta") + 1e-6 * post.std("beta")
+    )
+
+
+def test_the_scaled_inverse_wishart_fits():
+    y, m = np.random.default_rng(1).normal(size=(400, 2)) @ [[1, 5], [0, 20]], ig.Model()
+    cov = m.param("cov", ig.ScaledInverseWishart(3, np.eye(2), m.param("xi", ig.LogNormal(0, 3), shape=2)))
+    m.observe("y", ig.MvNormal(m.param("mu", ig.Flat(), shape=2), cov), y)
+    post = m.fit(seed=1)
+    assert np.all(np.abs(post.mean(cov) - np.cov(y.T)) < 0.3 * post.std(cov))
+
+
+@pytest.mark.parametrize("name", ["normal/exact", "logistic/grid", "robust/nuts"])
+def test_a_slice_of_simulation_based_calibration(name):
+    calibration = runpy.run_path(str(BENCHMARKS / "calibration.py"))
+    result = calibration["calibrate"](calibration["CASES"][name], 60)
+    assert result.refused == 0
+    assert result.p_value > calibration["FALSE_ALARM"]
+
+
+def test_calibration_catches_a_dropped_jacobian(monkeypatch):
+    right = Interval.constrain
+    monkeypatch.setattr(Interval, "constrain", lambda self, u, shape: (right(self, u, shape)[0], g.wrap(0)))
+    calibration = runpy.run_path(str(BENCHMARKS / "calibration.py"))
+    case = calibration["Case"](lambda m: (ig.Poisson(m.param("rate", ig.LogNormal(0, 1))), 1), "grid")
+    assert calibration["calibrate"](case, 200, workers=1).p_value < calibration["FALSE_ALARM"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_models_agree_between_methods(seed):
+    assert runpy.run_path(str(BENCHMARKS / "random_models.py"))["compare"](seed).status == "agreed"
+
+
+def first_draws(method):
+    return textbook.model("eight_schools").fit(seed=1, method=method)["theta"][:5]
+
+
+def test_fits_from_several_threads_match():
+    methods = ["auto", "nuts"] * 4
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(first_draws, methods)), list(map(first_draws, methods)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_fits_in_other_processes_match(start):
+    m = textbook.model("eight_schools")
+    expected = first_draws("nuts")
+    with multiprocessing.get_context(start).Pool(1) as pool:
+        post = pool.apply_async(m.fit, (4000, 1, "nuts")).get(timeout=120)
+    assert np.array_equal(post[m["theta"]][:5], expected)
+
+
+def test_two_processes_share_an_empty_cache(tmp_path):
+    code = (
+        "from integrand import codegen, graph as g; x = g.variable('x', (40,)); "
+        "print(codegen.compile_kernel([g.lgamma(x).sum()], [x])([4.0] * 40)[0])"
+    )
+    environment = os.environ | {"INTEGRAND_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE) for _ in range(2)]
+    assert [float(run.communicate()[0]) for run in runs] == pytest.approx([40 * np.log(6)] * 2)
+
+
+@pytest.mark.parametrize(
+    ("case", "method"), [("newcomb", "auto"), ("bioassay_flat", "auto"), ("bioassay_flat", "nuts")]
+)
+def test_repeated_fits_keep_no_memory(case, method):
+    def held_after(count):
+        for seed in range(count):
+            post = textbook.model(case).fit(seed=seed, method=method)
+            post.mean(post.model.statements[0].expression)
+        del post
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        held = [held_after(5) for _ in range(4)]
+    finally:
+        tracemalloc.stop()
+    assert np.diff(held).min() < 10_000  # a leak grows in every round, where a table is resized in just one
+
+
+def test_ten_million_observations_take_one_copy():
+    y = np.random.default_rng(1).normal(size=10_000_000)
+    tracemalloc.start()
+    try:
+        post = textbook.newcomb(y).fit(seed=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.4 * y.nbytes
+    assert post.mean("mu") == pytest.approx(y.mean())
+
+
+def test_requests_past_the_limits_are_refused_before_any_work():
+    m = ig.Model()
+    x = m.param("x", ig.Normal(0, 1), shape=200_000)
+    with pytest.raises(ig.ModelError, match="past the limit"):
+        m.fit(seed=1)["x"]
+    with pytest.raises(ig.ModelError, match="past the limit"):
+        m.fit(seed=1, method="nuts")
+    with pytest.raises(ig.ModelError, match="past the limit"):
+        ig.outer(x, x)
+    with pytest.raises(ig.ModelError, match="past the limit"):
+        ig.cholesky(ig.outer(x[:12_000], x[:12_000]))
