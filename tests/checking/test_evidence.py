@@ -87,8 +87,8 @@ def test_approximate_draws_serve_only_as_a_proposal():
     found = with_draws(model, "laplace", b=np.random.default_rng(0).normal(1.9, 1.3, 4000)).log_evidence()
     assert found.method == "importance"
     assert abs(found.value - truth) < 5 * found.error < 0.05
-    with pytest.raises(ig.UnreliableFitError, match="cannot be trusted"):
-        with_draws(model, "laplace", b=np.random.default_rng(0).normal(1.9, 0.05, 4000)).log_evidence()
+    refitted = with_draws(model, "laplace", b=np.random.default_rng(0).normal(1.9, 0.05, 4000)).log_evidence()
+    assert (refitted.method, refitted.value) == ("grid", pytest.approx(truth))
 
 
 def test_draws_that_keep_to_one_labelling_are_refused():
@@ -100,9 +100,23 @@ def test_draws_that_keep_to_one_labelling_are_refused():
         with_draws(m, "nuts", mean=rng.normal([-5, 5], 0.2, (4000, 2))).log_evidence()
 
 
+def test_many_skewed_dimensions():
+    m = ig.Model()
+    m.param("x", ig.Gamma(0.5, 1), shape=200)
+    found = m.fit(seed=1, draws=2000).log_evidence("bridge")
+    assert abs(found.value) < 5 * found.error < 0.5
+
+
+def test_gibbs_and_laplace_fits_of_a_hierarchy():
+    model, truth = MODELS["funnel"](groups=12)
+    for method in ("gibbs", "laplace"):
+        found = model.fit(seed=1, method=method).log_evidence()
+        assert abs(found.value - truth) < 5 * found.error + 1e-4 < 0.2
+
+
 def test_a_poor_overlap_or_too_few_draws_is_refused():
     m = ig.Model()
-    m.param("x", ig.Gamma(0.3, 1), shape=600)
+    m.param("x", ig.Gamma(0.3, 1), shape=1000)
     with pytest.raises(ig.UnreliableFitError, match="too far from any normal shape"):
         m.fit(seed=1, draws=400).log_evidence("bridge")
     with pytest.raises(ig.UnreliableFitError, match="400 draws or more"):

@@ -69,13 +69,15 @@ def test_loo_and_dic_of_a_regression_agree_with_their_closed_forms(monkeypatch):
 
 def test_memory_does_not_grow_with_rows_times_draws(monkeypatch):
     monkeypatch.setattr(likelihood, "BLOCK_ELEMENTS", 2**15)
-    post = regression(2000, draws=1000)[0]
+    post, residuals, leverage = regression(2000, draws=1000)
     regression(20)[0].loo()  # so that imports are not counted
     tracemalloc.start()
-    post.loo()
+    loo = post.loo()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2000 * 1000 * 8 / 2
+    expected = stats.norm.logpdf(residuals / (1 - leverage), 0, (1 - leverage) ** -0.5)
+    np.testing.assert_allclose(loo.pointwise, expected, atol=0.05)
 
 
 @pytest.mark.parametrize("method", ["auto", "nuts"])

@@ -77,3 +77,14 @@ def test_an_improper_prior_can_only_be_replaced():
         post.sensitivity(priors={"mu": ig.Poisson(1)})
     with pytest.raises(ig.ModelError, match="no prior to vary"):
         post.sensitivity(priors=["y"])
+
+
+def test_a_prior_on_listed_values_keeps_its_list():
+    values, other = np.array([0.1, 0.5, 0.9]), np.array([0.8, 0.1, 0.1])
+    m = ig.Model()
+    m.observe("y", ig.Binomial(10, m.param("p", ig.Discrete(values, [0.2, 0.3, 0.5]))), 4)
+    post, masses = m.fit(seed=1), other * stats.binom.pmf(4, 10, values)
+    found = post.sensitivity(m["p"] < 0.3, priors={"p": ig.Discrete(values, other)}, method="refit")
+    assert found.rows[0]["after"] == pytest.approx(masses[0] / masses.sum(), abs=0.005)
+    with pytest.raises(ig.ModelError, match="same values"):
+        post.sensitivity(priors={"p": ig.Discrete(values / 2, other)})

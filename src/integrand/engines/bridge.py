@@ -125,10 +125,11 @@ def chib(pairing: Pairing, rng: np.random.Generator) -> Estimate:
     """Chib and Jeliazkov (2001), for the Metropolis-Hastings step that proposes from q wherever it is.
 
     The posterior density at an anchor is q there, times the chance of moving to it over the chance of moving from it.
-    The anchor is a draw with a middling ratio, so that neither chance is small.
+    The anchor's ratio is the middle one of some draws from each density, so that neither chance is small.
     """
     proposal, fitted = pairing.proposal, pairing.fitted
-    candidates = pairing.ratios(*proposal.whiten(fitted[:: max(len(fitted) // ANCHOR_CANDIDATES, 1)]))
+    typical = pairing.ratios(*proposal.whiten(fitted[:: len(fitted) // ANCHOR_CANDIDATES]))
+    candidates = np.concatenate([typical, pairing.ratios(*proposal.draw(rng, len(typical)))])
     anchor = np.sort(candidates)[len(candidates) // 2]
     arriving = np.exp(np.minimum(anchor - pairing.ratios(*proposal.whiten(pairing.held_out)), 0))
     leaving = np.exp(np.minimum(pairing.ratios(*proposal.draw(rng, pairing.count)) - anchor, 0))

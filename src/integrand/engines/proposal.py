@@ -1,8 +1,8 @@
 """A density that is fitted to posterior draws and can be drawn from, for estimating a normalising constant.
 
-It is the standard normal in *white* coordinates. From them, a linear map gives standardised coordinates, and the
-priors of hierarchical effects, which would otherwise leave a funnel, give the target's own. Integer coordinates are
-independent of the rest, with the frequencies that they had in the draws.
+It is the standard normal in *white* coordinates. Three maps lead from them to the target's own: a linear one for the
+correlations, a bend in each coordinate for its skew, and for hierarchical effects their prior's location and scale,
+which would otherwise leave a funnel. Integer coordinates are independent, with the frequencies that the draws had.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ from .target import Target
 FITTING_ROUNDS = 4
 DRAWS_PER_EFFECTIVE = 2  # assumed in telling a correlation from noise
 MIN_VARIANCE = 1e-12  # along an axis of the correlation matrix
+MAX_BEND, BEND_WIDTH = 0.9, 2.0
+SIGNIFICANT_BEND = 4.0  # a chi-squared on one degree of freedom
 PRIOR_COUNT = 0.5  # added to the count of each integer
 
 
@@ -68,6 +70,41 @@ def _combined(location: Array, scale: Array, information: Array, pull: Array | f
 
 
 @dataclass(frozen=True, eq=False)
+class _Bend:
+    """y = t - bend * hypot(t, BEND_WIDTH), with t = (x - centre) / scale: a hyperbola that draws in the longer tail."""
+
+    centre: Array
+    scale: Array
+    bend: Array
+
+    @classmethod
+    def fit(cls, x: Array) -> _Bend:
+        """Newton's method on the likelihood that y is normal."""
+        centre, scale, bend = x.mean(0), x.std(0), np.zeros(x.shape[1])
+        t = (x - centre) / scale
+        curve = np.hypot(t, BEND_WIDTH)
+        slope, covariance, spread = t / curve, (t * curve).mean(0), curve.var(0)
+        for _ in range(FITTING_ROUNDS):
+            variance, relative = 1 - 2 * bend * covariance + bend**2 * spread, slope / (1 - bend * slope)
+            score = (covariance - bend * spread) / variance - relative.mean(0)
+            curvature = spread / variance + np.square(relative).mean(0)
+            bend = np.clip(bend + score / curvature, -MAX_BEND, MAX_BEND)
+        is_clear = len(x) / DRAWS_PER_EFFECTIVE * curvature * bend**2 > SIGNIFICANT_BEND
+        return cls(centre, scale, np.where(is_clear, bend, 0))
+
+    def straighten(self, x: Array) -> Array:
+        t = (x - self.centre) / self.scale
+        return t - self.bend * np.hypot(t, BEND_WIDTH)
+
+    def place(self, y: Array) -> tuple[Array, Array]:
+        """x, and the log Jacobian determinant of the map to it."""
+        shrink = 1 - self.bend**2
+        t = (y + self.bend * np.sqrt(np.square(y) + shrink * BEND_WIDTH**2)) / shrink
+        slope = 1 - self.bend * t / np.sqrt(np.square(t) + BEND_WIDTH**2)
+        return self.centre + self.scale * t, np.log(self.scale / slope).sum(1)
+
+
+@dataclass(frozen=True, eq=False)
 class _Ellipsoid:
     """x = centre + scale * (y + U diag(stretch - 1) U' y), with orthonormal axes U."""
 
@@ -110,7 +147,9 @@ class Proposal:
     def __init__(self, target: Target, hierarchies: Sequence[Hierarchy], points: Array) -> None:
         self._is_integer = integer_ranges(target)[0]
         self._shrinkages = [_Shrinkage.fit(hierarchy, target.point, points) for hierarchy in hierarchies]
-        self._ellipsoid = _Ellipsoid.fit(self._standardised(points))
+        standard = self._standardised(points)
+        self._bend = _Bend.fit(standard)
+        self._ellipsoid = _Ellipsoid.fit(self._bend.straighten(standard))
         self._tables = [_frequencies(column) for column in points[:, self._is_integer].T]
 
     def _standardised(self, points: Array) -> Array:
@@ -121,13 +160,14 @@ class Proposal:
         return standard[:, ~self._is_integer]
 
     def whiten(self, points: Array) -> tuple[Array, Array]:
-        return self._ellipsoid.whiten(self._standardised(points)), points[:, self._is_integer]
+        return self._ellipsoid.whiten(self._bend.straighten(self._standardised(points))), points[:, self._is_integer]
 
     def place(self, white: Array, integers: Array) -> tuple[Array, Array]:
         """The target's points, and the log Jacobian determinant of the map to them."""
         points = np.empty((len(white), len(self._is_integer)))
-        points[:, ~self._is_integer], points[:, self._is_integer] = self._ellipsoid.place(white), integers
-        log_jacobian = np.full(len(white), self._ellipsoid.log_volume)
+        standard, log_jacobian = self._bend.place(self._ellipsoid.place(white))
+        points[:, ~self._is_integer], points[:, self._is_integer] = standard, integers
+        log_jacobian += self._ellipsoid.log_volume
         for shrinkage in self._shrinkages:
             mean, sd = shrinkage.at(points)
             points[:, shrinkage.coordinates] = mean + sd * points[:, shrinkage.coordinates]

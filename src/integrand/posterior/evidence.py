@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -52,19 +53,26 @@ def log_evidence(posterior: Posterior, method: str) -> Evidence:
     if method not in METHODS:
         raise ModelError(f"method is {method!r}, but it must be one of {listed(map(repr, METHODS))}.")
     _check_defined(posterior)
-    if posterior.method == "laplace" and method != "auto":  # these estimators need draws of the true posterior
-        return log_evidence(posterior.of(posterior.model, replace(posterior.options, method="auto")), method)
+    if posterior.method != "laplace":
+        return _from_fit(posterior, method)
+    if method == "auto":
+        with suppress(UnreliableFitError):
+            return _from_fit(posterior, "importance")
+    # What is left needs draws of the true posterior.
+    return log_evidence(posterior.of(posterior.model, replace(posterior.options, method="auto")), method)
+
+
+def _from_fit(posterior: Posterior, method: str) -> Evidence:
     solution = posterior.source.solution
-    if method != "auto" and not solution.sampled:
-        whole = observed_likelihood(problem_of(posterior.model.statements)).problem
-        if solution.parts or whole.unknowns:
-            problems = [part.problem for part in solution.parts] or [whole]
-            return _combined(solution.log_mass if solution.parts else 0.0, [], problems, posterior, method)
     grids = [(part.grid.log_integral, part.grid.error) for part in solution.quadratures]
-    if not solution.sampled:
-        return _combined(solution.log_mass, grids, [], posterior, solution.method)
-    estimator = "importance" if posterior.method == "laplace" else "bridge" if method == "auto" else method
-    return _combined(solution.log_mass, grids, [solution.sampled.problem], posterior, estimator)
+    if solution.sampled:
+        estimator = "bridge" if method == "auto" else method
+        return _combined(solution.log_mass, grids, [solution.sampled.problem], posterior, estimator)
+    if method != "auto" and solution.quadratures:
+        return _combined(solution.log_mass, [], [part.problem for part in solution.quadratures], posterior, method)
+    if method != "auto" and (whole := observed_likelihood(problem_of(posterior.model.statements)).problem).unknowns:
+        return _combined(0.0, [], [whole], posterior, method)
+    return _combined(solution.log_mass, grids, [], posterior, solution.method)
 
 
 def _check_defined(posterior: Posterior) -> None:

@@ -19,6 +19,7 @@ from ..plan.recorded import Bracketed, Summarized
 from ..plan.solve import read_seed
 from ..plan.statements import Statement
 from . import likelihood, prediction
+from .priors import is_shared, parents
 from .sample import stream
 
 if TYPE_CHECKING:
@@ -146,9 +147,10 @@ def posterior_check(
             return forward.typed(np.broadcast_to(g.evaluate([x], values(x))[0], (count, *x.shape)), g.kind(x))
 
         for s in fresh:
-            prior = forward.data_distribution(s)
+            prior = s.factors[0].distribution
+            assert prior is not None
             drawn = forward.draw(prior, values(*prior.expressions()), s.shape, count, rng)
-            new[s.expression] = np.sort(drawn, -1) if s.is_ordered else drawn
+            new[s.unknowns[0].variable] = np.sort(drawn, -1) if s.is_ordered else drawn
         true_values = forward.draw(family, values(*family.expressions()), statement.shape, count, rng)
         return _Block(true_values if _needs_completing(statement) else forward.record(statement, true_values), lookup)
 
@@ -170,10 +172,10 @@ def _redrawn(model: Any, names: list[str]) -> list[Statement]:
         raise ModelError(f"redraw names {listed(others)}, but only an unknown from m.param has a prior to draw from.")
     found: dict[Expr, Statement] = {}
     for s in model.statements:
-        if s.kind == "param" and (s.name in names or any(x in found for x in s.factors[0].parameter_variables)):
-            if not s.distribution.is_proper:
-                raise ModelError(f"{s.name} has the improper prior {s.distribution!r}, so it cannot be drawn afresh.")
-            found[s.expression] = s
+        if s.kind == "param" and (s.name in names or any(x in found for x in parents(s))):
+            if not s.distribution.is_proper or is_shared(s):
+                raise ModelError(f"{s.name} cannot be drawn afresh: its prior is improper, or part of a joint one.")
+            found[s.unknowns[0].variable] = s
     for s in model.statements:
         if s.has_unknown_normaliser and (bound := [x.name for x in g.variables(s.expression) if x in found]):
             raise ModelError(f"{listed(bound)} cannot be drawn afresh, since {s.name} changes the prior.")

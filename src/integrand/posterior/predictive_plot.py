@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from .predictive import PredictiveCheck
 
 BINS = 50
-SHOWN = (0.002, 0.998)  # of the replicates: a prior's can have tails that would flatten the rest
+BULK = (0.01, 0.99)  # replicates more than its width beyond it are not drawn: a prior's tails would flatten the rest
 REPLICATED, OBSERVED = "#6a9bc3", "#b2332b"
 
 
@@ -28,15 +28,16 @@ def draw(check: PredictiveCheck, ax: Any) -> Any:
 
 
 def _histogram(check: PredictiveCheck, ax: Any) -> None:
-    """The outermost bars hold all that lies beyond them."""
     values = check.replicates[np.isfinite(check.replicates)]
-    low, high = np.quantile(values, SHOWN, method="nearest") if len(values) else (0, 0)
+    low, high = np.quantile(values, BULK, method="nearest") if len(values) else (0, 0)
+    values = values[(values >= 2 * low - high - (low == high)) & (values <= 2 * high - low + (low == high))]
+    low, high = values.min(initial=low), values.max(initial=high)
     bins: Any = BINS
     if np.all(values == np.round(values)) and high - low < 2**50:
         width = np.ceil((high - low + 1) / BINS)
         bins = np.arange(low - 0.5, high + width, width)
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.hist(np.clip(values, low, high), bins, color=REPLICATED, label="replicates")
+    ax.hist(values, bins, color=REPLICATED, label="replicates")
     ax.axvline(check.observed, color=OBSERVED, linewidth=2, label="observed")
     ax.set_xlabel(check.label, parse_math=False)
     ax.set_ylabel("replicates")

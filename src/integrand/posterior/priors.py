@@ -55,14 +55,15 @@ class Change:
     @property
     def log_ratio(self) -> Expr | None:
         """Of the new prior to the old. None if the new one reaches where the old one's draws cannot."""
-        x, free = self.old.expression, g.variable(self.old.name, self.old.expression.shape)
+        x = self.old.unknowns[0].variable
+        free = g.variable(x.name, x.shape)
         if self.unknown.variable is not x and not _covers(self.old.unknowns[0].support, self.unknown.support):
             return None
         new = total(factor.substitute({self.unknown.variable: free}).log_density for factor in self.factors)
         return g.substitute([new], {free: x})[0] - total(factor.log_density for factor in self.old.factors)
 
     def refit(self, posterior: Posterior) -> Posterior:
-        x, new = self.old.expression, self.unknown.variable
+        x, new = self.old.unknowns[0].variable, self.unknown.variable
         whole = problem_of(posterior.model.statements)
         rest = Problem(whole.unknowns.values(), [f for f in whole.factors if f not in self.old.factors])
         rest = rest if new is x else rest.replaced({x: new}, {x: self.unknown})
@@ -85,9 +86,9 @@ def _covers(old: d.Support, new: d.Support) -> bool:
 
 def powered(old: Statement) -> list[Change]:
     """The prior made weaker and stronger, as if it held half and twice as many observations; or nothing."""
-    family, x, unknown = old.distribution, old.expression, old.unknowns[0]
+    family, unknown, x = old.distribution, old.unknowns[0], old.unknowns[0].variable
     assert family is not None
-    if not family.is_proper or not (type(family) in _POWERED or family.is_constant):
+    if not family.is_proper or is_shared(old) or not (type(family) in _POWERED or family.is_constant):
         return []
     if type(family) in _POWERED:
         others = {label: _POWERED[type(family)](a, *family.params.values()) for label, a in POWERS.items()}
@@ -105,6 +106,10 @@ def replaced(posterior: Posterior, old: Statement, prior: Any) -> Change:
     new = statements.param(old.name, prior, old.shape, None, old.is_ordered)
     if new.expression.shape != old.expression.shape or g.kind(new.expression) != g.kind(old.expression):
         raise ModelError(f"{prior!r} gives values of another shape or kind than {old.describe()} does.")
+    if is_shared(old):
+        raise ModelError(f"The prior of {old.name} is part of a joint one, so it cannot be replaced alone.")
+    if not np.array_equal(_listed_values(new), _listed_values(old)):
+        raise ModelError(f"{prior!r} must list the same values as {old.describe()} does. Write another model instead.")
     made = posterior.model.statements
     earlier = {u.variable for s in made[: made.index(old)] for u in s.unknowns}
     if later := [x.name for x in g.variables(*prior.expressions()) if x not in earlier]:
@@ -112,10 +117,25 @@ def replaced(posterior: Posterior, old: Statement, prior: Any) -> Change:
     return Change(repr(prior), old, new.unknowns[0], new.factors)
 
 
+def _listed_values(statement: Statement) -> Array:
+    """Those of a prior whose unknown is a place in a list, and not the value itself."""
+    family, is_direct = statement.distribution, statement.expression is statement.unknowns[0].variable
+    return np.empty(0) if is_direct or family is None else family.params["values"].value
+
+
+def is_shared(statement: Statement) -> bool:
+    """Whether its factors came with others from an earlier posterior, and its distribution only describes them."""
+    return all(factor.name != statement.name for factor in statement.factors)
+
+
+def parents(statement: Statement) -> list[Expr]:
+    return g.variables(*statement.distribution.expressions()) if statement.distribution else []
+
+
 def is_structural(statement: Statement, made: list[Statement]) -> bool:
     """Whether it is a level of a hierarchy, with parents that reach the data only through priors."""
     direct = {x for s in made if s.kind == "observe" for factor in s.factors for x in factor.variables}
-    return any(x not in direct for x in statement.factors[0].parameter_variables)
+    return any(x not in direct for x in parents(statement))
 
 
 @dataclass(frozen=True)
@@ -151,7 +171,7 @@ def standing(posterior: Posterior, statement: Statement) -> Standing:
 def _sd_ratio(posterior: Posterior, x: Expr, family: d.Distribution) -> float:
     """Quartiles stand in where an sd does not exist."""
     before, after = posterior[g.sqrt(family.moments()[1])].mean(0), posterior.std(x)
-    ratio = np.asarray(before / after)
+    ratio = np.where(np.isfinite(after), before / after, np.nan)
     if (
         isinstance(family, Univariate)
         and family.is_constant

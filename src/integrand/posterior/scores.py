@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import logsumexp
 
 from .. import graph as g
 from ..errors import Error, ModelError
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from .posterior import Posterior
 
 MAX_QUICK_REFITS = 50
+MANY_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +104,11 @@ def loo(posterior: Posterior, name: str | None, refit: bool | None) -> Loo:
 def _reweighted(posterior: Posterior, statement: Statement, rows: Array) -> Array:
     """For each row: its log predictive density without it, the same with it, and the Pareto shape."""
     terms = np.ascontiguousarray(posterior.source.draws.evaluate(likelihood.of_rows(statement, rows))[0].T)
-    log_weights, shapes = weights.smoothed(-terms)
+    log_weights, shapes = weights.smoothed(-terms, skip_even=math.prod(statement.shape) > MANY_ROWS)
     with np.errstate(all="ignore"):
-        return np.array([logsumexp(terms + log_weights, 1), logsumexp(terms, 1) - math.log(terms.shape[1]), shapes])
+        return np.array(
+            [weights.log_sums(terms + log_weights), weights.log_sums(terms) - math.log(terms.shape[1]), shapes]
+        )
 
 
 def _refitted(posterior: Posterior, statement: Statement, row: int) -> float | None:

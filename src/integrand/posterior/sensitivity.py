@@ -45,7 +45,7 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(Tabular):
-    """The estimate is the median; for an event, its probability; and for any other discrete quantity, its mean.
+    """The estimate is the median; for an event, its probability; and for a bounded whole number, its mean.
 
     `shift` is its move in posterior sds, and `width` is that of the new 95% interval over the old.
     """
@@ -53,7 +53,7 @@ class Sensitivity(Tabular):
     conclusions: list[str]
     baseline: Array
     scale: Array
-    is_discrete: Array
+    is_averaged: Array
     outcomes: list[Outcome]
     priors: dict[str, Standing]
     remarks: list[str]
@@ -69,7 +69,7 @@ class Sensitivity(Tabular):
             (before, old_low, old_high), (after, low, high) = self.baseline, outcome.figures
             with np.errstate(all="ignore"):
                 shift = np.where(after == before, 0, (after - before) / self.scale)
-                width = np.where(self.is_discrete, np.nan, (high - low) / (old_high - old_low))
+                width = np.where(self.is_averaged, np.nan, (high - low) / (old_high - old_low))
             for name, *figures in zip(self.conclusions, before, after, low, high, shift, width, strict=True):
                 labels = {"conclusion": name, "prior": outcome.prior, "change": outcome.change}
                 rows.append(labels | dict(zip(self.formats, [*map(float, figures), outcome.method], strict=True)))
@@ -129,7 +129,7 @@ def sensitivity(posterior: Posterior, conclusions: Sequence[Any], chosen: Any, m
     if method not in METHODS:
         raise ModelError(f"method is {method!r}, but it must be one of {listed(map(repr, METHODS))}.")
     check_whole(posterior, "Sensitivity to the priors")
-    names = conclusions or [s.name for s in posterior.model.statements if s.kind in ("param", "derive")]
+    names = conclusions or posterior.model.shown()
     quantities = [posterior.quantity(x) for x in names]
     varied = _changes(posterior, chosen)
     if not varied:
@@ -146,16 +146,16 @@ def sensitivity(posterior: Posterior, conclusions: Sequence[Any], chosen: Any, m
             remarks.append(f"NO ANSWER for the prior of {change.old.name} changed to {change.label}. {error}")
     if fixed := [name for name, each in varied.items() if not each]:
         remarks.append(
-            f"The prior of {listed(fixed)} has no strength to vary, being improper or given by other unknowns. "
+            f"The prior of {listed(fixed)} has no strength to vary, being improper or tied to other unknowns. "
             f"Try another in its place: post.sensitivity(priors={{{fixed[0]!r}: distribution}})."
         )
-    is_discrete = np.concatenate([np.full(x.size, g.kind(x) != "real") for x in pieces])
-    scale = [np.ravel(posterior.std(x)) if g.kind(x) != "real" else np.zeros(x.size) for x in pieces]
+    is_averaged = np.concatenate([np.full(x.size, _is_averaged(x)) for x in pieces])
+    scale = [np.ravel(posterior.std(x)) if _is_averaged(x) else np.zeros(x.size) for x in pieces]
     return Sensitivity(
         [quantity.row_name(place) for quantity in quantities for place in range(quantity.expression.size)],
         baseline,
-        np.where(is_discrete, np.concatenate(scale), (baseline[2] - baseline[1]) / NORMAL_WIDTH),
-        is_discrete,
+        np.where(is_averaged, np.concatenate(scale), (baseline[2] - baseline[1]) / NORMAL_WIDTH),
+        is_averaged,
         outcomes,
         {name: priors.standing(posterior, posterior.model.statement(name)) for name in varied},
         remarks,
@@ -188,10 +188,15 @@ def _pieces(quantity: Quantity, draws: int) -> list[Expr]:
     return [x] if x.size <= step else [x.reshape(-1)[i : i + step] for i in range(0, x.size, step)]
 
 
+def _is_averaged(x: Expr) -> bool:
+    """The median of a few whole numbers hides all but the largest moves."""
+    return g.kind(x) != "real" and bool(np.isfinite(g.bounds(x)).all())
+
+
 def _figures(posterior: Posterior, pieces: list[Expr]) -> Array:
     found = [np.array(posterior.quantile(x, LEVELS), dtype=float).reshape(len(LEVELS), -1) for x in pieces]
     for x, figures in zip(pieces, found, strict=True):
-        if g.kind(x) != "real":
+        if _is_averaged(x):
             figures[0] = np.ravel(posterior.prob(x) if g.kind(x) == "boolean" else posterior.mean(x))
     return np.concatenate(found, axis=1)
 
@@ -222,11 +227,11 @@ def _reweighted(
         values = sample.evaluate(x)[0].reshape(sample.count, -1).T
         order = np.argsort(values)
         ascending, columns = np.take_along_axis(values, order, 1), slice(start, start + x.size)
-        plain = _weighted_figures(ascending, even[order], g.kind(x))
+        plain = _weighted_figures(ascending, even[order], _is_averaged(x))
         for change, share in shares.items():
             # The two share most of their Monte Carlo error, so their difference is added to the better baseline.
             with np.errstate(invalid="ignore"):
-                moved = baseline[:, columns] + _weighted_figures(ascending, share[order], g.kind(x)) - plain
+                moved = baseline[:, columns] + _weighted_figures(ascending, share[order], _is_averaged(x)) - plain
             figures[change][:, columns] = np.clip(moved, *g.bounds(x))
         start += x.size
     return figures
@@ -240,10 +245,10 @@ def _shares(sample: Sample, change: Change) -> Array | None:
     return np.exp(log_weights) if is_sound else None
 
 
-def _weighted_figures(ascending: Array, shares: Array, kind: str) -> Array:
+def _weighted_figures(ascending: Array, shares: Array, is_averaged: bool) -> Array:
     below = shares.cumsum(1)
     places = np.stack([np.minimum((below < level).sum(1), below.shape[1] - 1) for level in LEVELS], 1)
     figures = np.take_along_axis(ascending, places, 1).T
-    if kind != "real":
+    if is_averaged:
         figures[0] = (shares * ascending).sum(1)
     return figures
