@@ -17,7 +17,12 @@ SWITCHED_GAP = 0.2  # between chains' sorted means, relative to that between the
 
 
 def gate(
-    series: Mapping[str, Array], discrete: Collection[str], diverging: Array, evaluations: int, mapper: Mapper
+    series: Mapping[str, Array],
+    discrete: Collection[str],
+    diverging: Array,
+    evaluations: int,
+    mapper: Mapper,
+    started_apart: bool = True,
 ) -> tuple[Diagnostics, list[str]]:
     """For arrays of shape (chains, draws, ...), the figures and a sentence for each problem."""
     judged = {name: _without_settled(x) if name in discrete else x for name, x in series.items()}
@@ -26,6 +31,11 @@ def gate(
     if diagnostics.rhat > SWITCHED_RHAT and switching:
         advice = "Identify the components by declaring one such unknown as a vector with ordered=True."
         problems = [f"The labels of {listed(switching)} switch from chain to chain. {advice}", *problems]
+    if not started_apart and (frozen := [name for name in discrete if not np.ptp(series[name], axis=(0, 1)).all()]):
+        problems.append(
+            f"Only one start was found for {listed(frozen)}, and some elements never left it, so other values may be "
+            "out of reach. Write the model so that one element can change at a time, with no constraint that ties them."
+        )
     return replace(diagnostics, passed=not problems), problems
 
 

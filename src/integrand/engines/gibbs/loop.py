@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ...graph import Array
 from ...jit import inner, jit
 from ..nuts.chain import Schedule, Trace, run_chain
-from ..nuts.density import ITERATIONS, STOP, Density, _call, copy
+from ..nuts.density import ITERATIONS, STOP, Density, call_kernel, copy
 from ..nuts.jumps import Atlas
 from ..nuts.stream import fill_normal, uniform
 from .steps import CATEGORY, LOG_GAMMA, NORMAL, NORMAL_ABOVE
@@ -80,7 +80,7 @@ def _walk(row: Array, memory: Array, stream: Array, gain: float) -> None:
     while first < row[COUNT]:
         stop = int(records[first * RECORD + STOP_AT])
         if stride or not first:
-            _call(row[ADDRESS], own, row[TABLE])
+            call_kernel(row[ADDRESS], own, row[TABLE])
             known = heights[0]
         for k in range(first * RECORD, stop * RECORD, RECORD):
             records[k + OLD_HEIGHT] = heights[int(records[k + ELEMENT])] if stride else known
@@ -89,7 +89,7 @@ def _walk(row: Array, memory: Array, stream: Array, gain: float) -> None:
                 element = int(records[k + ELEMENT])
                 records[k + OLD_VALUE] = own[element]
                 own[element] = _propose(records[k:], own[element], stream)
-            _call(row[ADDRESS], own, row[TABLE])
+            call_kernel(row[ADDRESS], own, row[TABLE])
             for k in range(first * RECORD, stop * RECORD, RECORD):
                 _settle(records[k:], own, heights[stride * int(records[k + ELEMENT])], stream, gain)
         first, known = stop, records[first * RECORD + OLD_HEIGHT]
@@ -100,7 +100,7 @@ def _execute(row: Array, memory: Array, stream: Array, gain: float) -> None:
     operation, count, width = row[OPERATION], row[COUNT], row[WIDTH]
     source, out = memory[row[SOURCE] :], memory[row[DESTINATION] :]
     if operation == CALL:
-        _call(row[ADDRESS], out, row[TABLE])
+        call_kernel(row[ADDRESS], out, row[TABLE])
     elif operation == COPY:
         copy(source[:count], out)
     elif operation == STORE:  # where there is no conditional, as at an impossible start, the old values stay

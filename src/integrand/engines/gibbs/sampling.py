@@ -13,10 +13,10 @@ from ...graph import Array
 from ..nuts import NoStartError, trajectory
 from ..nuts.chain import Trace
 from ..nuts.crew import CHAINS, Crew, assembled
-from ..nuts.sampling import CHECK_COST, LEAST_DRAWS, REJECTION, Chains, _named, _thinned
+from ..nuts.sampling import CHECK_COST, LEAST_DRAWS, REJECTION, Chains, named_statistics, thinned
 from ..nuts.scheduling import MAX_THINNING_GROWTH
 from ..nuts.stream import new_stream
-from ..nuts.warmup import GROSS_MISMATCH, SETTLED_DISAGREEMENT, _disagreement
+from ..nuts.warmup import GROSS_MISMATCH, SETTLED_DISAGREEMENT, chain_disagreement
 from ..subsets import Subsets
 from ..target import Block, Target
 from .gates import gate
@@ -42,7 +42,7 @@ def sample(sweep: Sweep, draws: int, seed: np.random.SeedSequence, threads: int 
     smooth = conditional(sweep)
     with assembled(smooth, threads) as crew:
         chains = Sweeper(sweep, smooth, crew, seed).persevere(max(math.ceil(draws / CHAINS), LEAST_DRAWS))
-    chains = _thinned(chains, draws)
+    chains = thinned(chains, draws)
     return chains if smooth.dimension else replace(chains, statistics={"diverging": chains.statistics["diverging"]})
 
 
@@ -71,7 +71,7 @@ class Sweeper:
         self.blocks = self.target.blocks[: len(self.target.blocks) - sweep.hidden]
         self.streams = [new_stream(each) for each in chain_seeds]
         self.memories = [self.program.memory(point) for point in starts(sweep, np.random.default_rng(start_seed))]
-        self.warm_up = 0
+        self.warm_up, self.started_apart = 0, True
 
     def persevere(self, length: int) -> Chains:
         self._repair()
@@ -93,7 +93,7 @@ class Sweeper:
                 f"Attempt {attempt + 1} failed (R-hat {figures.rhat:.3f}, ESS {size:.0f}), and was made again."
             )
             thinning, was_stuck, rejection = longer, is_stuck, rejection / (3 if figures.divergences else 1)
-        chains.notes.append(f"The {CHAINS} chains started apart, and each warmed up for {self.warm_up:,} sweeps.")
+        chains.notes.append(f"The {CHAINS} chains each warmed up for {self.warm_up:,} sweeps.")
         chains.notes.extend(notes + [f"One sweep in {thinning} was kept."] * (thinning > 1))
         return chains
 
@@ -124,6 +124,7 @@ class Sweeper:
             self.run(rows[rows[:, OPERATION] != HAMILTONIAN], 1, REPAIR_SWEEPS, "Searching for a start")
         if not is_sound.any():
             raise NoStartError("The posterior density is zero wherever the chains went.", self.target.start)
+        self.started_apart = bool(is_sound.sum() > 1)
         for chain in np.flatnonzero(~is_sound):
             self.memories[chain][:] = self.memories[int(np.argmax(is_sound))]
 
@@ -143,7 +144,7 @@ class Sweeper:
             self.warm_up += window * thinning
         self.warm_up += window
         moving = [np.arange(b.coordinates.start, b.coordinates.stop) for b in self.blocks if b.integer_range is None]
-        agree = not moving or not _disagreement(kept[:, late][..., np.concatenate(moving)]) > SETTLED_DISAGREEMENT
+        agree = not moving or not chain_disagreement(kept[:, late][..., np.concatenate(moving)]) > SETTLED_DISAGREEMENT
         return window >= SETTLED_WINDOW and mismatch < GROSS_MISMATCH / 2 and agree
 
     def _checked(self, kept: Array, trace: Trace) -> Chains:
@@ -152,8 +153,8 @@ class Sweeper:
         discrete = [block.name for block in self.blocks if block.integer_range is not None]
         mapper = partial(self.crew.map, cost=CHECK_COST * kept.size)
         diverging = trace.statistics[..., trajectory.DIVERGING] > 0
-        diagnostics, problems = gate(series, discrete, diverging, self.crew.evaluations, mapper)
-        statistics = _named(trace.statistics)
+        diagnostics, problems = gate(series, discrete, diverging, self.crew.evaluations, mapper, self.started_apart)
+        statistics = named_statistics(trace.statistics)
         return Chains(values, statistics, diagnostics, problems, [])
 
     def _values(self, points: Array) -> dict[str, Array]:

@@ -29,7 +29,9 @@ def starts(sweep: Sweep, rng: np.random.Generator) -> Array:
         is_lost = heights(sweep.target, points) == -np.inf
         if not is_lost.any():
             break
-        others = _candidates(sweep, radius, rng, is_apart=attempt % TRIES < TRIES - 1)
+        others = _candidates(sweep, radius, rng)
+        if attempt % TRIES == TRIES - 1:  # one chain may fall back on the first guess, which is the user's if given
+            others[0] = _candidates(sweep, radius, rng, is_apart=False)[0]
         is_found = is_lost & (heights(sweep.target, others) > -np.inf)
         points[is_found] = others[is_found]
     return points

@@ -33,7 +33,7 @@ class Density(NamedTuple):
 
 
 @intrinsic
-def _call(typing_context: Any, address: Any, workspace: Any, table: Any) -> Any:
+def call_kernel(typing_context: Any, address: Any, workspace: Any, table: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = ir.IntType(8).as_pointer()
         function = builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), [pointer, pointer]).as_pointer())
@@ -93,7 +93,7 @@ def evaluate(density: Density, frame: Array, y: Array, gradient: Array) -> float
     """The log density at whitened coordinates, with its gradient in them."""
     workspace, scaled = density.workspace, density.scratch
     place(frame, y, workspace)
-    _call(density.address, workspace, density.table)
+    call_kernel(density.address, workspace, density.table)
     density.signals[EVALUATIONS] += 1
     outputs = workspace[density.output_offset :]
     for i in range(len(y)):

@@ -57,7 +57,7 @@ def sample(
     with assembled(target, threads) as crew:
         fit = _Fit(target, crew, [new_stream(each) for each in chain_seeds], np.random.default_rng(search_seed), init)
         chains = fit.persevere(max(math.ceil(draws / CHAINS), LEAST_DRAWS))
-    return _thinned(chains, draws)
+    return thinned(chains, draws)
 
 
 def precompile() -> None:
@@ -168,7 +168,7 @@ class _Fit:
             faults.overflow(values, statistics[..., trajectory.AT_WALL].sum()),
         ]
         problems = [*filter(None, others), *problems]
-        return Chains(values, _named(statistics), replace(diagnostics, passed=not problems), problems, [])
+        return Chains(values, named_statistics(statistics), replace(diagnostics, passed=not problems), problems, [])
 
     def _hidden_series(self, trace: Trace, values: dict[str, Array]) -> dict[str, Array]:
         """What the values may not show: the mode, and coordinates so wide that their values round to a bound."""
@@ -186,7 +186,7 @@ class _Fit:
         return series
 
 
-def _named(statistics: Array) -> dict[str, Array]:
+def named_statistics(statistics: Array) -> dict[str, Array]:
     columns = statistics.reshape(-1, trajectory.STATISTICS).T
     return {
         "diverging": columns[trajectory.DIVERGING] > 0,
@@ -198,7 +198,7 @@ def _named(statistics: Array) -> dict[str, Array]:
     }
 
 
-def _thinned(chains: Chains, draws: int) -> Chains:
+def thinned(chains: Chains, draws: int) -> Chains:
     """Evenly spaced draws from each chain; the first chains give one more where the number does not divide."""
     length = len(chains.statistics["energy"]) // CHAINS
     if draws == CHAINS * length:

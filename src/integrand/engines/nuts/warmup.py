@@ -113,7 +113,7 @@ def _learn(crew: Crew, region: Region, trace: Trace, centring: Centring | None, 
     metric, mismatch = refitted(metric, x, gradients, region.is_dense)
     region.metric = metric.pruned(crew.gradient_cost)
     region.log_mass = heights.mean() + crew.dimension / 2 + region.metric.log_volume
-    return mismatch, max(_disagreement(y.reshape(trace.points.shape)), _disagreement(heights))
+    return mismatch, max(chain_disagreement(y.reshape(trace.points.shape)), chain_disagreement(heights))
 
 
 def step_for(region: Region, rejection: float) -> float:
@@ -131,5 +131,5 @@ def _pool_steps(region: Region, statistics: Array, rejection: float) -> None:
     region.step, region.rejection = step, region.rejection * (step / region.step) ** 2
 
 
-def _disagreement(draws: Array) -> float:
+def chain_disagreement(draws: Array) -> float:
     return float(np.max(draws.mean(axis=1).var(axis=0, ddof=1) / draws.var(axis=1).mean(axis=0)))

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from ... import graph as g
 from ...graph import Array
 from ..problem import Problem
-from .conditionals import FEW_COEFFICIENTS, is_gaussian
+from .conditionals import FEW_COEFFICIENTS
 from .derive import Derived, derive_sweep
+from .normal import is_gaussian
 
 SWEEPS_PER_DRAW = 2
 STEPS_PER_DRAW = 4  # of NUTS, times the fourth root of the dimension

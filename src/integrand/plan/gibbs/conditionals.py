@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,13 +9,13 @@ from ... import distributions as d
 from ... import graph as g
 from ...engines.gibbs.steps import CATEGORY, LOG_GAMMA, NORMAL, Variate
 from ...graph import Expr
-from ...graph.affine import TooLarge, affine_subset
+from ...graph.affine import TooLarge
 from ..problem import Elimination, Problem
-from ..rules import conjugate, gaussian
+from ..rules.conjugate import rule_for
 from ..rules.discrete import bounded_by, sum_out
 from ..rules.features import NoMatch
-from ..rules.whitening import whiten
 from ..verify import is_identity
+from .normal import is_gaussian, normal_conditional
 
 FEW_COEFFICIENTS = 64
 
@@ -29,7 +28,7 @@ def full_conditionals(problem: Problem, candidates: list[Expr]) -> Iterator[Elim
         if unknown.is_discrete:
             step = _attempt(problem, partial(sum_out, problem, unknown))
         else:
-            rule = conjugate._rule_for(unknown)
+            rule = rule_for(unknown)
             step = _attempt(problem, partial(rule, unknown, problem.touching(x))) if rule else None
         yield from filter(None, [step])
     yield from _gaussian_blocks(problem, [x for x in free if is_gaussian(problem, [x])])
@@ -38,17 +37,10 @@ def full_conditionals(problem: Problem, candidates: list[Expr]) -> Iterator[Elim
 def _attempt(problem: Problem, rule: Callable[[], Elimination]) -> Elimination | None:
     try:
         step = rule()
-    except (NoMatch, TooLarge, gaussian._Unsuited):
+    except (NoMatch, TooLarge):
         return None
     is_drawable = all(type(family) in _VARIATES for family in step.conditionals.values())
     return step if is_drawable and is_identity(step, problem) else None
-
-
-def is_gaussian(problem: Problem, block: list[Expr]) -> bool:
-    if not all(problem.unknowns[x].ranges_over(-math.inf, math.inf) for x in block):
-        return False
-    forms = [whiten(factor) for factor in problem.touching(*block)]
-    return all(forms) and len(affine_subset([form[0] for form in forms if form], block)) == len(block)
 
 
 def _gaussian_blocks(problem: Problem, members: list[Expr]) -> Iterator[Elimination]:
@@ -60,7 +52,7 @@ def _gaussian_blocks(problem: Problem, members: list[Expr]) -> Iterator[Eliminat
 
     def solved(block: list[Expr]) -> Elimination | None:
         block = [x for x in members if x in set(block)]
-        return _attempt(problem, partial(gaussian._eliminate, problem, block)) if is_gaussian(problem, block) else None
+        return _attempt(problem, partial(normal_conditional, problem, block)) if is_gaussian(problem, block) else None
 
     for group in problem.linked(members):
         small = [x for x in group if x.size <= FEW_COEFFICIENTS]

@@ -1,12 +1,13 @@
-"""The rules that integrate continuous unknowns out, in the order in which they are tried, after `leaf` and `discrete`.
+"""The rules that integrate unknowns out, in the order in which they are tried, after `leaves` and `finite_sums`.
 
 A rule looks at a `Problem` and yields an `Elimination` for each match, or a `Declined` that says why not. The planner
 checks and applies each elimination before the rule goes on.
 """
 
 from .conjugate import conjugate_pairs
+from .discrete import lone_arrays
 from .fields import constrained_blocks
 from .gaussian import gaussian_blocks
 from .wishart import covariances, shared_means
 
-RULES = (shared_means, constrained_blocks, gaussian_blocks, covariances, conjugate_pairs)
+RULES = (shared_means, constrained_blocks, gaussian_blocks, covariances, conjugate_pairs, lone_arrays)

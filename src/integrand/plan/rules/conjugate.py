@@ -20,7 +20,7 @@ _NEVER_CONJUGATE = (d.LogNormal, d.HalfCauchy, d.HalfStudentT)
 
 def conjugate_pairs(problem: Problem) -> Iterator[Elimination | Declined]:
     for unknown in reversed(list(problem.unknowns.values())):
-        if (rule := _rule_for(unknown)) is None:
+        if (rule := rule_for(unknown)) is None:
             continue
         factors, prior = problem.touching(unknown.variable), problem.prior_of(unknown.variable)
         try:
@@ -31,7 +31,7 @@ def conjugate_pairs(problem: Problem) -> Iterator[Elimination | Declined]:
             yield Declined((unknown.name,), str(why))
 
 
-def _rule_for(unknown: Unknown) -> Callable[[Unknown, list[Factor]], Elimination] | None:
+def rule_for(unknown: Unknown) -> Callable[[Unknown, list[Factor]], Elimination] | None:
     if isinstance(unknown.support, d.Simplex):
         return dirichlet
     return gamma if unknown.ranges_over(0, math.inf) else beta if unknown.ranges_over(0, 1) else None

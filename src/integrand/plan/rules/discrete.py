@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
+from ...graph.affine import affine_subset
 from ..problem import Declined, Elimination, Factor, Problem, Unknown, total
 from .batching import at_each
 from .features import NoMatch
@@ -18,14 +20,21 @@ from .whitening import whiten
 MAX_VALUES = 100_000
 MAX_TABLE = 300_000  # elements in one pass, past which a table of more than FEW_VALUES loses to sampling
 FEW_VALUES = 32
-MAX_SWITCHES = 50_000_000  # values times rows, of the masks that are examined once
-FEW_TIED = 64  # this many discrete elements can afford a whole evaluation of the density each
+MAX_WHOLE_TABLE = 30_000_000  # however few the values
+MAX_NEIGHBOURS = 2  # with more discrete unknowns in its terms, sum would nest within sum, at exponential cost
+MAX_CONFIGURATIONS = 4096
+FEW_ELEMENTS = 3  # the grid takes these
+# Tied elements cost a whole evaluation of the density each. So many can afford it: always, and if as many others go.
+ALWAYS_TIED, FEW_TIED = 12, 128
 
 
 def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimination | Declined]:
     for unknown in reversed(list(problem.unknowns.values())):
         if unknown.is_discrete and unknown.name not in spared:
+            neighbours = {y for factor in problem.touching(unknown.variable) for y in factor.variables}
             try:
+                if sum(problem.unknowns[y].is_discrete for y in neighbours) > 1 + MAX_NEIGHBOURS:
+                    raise NoMatch("it meets too many other discrete unknowns")
                 yield sum_out(problem, unknown)
             except NoMatch as why:
                 yield Declined((unknown.name,), str(why))
@@ -94,7 +103,8 @@ def _direct_table(x: Expr, terms: Sequence[Expr], values: Array) -> Expr:
     reach, count = Reach(x, terms), len(values)
     if reach.colour_count > 1:
         raise NoMatch("its elements depend on one another, so the sum does not split")
-    if count > FEW_VALUES and count * max(node.size for node in g.dependents(terms, [x])) > MAX_TABLE:
+    largest = max(node.size for node in g.dependents(terms, [x]))
+    if count * largest > (MAX_TABLE if count > FEW_VALUES else MAX_WHOLE_TABLE):
         raise NoMatch("the sum over its values would cost more than sampling them")
     return reach.local(at_each(terms, x, g.wrap(values)), (count,))
 
@@ -106,22 +116,61 @@ def _running_sums(x: Expr, term: Expr, values: Array) -> Expr | None:
         for node in g.dependents([term], [x])
         if node.op in ("less", "less_equal") and node.size > 1 and len(g.variables(node)) == 1
     ]
-    count = len(values)
-    if len({mask.shape for mask in masks}) != 1 or count * masks[0].size > MAX_SWITCHES:
+    if len({mask.shape for mask in masks}) != 1 or not all(_is_monotone(mask, x) for mask in masks):
         return None
-    states = [state != 0 for state in g.evaluate(masks, {x: values})]
-    changed = states[0] != states[0][0]
-    if np.any(changed[:-1] > changed[1:]) or any(np.any((state != state[0]) != changed) for state in states):
+    count, (places, *other_places) = len(values), (_switches(mask, x, values.ravel()) for mask in masks)
+    if any(np.any(other != places) for other in other_places):
         return None
     switched = g.variable("switched", masks[0].shape, True, (0, 1))
-    pairs = zip(masks, states, strict=True)
-    (term,) = g.substitute([term], {mask: switched != g.wrap(state[0]) for mask, state in pairs})
+    firsts = g.substitute(masks, {x: values[0]})
+    (term,) = g.substitute([term], {mask: switched != first for mask, first in zip(masks, firsts, strict=True)})
     if x in set(g.variables(term)) or Reach(switched, [term]).colour_count > 1:
         return None
     table = _direct_table(switched, [term], np.stack([np.zeros(switched.shape), np.ones(switched.shape)]))
-    places = count - changed.sum(0).ravel()  # of the first value at which each row has switched
     before = g.scatter((count + 1,), [(table[0], count - places)]).cumsum()[count - 1 :: -1]
     return before + g.scatter((count + 1,), [(table[1], places)]).cumsum()[:count]
+
+
+def _is_monotone(mask: Expr, x: Expr) -> bool:
+    is_elementwise = all(node is x or g.OPERATIONS[node.op].is_elementwise for node in g.dependents([mask], [x]))
+    return is_elementwise and bool(affine_subset(mask.args, [x]))
+
+
+def _switches(mask: Expr, x: Expr, values: Array) -> Array:
+    """For each element of the mask, the place of the first value at which it has changed, by bisection."""
+
+    def at(places: Array) -> Array:
+        new = {x: g.wrap(values[places])}
+        for node in list(g.dependents([mask], [x]))[1:]:
+            new[node] = g.apply(node.op, *[new.get(arg, arg) for arg in node.args], attrs=node.attrs)
+        return np.asarray(new[mask].value)
+
+    low, high = np.zeros(mask.shape, np.intp), np.full(mask.shape, len(values))
+    first = at(low)
+    while np.any(high - low > 1):
+        is_same = at(middle := (low + high) // 2) == first
+        low, high = np.where(is_same, middle, low), np.where(is_same, high, middle)
+    return high.ravel()
+
+
+def lone_arrays(problem: Problem) -> Iterator[Elimination]:
+    """A small discrete array that shares no factor with another unknown is summed over all its configurations."""
+    for x, unknown in list(problem.unknowns.items()):
+        factors = problem.touching(x)
+        if not unknown.is_discrete or x.size <= FEW_ELEMENTS or any(len(factor.variables) > 1 for factor in factors):
+            continue
+        (low, high), density = integer_ends(unknown), total(factor.log_density for factor in factors)
+        largest = max(node.size for node in g.dependents([density], [x]))
+        if np.log(high - low + 1).sum() > np.log(min(MAX_CONFIGURATIONS, MAX_WHOLE_TABLE / largest) + 0.5):
+            continue
+        ranges = [np.arange(a, b + 1) for a, b in zip(low.ravel(), high.ravel(), strict=True)]
+        every = np.reshape(list(itertools.product(*ranges)), (-1, *x.shape))
+        (heights,) = g.evaluate([density], {x: every})
+        if np.isfinite(heights.max()):
+            drawn = Unknown.declare(f"the configuration of {x.name}", (), d.Integers(0, len(every) - 1)).variable
+            marginal, family = Factor(x.name, "term", g.logsumexp(heights)), d.Categorical(g.softmax(heights))
+            reason = f"by a sum over its {len(every):,} configurations"
+            yield Elimination([unknown], factors, [marginal], {drawn: family}, reason, {x: g.wrap(every)[drawn]})
 
 
 def selects_normals(problem: Problem, unknown: Unknown) -> bool:
@@ -138,8 +187,9 @@ def selects_normals(problem: Problem, unknown: Unknown) -> bool:
 def ties_discrete(step: Elimination, problem: Problem) -> Declined | None:
     """Refuse to integrate out what many discrete elements share, while they can still be updated side by side."""
     leaving = {unknown.variable for unknown in step.unknowns}
+    gain = sum(x.size for x in leaving)
     for x in {x: None for factor in step.marginal for x in factor.variables if x not in leaving}:
-        if problem.unknowns[x].is_discrete and x.size > FEW_TIED:
+        if problem.unknowns[x].is_discrete and x.size > np.clip(gain, ALWAYS_TIED, FEW_TIED):
             before, after = (
                 Reach(x, summands([factor.pointwise for factor in factors], x)[0]).colour_count
                 for factors in (problem.touching(x), step.marginal)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -18,23 +18,28 @@ from ...graph import Array, Expr
 from ...graph.products import is_fixed_view, sources
 
 MAX_BOX = 32  # a term that reads more elements counts as reading them all
+MAX_DEPTH = 10
 NOWHERE = -np.inf
 
 
 def summands(densities: Iterable[Expr], x: Expr) -> tuple[list[Expr], list[Expr]]:
     """Arrays whose elements add up to all those of the densities, with sums undone: those with x, and those without."""
-    pending = list(densities)
-    active, mine, others = g.dependents(pending, [x]), [], []
+    pending = [(g.wrap(1), density) for density in densities]
+    active, mine, others = g.dependents([density for _, density in pending], [x]), [], []
     while pending:
-        node = pending.pop()
+        weight, node = pending.pop()
+        op, args = node.op if node.size == 1 or node.op == "sum" else None, node.args
         if node not in active:
-            others.append(node)
-        elif node.op == "sum":
-            pending.append(node.args[0])
-        elif node.op == "add" and node.size == 1:
-            pending += node.args
+            others.append(weight * node)
+        elif op in ("sum", "add"):
+            pending += [(weight, arg) for arg in args]
+        elif op in ("subtract", "negative"):
+            pending += [(weight, arg) for arg in args[:-1]] + [(-weight, args[-1])]
+        elif op == "multiply" and (args[0] not in active or args[1] not in active):
+            fixed, moving = args[::-1] if args[0] in active else args
+            pending.append((weight * fixed.reshape(()), moving))
         else:
-            mine.append(node)
+            mine.append(weight * node)
     return mine, others
 
 
@@ -107,6 +112,10 @@ def _through(node: Expr, position: int, ends: Array) -> Array:
         return ends
     if g.OPERATIONS[op].is_elementwise or is_fixed_view(node):
         return ends[sources(node, position)]
+    if op == "take":
+        low, high = (np.clip(end, 0, arg.size - 1).astype(np.intp) for end in _index_ends(node.args[1]))
+        if (width := np.max(high - low) + 1) <= MAX_BOX:
+            return reduce(np.maximum, (ends[np.minimum(low + k, high)] for k in range(width)))
     if op in ("sum", "max"):
         return shaped.max(node.attrs[0], initial=NOWHERE).reshape(-1, count)
     if op == "scatter" and position % 2 == 0 and node.args[position + 1].is_constant:
@@ -120,3 +129,20 @@ def _through(node: Expr, position: int, ends: Array) -> Array:
     else:
         mixed = ends.max(0)
     return np.broadcast_to(mixed, (*node.shape, count)).reshape(-1, count)
+
+
+def _index_ends(index: Expr, depth: int = MAX_DEPTH) -> Array:
+    """The least and greatest flat position that each element of an index can read, as two rows."""
+
+    def part(position: int) -> Array:
+        return _index_ends(index.args[position], depth - 1)[:, sources(index, position)]
+
+    if index.is_constant:
+        return np.tile(index.value.ravel(), (2, 1))
+    if depth and is_fixed_view(index):
+        return part(0)
+    if depth and index.op == "add":
+        return part(0) + part(1)
+    if depth and index.op == "where" and g.bounds(index.args[2])[1] == NOWHERE:  # which reads nothing
+        return part(1)
+    return np.repeat(np.reshape(g.bounds(index), (2, 1)), index.size, axis=1)
