@@ -15,12 +15,13 @@ import integrand as ig
 
 LEVELS = np.array([0.25, 0.5, 0.75])
 DRAWS = np.random.default_rng(1).gamma(3, 0.5, 2000)
+# Each family in SciPy, and PreliZ's names for its parameters.
 IN_SCIPY = {
-    "Normal": (stats.norm, ("mean", "sd"), ("mu", "sigma")),
-    "Beta": (stats.beta, ("a", "b"), ("alpha", "beta")),
-    "Gamma": (lambda shape, rate: stats.gamma(shape, scale=1 / rate), ("shape", "rate"), ("alpha", "beta")),
-    "LogNormal": (lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean)), ("mean", "sd"), ("mu", "sigma")),
-    "Weibull": (lambda shape, scale: stats.weibull_min(shape, scale=scale), ("shape", "scale"), ("alpha", "beta")),
+    "Normal": (stats.norm, ("mu", "sigma")),
+    "Beta": (stats.beta, ("alpha", "beta")),
+    "Gamma": (lambda shape, rate: stats.gamma(shape, scale=1 / rate), ("alpha", "beta")),
+    "LogNormal": (lambda mean, sd: stats.lognorm(sd, scale=np.exp(mean)), ("mu", "sigma")),
+    "Weibull": (lambda shape, scale: stats.weibull_min(shape, scale=scale), ("alpha", "beta")),
 }
 
 
@@ -77,9 +78,10 @@ def main():
     warnings.simplefilter("ignore")
     print(f"{'statements':<22}{'integrand ms':>14}{'PreliZ ms':>11}{'ratio':>8}{'our error':>11}{'theirs':>10}")
     for name, family, ours, theirs, error in CASES:
-        frozen, *names = IN_SCIPY[family]
+        frozen, their_names = IN_SCIPY[family]
         found = [fit() for fit in (ours, theirs)]  # the first call also pays for imports and compilation
-        errors = [error(frozen(*(float(getattr(x, n)) for n in own))) for x, own in zip(found, names, strict=True)]
+        parameters = [found[0].params.values(), [getattr(found[1], name) for name in their_names]]
+        errors = [error(frozen(*map(float, values))) for values in parameters]
         a, b = (1e3 * np.median(timeit.repeat(fit, number=1, repeat=repeats)) for fit in (ours, theirs))
         print(f"{name:<22}{a:>14.3f}{b:>11.3f}{b / a:>8.1f}{errors[0]:>11.1e}{errors[1]:>10.1e}")
 

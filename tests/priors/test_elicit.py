@@ -67,6 +67,12 @@ def test_draws_give_a_member_at_least_as_likely_as_the_truth(member, truth, know
     assert 0 <= gain < 15
 
 
+@pytest.mark.parametrize("stated", [{0.5: 2.6e-4, 0.95: 50}, {0.75: 18, 0.999: 1800}])
+def test_a_very_skewed_gamma_is_found(stated):
+    found = elicit.from_quantiles(ig.Gamma, stated)
+    assert stats.gamma.cdf(list(stated.values()), found.shape, scale=1 / found.rate) == pytest.approx(list(stated))
+
+
 def test_an_sd_alone_settles_one_parameter():
     assert elicit.from_moments("half-normal", sd=2).std() == pytest.approx(2)
     assert elicit.from_moments(ig.HalfStudentT, mean=2, df=3).mean() == pytest.approx(2)

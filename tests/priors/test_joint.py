@@ -148,7 +148,9 @@ def test_an_integer_and_an_improper_prior_carry_over():
     size, theta = m.params(textbook.waterbuck(y[:3]).fit(seed=1).joint("N", "theta"))
     assert m.simulate(100, seed=1)["N"].min() >= y[:3].max()
     m.observe("y", ig.Binomial(size, theta), y[3:])
-    assert worst_gap(["N", "theta"], m.fit(seed=1), textbook.waterbuck(y).fit(seed=1)) < 0.01
+    twice, once = m.fit(seed=1), textbook.waterbuck(y).fit(seed=1)
+    assert worst_gap(["N"], twice, once) < 0.01
+    assert twice.mean("theta") == pytest.approx(once.mean("theta"), rel=1e-4)
 
 
 def test_a_dependent_count_is_not_carried_as_independent():

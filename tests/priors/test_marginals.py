@@ -106,6 +106,13 @@ def test_draws_are_smoothed():
     assert np.count_nonzero(np.diff(np.sign(np.diff(found.pdf(x))))) == 1
 
 
+def test_a_new_effect_is_averaged_over_the_draws(next_trial):
+    post = textbook.model("eight_schools").fit(seed=1, method="nuts")
+    found = post.marginal(post.new(ig.Normal(post.model["mu"], post.model["tau"])))
+    assert found.cdf(next_trial[1][1:6]) == pytest.approx(LEVELS[1:6], rel=0.2, abs=0.01)
+    assert found.ppf(LEVELS[2:5]) == pytest.approx(next_trial[1][2:5], abs=0.6)  # the interquartile range is 10
+
+
 def test_unbounded_integers_keep_their_tail():
     post = textbook.model("waterbuck").fit(seed=1)
     found, size = post.marginal("N"), post.model["N"]

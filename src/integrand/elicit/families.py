@@ -120,11 +120,21 @@ LIKELIEST: dict[type, Callable[[Array, Array], tuple[float, ...]]] = {
     d.Bernoulli: lambda x, shares: (shares @ x,),
 }
 
-# Where an end of the range is a parameter, a search must start with the values inside it. Each entry has scores in
-# which the quantiles (or their logs, if positive) are straight, and the parameters for that line's height and slope.
-MOVING_ENDS: dict[type, tuple[Callable[..., Any], Callable[[float, float], tuple[float, float]]]] = {
+# Scores in which the quantiles (or their logs, if positive) are straight, and the parameters for that line's height and
+# slope. Where an end of the range is a parameter, this starts a search with the values inside it.
+LINES: dict[type, tuple[Callable[..., Any], Callable[[float, float], tuple[float, float]]]] = {
     d.Uniform: (lambda p: p, lambda height, slope: (height, height + slope)),
+    d.Weibull: (lambda p: np.log(-np.log1p(-p)), lambda height, slope: (1 / slope, math.exp(height))),
     d.Pareto: (lambda p: -np.log1p(-p), lambda height, slope: (1 / slope, math.exp(height))),
+}
+
+# The CDFs of the usual families on bare arrays: building an expression for them takes half the time of a search.
+QUICK_CDFS: dict[type, Callable[..., Array]] = {
+    d.Normal: lambda x, mean, sd: scipy_special("ndtr")((x - mean) / sd),
+    d.LogNormal: lambda x, mean, sd: scipy_special("ndtr")((np.log(x) - mean) / sd),
+    d.Gamma: lambda x, shape, rate: scipy_special("gammainc")(shape, rate * x),
+    d.Weibull: lambda x, shape, scale: -np.expm1(-((x / scale) ** shape)),
+    d.Beta: lambda x, a, b: scipy_special("betainc")(a, b, x),
 }
 
 # The least and greatest variances for a mean, where there are limits.

@@ -15,11 +15,11 @@ from .. import graph as g
 from ..distributions.domains import PROBABILITY, REAL
 from ..graph import Array
 from ..graph.special import expit, scipy_special
-from .families import LIKELIEST, LINE, MOVING_ENDS, UNIT, Choice
+from .families import LIKELIEST, LINE, LINES, QUICK_CDFS, UNIT, Choice
 
 MAX_STEPS, MAX_MOVE = 100, 2.0  # a move is in logs, or in the starting spread
 NUDGE = 1e-7  # for a derivative
-SOLVED, STALLED = 1e-10, 1e-8  # the size of the residuals; their relative gain
+SOLVED, STALLED = 1e-10, 1e-5  # the size of the residuals; their relative gain
 MAX_DF = 1e4  # beyond this a t is a normal, and its df is not searched for
 NOTABLE_MISFIT = 0.01
 QUARTILES = np.array([0.25, 0.5, 0.75])
@@ -87,7 +87,10 @@ def through(choice: Choice, levels: Array, values: Array, allowed: float = 0.0) 
 
 def log_cdf(family: Any, x: g.Expr) -> Array:
     """The bare formula where it is safe, since the guards around it cost several times as much."""
-    may_be_outside = type(family) in MOVING_ENDS or family.is_discrete
+    if type(family) in QUICK_CDFS:
+        with np.errstate(all="ignore"):
+            return np.log(QUICK_CDFS[type(family)](x.value, **family._arrays()))
+    may_be_outside = isinstance(family, d.Uniform | d.Pareto) or family.is_discrete
     return (family._tail(False, x) if may_be_outside else family._log_tail(False, x, **family.params)).value
 
 
@@ -103,20 +106,22 @@ def _start(choice: Choice, levels: Array, values: Array) -> tuple[dict[str, floa
         with np.errstate(all="ignore"):
             scores = family._quantile(np.log(levels), np.log1p(-levels), **family._arrays())
     else:
-        scores = MOVING_ENDS.get(choice.family, [scipy_special("ndtri")])[0](levels)
+        scores = LINES.get(choice.family, [scipy_special("ndtri")])[0](levels)
     centred = scores - scores.mean()
     spread = float(centred @ y / (centred @ centred)) if centred.any() else 1.0
     middle = float(y.mean() - spread * scores.mean())
     if form.is_location_scale:
         return standard | dict(zip(list(standard)[-2:], (middle, spread), strict=True)) | {**choice.known}, spread
-    if choice.family in MOVING_ENDS:
-        line = MOVING_ENDS[choice.family][1](middle, spread)
+    if choice.family in LINES:
+        line = LINES[choice.family][1](middle, spread)
         return dict(zip(choice.family.domains, line, strict=True)) | {**choice.known}, spread
     if form.range == LINE:
         return choice.match(middle, spread**2), spread
     if form.range == UNIT:
         mean = float(expit(np.array(middle / math.sqrt(1 + spread**2 / 3))))
         return choice.match(mean, mean * (1 - mean) / (1 + 1 / (mean * (1 - mean) * spread**2))), spread
+    if choice.family is d.Gamma and spread > 1:  # a shape below 1 has a rate below the exponential's
+        return {"shape": spread**-2, "rate": -math.log1p(-levels[-1]) / values[-1], **choice.known}, spread
     mean = min(math.exp(middle + min(spread, 1) ** 2 / 2), low + 0.99 * (high - low))
     return _feasible(choice, mean, (mean * spread) ** 2), spread
 

@@ -21,7 +21,8 @@ from .joint import Link
 from .warping import fit_warp, graded, stacked
 
 COMPONENTS = (2, 4, 8, 16)
-EM_STEPS, EM_SETTLED = 60, 3e-4  # the gain in mean log density at which to stop
+EM_STEPS, EM_SETTLED = 40, 5e-4  # the gain in mean log density at which to stop
+MAX_TRIAL_DRAWS = 4096  # on which the number of components is chosen
 MIN_GAIN = 2e-3  # in the mean log density of held-out draws, for which more components are worth having
 DRAWS_PER_DIMENSION = 4
 SINGULAR = 1e-13
@@ -115,7 +116,7 @@ def _candidate(free: Array, is_warped: bool) -> _Candidate:
     point = g.variable("v", centre.shape)
     scores, slopes = g.evaluate([warp.score(point), warp.derivative(point)], {point: v})
     cut = 3 * len(free) // 4  # after MCMC, this holds out one whole chain
-    normals, held_out = _mixture(scores[:cut], scores[cut:])
+    normals, held_out = _mixture(scores[: cut : 1 + cut // MAX_TRIAL_DRAWS], scores[cut:])
     stretch = np.log(slopes / (scale * np.cosh(v)))[cut:].sum(1).mean()
     return _Candidate(held_out + stretch, centre, scale, warp, scores, normals)
 

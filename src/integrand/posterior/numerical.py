@@ -16,10 +16,11 @@ from ..graph import Array, Expr
 from ..graph.special import ndtr
 from ..plan.statements import Statement
 from ..plan.tighten import event_bounds
+from .closed_forms import law
 from .dependence import Block, fit_chain
-from .estimates import Estimates
+from .estimates import CHAINS, Estimates
 from .joint import Joint, Link, carried_statements
-from .marginals import Marginal, Points, find_marginal
+from .marginals import Marginal, Mixed, Points, find_marginal
 from .warping import fit_warp, graded
 
 SCORES = np.linspace(-3.6, 3.6, 97)  # normal scores of the quantiles at which the CDF is read
@@ -58,7 +59,8 @@ def numerical_marginal(estimates: Estimates, x: Expr) -> d.Distribution:
     is_atom = (masses > ATOM_SHARE) & (counts >= ATOM_DRAWS) & (not points.is_discrete and exact is None)
     moments = estimates.moments(x)
     if not is_atom.any():
-        return _smooth(exact or points, points, support, _worth(estimates, x, points), moments.mean, moments.sd)
+        source, worth = (exact, np.inf) if exact else _averaged(estimates, x, points)
+        return _smooth(source, points, support, worth, moments.mean, moments.sd)
     share, rest = masses[is_atom].sum(), Points(values[~is_atom], masses[~is_atom])
     mean = np.average(rest.values, weights=rest.weights)
     sd = np.sqrt(np.average(np.square(rest.values - mean), weights=rest.weights))
@@ -127,6 +129,25 @@ def _worth(estimates: Estimates, x: Expr, points: Points) -> float:
     )
 
 
+def _averaged(estimates: Estimates, x: Expr, points: Points) -> tuple[Marginal | Points, float]:
+    """After MCMC, a known conditional averaged over the draws tells more than the draws do, in the tails above all."""
+    solution, draws = estimates.source.solution, estimates.source.draws
+    family = (
+        law(solution.expand(x)[0], solution) if estimates.event is None and estimates.source.is_sampled(x) else None
+    )
+    if not isinstance(family, d.Univariate) or family.is_discrete:
+        return points, _worth(estimates, x, points)
+    drawn = dict(zip(family.expressions(), draws.evaluate(*family.expressions()), strict=True))
+    family = family.map(lambda parameter: g.wrap(drawn[parameter]))
+    below = family.cdf(points.quantile(np.array([-1.5, 0, 1.5]))[:, None]).T
+    shares = below.mean(0)
+    chains = below[: len(below) // CHAINS * CHAINS].reshape(CHAINS, -1, len(shares))
+    worth = np.min(shares * (1 - shares) / diagnostics.mcse_mean(chains) ** 2)
+    if not np.isfinite(worth):
+        return points, _worth(estimates, x, points)
+    return Mixed(family, np.full(len(below), 1 / len(below)), ()), float(worth)
+
+
 def _table(values: Array, masses: Array) -> d.Distribution:
     return d.Discrete(values[masses > 0], masses[masses > 0] / masses[masses > 0].sum())
 
@@ -159,12 +180,11 @@ def _smooth(source: Marginal | Points, points: Points, support: d.Range, worth: 
     t = t[(continuous(support).low.value < t) & (t < continuous(support).high.value)]
     v, once = np.unique(to_coordinate(t), return_index=True)
     below, above = (_mass(source, t[once], upper) for upper in (False, True))
-    is_noisy = isinstance(source, Points)
-    kept = np.minimum(below, above) > (max(LEAST_DRAWS / worth, LEAST_MASS) if is_noisy else LEAST_MASS)
+    kept = np.minimum(below, above) > max(LEAST_DRAWS / worth, LEAST_MASS)
     v, below, above = v[kept], below[kept], above[kept]
     if len(np.unique(below)) < 2:
         raise DataError(f"{worth:.0f} effective draws are too few to describe a distribution. Ask for more draws.")
-    noise = NOISE_ERRORS / np.sqrt(worth * below * above) if is_noisy else 0.1 * LEAST_MASS / (below * above)
+    noise = NOISE_ERRORS / np.sqrt(worth * below * above) + 0.1 * LEAST_MASS / (below * above)
     log_odds = np.log(below / above)
     params |= fit_warp(v, log_odds, ACCURACY * (1 + (log_odds / CORE) ** 4) + noise)._asdict()
     return family.unchecked(params | {"misfit": g.wrap(_misfit(family.unchecked(params), source) / scale)})
