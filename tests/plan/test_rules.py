@@ -348,3 +348,30 @@ def test_a_long_regression_is_reduced_without_changing_its_density(rows):
     slopes = rng.normal(size=x.shape[1])
     expected = stats.norm(np.where(x[:, 0] > 0, 0.5, 2) - x @ slopes, 3).logpdf(y - 1e6).sum()
     assert m.log_density({"a": 0.5, "b": slopes, "sd": 3}) == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize("jitter", [1e-6, 0])
+@pytest.mark.parametrize("seen", [np.arange(20), np.array([0, 0, 3, 7, 19, 12])], ids=["all", "some"])
+def test_a_gaussian_process_is_integrated_out(seen, jitter):
+    x, m = np.linspace(0, 3, 20), ig.Model()
+    y = np.sin(2 * x[seen]) + np.random.default_rng(1).normal(0, 0.3, len(seen))
+
+    def kernel(length):
+        return np.exp(-((x[:, None] - x) ** 2) / (2 * length**2)) + jitter * np.eye(20)
+
+    f = m.param("f", ig.MvNormal(np.ones(20), kernel(m.param("length", ig.LogNormal(0, 0.3)))))
+    m.observe("y", ig.Normal(f[seen], 0.3), y)
+    post = m.fit(seed=1)
+    lengths = np.exp(np.linspace(-2, 2, 201))
+    covariances = [kernel(length)[np.ix_(seen, seen)] + 0.09 * np.eye(len(seen)) for length in lengths]
+    weights = [stats.multivariate_normal(np.ones(len(seen)), c).pdf(y) for c in covariances]
+    weights = weights * stats.norm(0, 0.3).pdf(np.log(lengths)) * 0.02
+    means = [
+        1 + kernel(length)[:, seen] @ np.linalg.solve(c, y - 1) for length, c in zip(lengths, covariances, strict=True)
+    ]
+    assert post.method == "grid"
+    assert post.log_evidence().value == pytest.approx(np.log(weights.sum()), abs=1e-5)
+    assert post["f"].mean(0) == pytest.approx(
+        weights @ means / weights.sum(), abs=5 * post["f"].std(0).max() / np.sqrt(4000)
+    )
+    assert post.mean("f") == pytest.approx(weights @ means / weights.sum(), abs=1e-4)

@@ -88,7 +88,7 @@ def _relative_variance(terms: Array, chains: int | None) -> float:
 
 
 def _cheapest_density(target: Target, count: int) -> LogDensity:
-    if count * sum(node.size for node in g.walk([target.log_density]) if node.args) < COMPILE_WORK:
+    if count * g.work(target.log_density) < COMPILE_WORK:
         return batched(target)
     from ..codegen import compile_kernel
 

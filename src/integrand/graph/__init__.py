@@ -25,7 +25,7 @@ from .matrices import (
 )  # fmt: skip
 from .node import (
     OPERATIONS, Array, Expr, Shape, apply, constant, dependents, holds_expression, substitute, to_floats, variable,
-    variables, walk, wrap,
+    variables, walk, work, wrap,
 )  # fmt: skip
 from .numpy_names import numpy_counterpart
 from .records import describe, from_records, to_records

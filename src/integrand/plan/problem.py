@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -113,6 +114,10 @@ class Factor:
         role = {"prior": "prior of", "data": "likelihood of", "term": "term"}[self.role]
         return f"the {family}{role} {self.name}"
 
+    @classmethod
+    def left_by(cls, unknown: Expr, log_density: Expr) -> Factor:
+        return cls(f"left by integrating out {unknown.name}", "term", log_density)
+
     def is_prior_of(self, variable: Expr) -> bool:
         return self.role == "prior" and self.value is variable and variable not in self.parameter_variables
 
@@ -141,7 +146,11 @@ def moved(support: Any, replacements: Mapping[Expr, Expr]) -> Any:
 
 
 def total(terms: Iterable[Expr]) -> Expr:
-    return sum(terms, g.wrap(0))
+    """Repeats are counted and the rest added in pairs, so that a loop of statements gives a small, shallow sum."""
+    parts = [term if count == 1 else count * term for term, count in Counter(terms).items()] or [g.wrap(0)]
+    while len(parts) > 1:
+        parts = [a + b for a, b in zip(parts[::2], parts[1::2], strict=False)] + parts[len(parts) // 2 * 2 :]
+    return parts[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from .sample import LARGE, Sample
 
 LARGE_COUNTS = (2**17, 2**14)  # independent draws are cheap, so summaries use more of them than were asked for
 LARGE_ELEMENTS = 2**22
+MAX_NODE_WORK = 3e8
 CHAINS = 4
 HDI_STEPS, HDI_ROUNDS = 101, 3
 SCORES = np.linspace(-24, 24, 193)  # a trapezoid rule in normal scores, for functions of a closed form
@@ -203,11 +204,10 @@ class Estimates:
         roots = solution.expand(mean, g.broadcast_to(0, mean.shape) if variance is None else variance)
         used = set(g.variables(*roots))
         parts = solution.quadratures_of(used)
-        if (
-            len(parts) != 1
-            or not used <= set(parts[0].variables)
-            or len(parts[0].grid.weights) * mean.size > 8 * LARGE_ELEMENTS
-        ):
+        if len(parts) != 1 or not used <= set(parts[0].variables):
+            return None
+        count = len(parts[0].grid.weights)
+        if count * mean.size > 8 * LARGE_ELEMENTS or count * g.work(*roots) > MAX_NODE_WORK:
             return None
         is_given = variance is not None and not variance.is_constant  # the rules' own formulas are smooth
         if not is_given and not _is_smooth(roots[0], parts[0]):
@@ -235,7 +235,7 @@ class Estimates:
         with np.errstate(all="ignore"):
             mean, sd = points.values.mean(0), points.values.std(0, ddof=1)
             shape = 0 if all(np.isfinite(g.bounds(x))) or points.is_discrete else 1 / hill_index(points.values)[0]
-            settled = np.array([np.isfinite(mean) & ~(shape > limit) for limit in UNSETTLED_SHAPES])
+            settled = np.array([np.isfinite(mean) & np.logical_not(shape > limit) for limit in UNSETTLED_SHAPES])
             chains = self.chains(x, points.values)
             return (
                 mean,

@@ -187,7 +187,7 @@ def _core(x: Expr, solution: Solution, part: Quadrature | None) -> Marginal | No
 def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None:
     """The grid's own nodes will do where each component is wide beside the gaps between them."""
     points, weights = part.grid.points, part.grid.weights
-    work = sum(node.size + 1 for node in g.walk(family.expressions()) if node.args)
+    work = g.work(*family.expressions())
     count = min(MIXTURE_POINTS, MIXTURE_BUDGET // max(math.prod(shape), 1), MIXTURE_WORK // max(work, 1))
     if len(weights) <= 4 * count:
         mixed = Mixed(family.at({part.target.point: points}, shape), weights, shape)

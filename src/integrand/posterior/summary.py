@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from ..engines import diagnostics
 from ..graph import Array, Expr
 from ..plan.statements import Labels
 from .estimates import Estimates
+from .table import as_html, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,26 +100,10 @@ class Summary:
         return table, [*self.notes, *notes]
 
     def __repr__(self) -> str:
-        table, notes = self._cells()
-        table = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell) for cell in row] for row in table]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in table]
-        return "\n".join([*lines, "", *notes]).lstrip("\n")
+        return as_text(*self._cells())
 
     def _repr_html_(self) -> str:
-        table, notes = self._cells()
-
-        def line(row: list[str], tag: str) -> str:
-            return (
-                f"<tr><th>{html.escape(row[0])}</th>"
-                + "".join(f"<{tag}>{html.escape(x)}</{tag}>" for x in row[1:])
-                + "</tr>"
-            )
-
-        head, body = "".join(line(row, "th") for row in table[:1]), "".join(line(row, "td") for row in table[1:])
-        text = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
-        content = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>{text}"
-        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
+        return as_html(*self._cells())
 
     def to_dict(self) -> dict[str, dict[str, float]]:
         """Every row, by name."""

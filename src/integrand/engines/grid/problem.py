@@ -28,7 +28,7 @@ class Problem:
     def __init__(self, target: Target, log_density: LogDensity | None, budget: int | None) -> None:
         self.target = target
         self.integer, self.low, self.high = integer_ranges(target)
-        cost = GIVEN_COST if log_density else 1 + sum(x.size for x in g.walk([target.log_density]) if x.args)
+        cost = GIVEN_COST if log_density else 1 + g.work(target.log_density)
         self.is_cheap = cost <= CHEAP_COST
         self.budget = int(np.clip(MAX_WORK / cost, *BUDGET_RANGE)) if budget is None else budget
         self.evaluations = 0

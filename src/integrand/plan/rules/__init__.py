@@ -8,6 +8,7 @@ from .conjugate import conjugate_pairs
 from .discrete import lone_arrays
 from .fields import constrained_blocks
 from .gaussian import gaussian_blocks
+from .process import dense_processes
 from .wishart import covariances, shared_means
 
-RULES = (shared_means, constrained_blocks, gaussian_blocks, covariances, conjugate_pairs, lone_arrays)
+RULES = (shared_means, dense_processes, constrained_blocks, gaussian_blocks, covariances, conjugate_pairs, lone_arrays)

@@ -74,7 +74,7 @@ def gamma(unknown: Unknown, factors: list[Factor]) -> Elimination:
     return Elimination(
         [unknown],
         factors,
-        [Factor(x.name, "term", rest + mass.sum())],
+        [Factor.left_by(x, rest + mass.sum())],
         {drawn: d.Gamma(shape, rate)},
         f"by the gamma integral, {law} distribution",
         {x: drawn ** (1 / k)},
@@ -99,7 +99,7 @@ def beta(unknown: Unknown, factors: list[Factor]) -> Elimination:
         mass = _guarded(mass, prior)
     else:
         mass = g.log_beta(a, b)
-    marginal = Factor(x.name, "term", features.rest() + mass.sum())
+    marginal = Factor.left_by(x, features.rest() + mass.sum())
     return Elimination(
         [unknown], factors, [marginal], {x: d.Beta(a, b)}, "by the beta integral, it has a beta distribution"
     )
@@ -121,7 +121,7 @@ def dirichlet(unknown: Unknown, factors: list[Factor]) -> Elimination:
         mass = _guarded(mass, prior)
     else:
         mass = g.lgamma(alpha).sum(-1) - g.lgamma(alpha.sum(-1))
-    marginal = Factor(x.name, "term", features.rest() + mass.sum())
+    marginal = Factor.left_by(x, features.rest() + mass.sum())
     reason = "by the Dirichlet integral, it has a Dirichlet distribution"
     return Elimination([unknown], factors, [marginal], {x: d.Dirichlet(alpha)}, reason)
 

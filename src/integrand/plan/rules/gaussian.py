@@ -81,7 +81,7 @@ def _eliminate(problem: Problem, block: list[Expr]) -> Elimination:
     return Elimination(
         [problem.unknowns[x] for x in block],
         factors,
-        [Factor(block[0].name, "term", total(form[1] for form in forms) + solved.log_integral)],
+        [Factor.left_by(block[0], total(form[1] for form in forms) + solved.log_integral)],
         {noise: d.Normal(0, 1) for noise in solved.noise},
         "by the Gaussian integral, "
         + ("it is normal" if design.size == 1 else f"these {design.size:,} are jointly normal"),

@@ -158,7 +158,7 @@ def _covariance(unknown: Unknown, factors: list[Factor], count: Expr, scatter: E
     conditional = (d.Wishart if is_precision else d.InverseWishart)(df, 0.5 * (scale + scale.T))
     typical = conditional.params["scale"] * (df if is_precision else 1 / df)
     joint = g.substitute([total(factor.log_density for factor in factors)], {x: typical})[0]
-    marginal = Factor(x.name, "term", joint - conditional.log_density(typical))  # the same at any value of x
+    marginal = Factor.left_by(x, joint - conditional.log_density(typical))  # the same at any value of x
     reason = f"by the Wishart integral, it has {'a' if is_precision else 'an inverse'} Wishart distribution"
     return Elimination([unknown], factors, [marginal], {x: conditional}, reason)
 
