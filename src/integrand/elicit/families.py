@@ -16,7 +16,8 @@ from ..graph import Array
 from ..graph.special import scipy_special
 
 LINE, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
-NEWTON_STEPS = 3
+NEWTON_STEPS = 4
+TINY_SPREAD = 1e-5  # below this, a Weibull's first approximation has more digits than Newton's method finds
 TYPICAL_DF = 7.0  # where a search for degrees of freedom starts
 
 
@@ -54,8 +55,13 @@ def _student(m: float, v: float, known: Mapping[str, float]) -> tuple[float, ...
 
 
 def _weibull(m: float, v: float, _: Any) -> tuple[float, float]:
-    shape = max((m**2 / v) ** 0.543, 0.2)  # Justus's approximation
-    return shape, m / math.gamma(1 + 1 / shape)
+    """With t = 1 / shape, 1 + v / m² = Γ(1 + 2t) / Γ(1 + t)². Solved by Newton's method in logs."""
+    wanted, digamma, lgamma = math.log1p(v / m**2), scipy_special("digamma"), scipy_special("gammaln")
+    t = math.sqrt(6 * wanted) / math.pi
+    for _ in range(NEWTON_STEPS if t > TINY_SPREAD else 0):
+        reached = lgamma(1 + 2 * t) - 2 * lgamma(1 + t)
+        t *= (wanted / reached) ** (reached / (2 * t * (digamma(1 + 2 * t) - digamma(1 + t))))
+    return 1 / t, m * math.exp(-lgamma(1 + t))
 
 
 def _pareto(m: float, v: float, _: Any) -> tuple[float, float]:
@@ -80,7 +86,7 @@ FORMS: dict[type[d.Univariate], Form] = {
     d.Gamma: Form(POSITIVE, lambda m, v, _: (m * m / v, m / v)),
     d.InverseGamma: Form(POSITIVE, lambda m, v, _: (2 + m * m / v, m * (1 + m * m / v))),
     d.ScaledInvChi2: Form(POSITIVE, lambda m, v, _: (4 + 2 * m * m / v, m * (v + m * m) / (2 * v + m * m))),
-    d.Weibull: Form(POSITIVE, _weibull, is_exact=False),
+    d.Weibull: Form(POSITIVE, _weibull),
     d.Pareto: Form(POSITIVE, _pareto),
     d.Exponential: Form(POSITIVE, lambda m, *_: (1 / m,)),
     d.HalfNormal: Form(POSITIVE, lambda m, *_: (m * math.sqrt(math.pi / 2),)),
