@@ -164,6 +164,13 @@ def test_labels_are_drawn_back_and_the_evidence_keeps_every_constant():
     assert post.membership("y") == pytest.approx(expected)
 
 
+def test_forced_nuts_sums_out_even_an_unknown_that_nothing_uses():
+    m = ig.Model()
+    m.param("spare", ig.DiscreteUniform(2, 5))
+    m.observe("y", ig.Normal(m.param("mu", ig.Normal(0, 1)), 1), Y)
+    assert make_plan(problem_of(m.statements), "nuts").problem.names == "mu"
+
+
 def test_a_missing_category_serves_as_a_predictor():
     codes, y = np.array([0, 1, np.nan, 1, np.nan, np.nan, 0, np.nan]), np.resize(Y, 8)
     m = ig.Model()

@@ -135,6 +135,22 @@ def test_unbounded_counts_agree_with_a_long_sum_at_any_thread_count():
     assert np.array_equal(post["n"], abundance(ig.Poisson).fit(seed=1, threads=3)["n"])
 
 
+def test_hierarchical_effects_are_recentred_beside_counts():
+    rng, fits = np.random.default_rng(0), []
+    y = rng.binomial(rng.poisson(np.exp(rng.normal(2, 0.7, (15, 1)))), 0.8, (15, 4))
+    for high in (None, 70):
+        m = ig.Model()
+        effect = m.param("effect", ig.Normal(m.param("mu", ig.Normal(0, 3)), m.param("tau", ig.HalfNormal(1))), 15)
+        n = m.param("n", ig.Poisson(ig.exp(effect)))
+        if high:
+            m.constrain(n <= high)
+        m.observe("y", ig.Binomial(n[:, None], 0.8), y)
+        fits.append(m.fit(seed=1))
+    assert [post.method for post in fits] == ["gibbs", "nuts"]
+    for name in ("mu", "tau", "effect", "n"):
+        assert_close(fits[0], name, fits[1].mean(name), fits[1].mcse(name))
+
+
 def test_large_crossed_designs_take_collapsed_gibbs():
     rng, m = np.random.default_rng(0), ig.Model()
     rows, columns = rng.integers(250, size=(2, 3000))

@@ -13,9 +13,8 @@ from ...graph import Array
 from ..nuts import NoStartError, trajectory
 from ..nuts.chain import Trace
 from ..nuts.crew import CHAINS, Crew, assembled
-from ..nuts.sampling import CHECK_COST, LEAST_DRAWS, REJECTION, Chains, named_statistics, thinned
+from ..nuts.sampling import CHECK_COST, LEAST_DRAWS, REJECTION, Chains, generators, named_statistics, thinned
 from ..nuts.scheduling import MAX_THINNING_GROWTH
-from ..nuts.stream import new_stream
 from ..nuts.warmup import GROSS_MISMATCH, SETTLED_DISAGREEMENT, chain_disagreement
 from ..subsets import Subsets
 from ..target import Block, Target
@@ -60,17 +59,14 @@ class Sweeper:
     """Four chains, each with its own memory and stream."""
 
     def __init__(self, sweep: Sweep, smooth: Conditional, crew: Crew, seed: np.random.SeedSequence) -> None:
-        *chain_seeds, start_seed = (
-            np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, k)) for k in range(CHAINS + 1)
-        )
         self.target, self.crew = sweep.target, crew
         self.block = SmoothBlock(smooth, crew) if smooth.dimension else None
         smooth_cost = crew.cost(TRAJECTORY_STEPS, self.block.metric) if self.block else 0.0
         self.program = Program(sweep, smooth_cost)
         self.cost = self.program.cost + smooth_cost
         self.blocks = self.target.blocks[: len(self.target.blocks) - sweep.hidden]
-        self.streams = [new_stream(each) for each in chain_seeds]
-        self.memories = [self.program.memory(point) for point in starts(sweep, np.random.default_rng(start_seed))]
+        self.streams, rng = generators(seed)
+        self.memories = [self.program.memory(point) for point in starts(sweep, rng)]
         self.warm_up, self.started_apart = 0, True
 
     def persevere(self, length: int) -> Chains:
@@ -90,7 +86,7 @@ class Sweeper:
                 break
             size = min(figures.ess_bulk, figures.ess_tail)
             notes.append(
-                f"Attempt {attempt + 1} failed (R-hat {figures.rhat:.3f}, ESS {size:.0f}), and was made again."
+                f"Attempt {attempt + 1} failed (R-hat {figures.rhat:.4g}, ESS {size:.0f}), and was made again."
             )
             thinning, was_stuck, rejection = longer, is_stuck, rejection / (3 if figures.divergences else 1)
         chains.notes.append(f"The {CHAINS} chains each warmed up for {self.warm_up:,} sweeps.")
@@ -158,15 +154,9 @@ class Sweeper:
         return Chains(values, statistics, diagnostics, problems, [])
 
     def _values(self, points: Array) -> dict[str, Array]:
-        target, shown = self.target, g.variable("kept", points.shape[1:])
-        outputs = g.substitute(
-            [block.value for block in self.blocks],
-            {
-                target.point: shown
-                if shown.size == target.dimension
-                else g.scatter(target.point.shape, [(shown, g.positions(shown.shape))])
-            },
-        )
-        settings = self.block.centring.settings[:-1] if self.block else []
-        results = g.Evaluator(outputs, [shown, *target.settings])(points, *settings)
+        point, kept = self.target.point, g.variable("kept", points.shape[1:])
+        whole = kept if kept.size == point.size else g.scatter(point.shape, [(kept, g.positions(kept.shape))])
+        outputs = g.substitute([block.value for block in self.blocks], {point: whole})
+        settings = self.block.centring.settings[:-1] if self.block else []  # the last is the held coordinates
+        results = g.Evaluator(outputs, [kept, *self.target.settings])(points, *settings)
         return {block.name: x for block, x in zip(self.blocks, results, strict=True)}

@@ -13,8 +13,8 @@ import numpy as np
 from ...graph import Array
 from ...jit import inner, jit
 from ..nuts.crew import CHAINS
-from ..nuts.sampling import LEAST_DRAWS
-from ..nuts.stream import new_stream, uniform
+from ..nuts.sampling import LEAST_DRAWS, generators
+from ..nuts.stream import uniform
 from ..progress import Progress
 from ..subsets import COLLINEAR, Subsets
 from .gates import gate
@@ -81,9 +81,9 @@ def sample_models(subsets: Subsets, draws: int, seed: np.random.SeedSequence) ->
     """At least `draws` rows of indicators, chain after chain, and the checks that they failed."""
     count, length = len(subsets.correlations) - 1, max(math.ceil(draws / CHAINS), LEAST_DRAWS)
     partners = np.argmax(np.abs(subsets.correlations[:-1, :-1]) - 2 * np.eye(count), axis=1)
-    *streams, _ = map(new_stream, seeds := seed.spawn(CHAINS + 1))
+    streams, rng = generators(seed)
     shares = np.linspace(0, min(1, subsets.power / count), CHAINS)  # from no predictors to all, or half the rows
-    states = np.random.default_rng(seeds[-1]).random((CHAINS, count)) < shares[:, None]
+    states = rng.random((CHAINS, count)) < shares[:, None]
     with contextlib.closing(Progress()) as progress:
         for thinning in THINNINGS:
             kept, rows = np.empty((CHAINS, WARM_UP + length, count), bool), SWEEPS_AT_ONCE // thinning

@@ -51,13 +51,16 @@ def sample(
     target: Target, draws: int, seed: np.random.SeedSequence, threads: int | None, init: Array | None = None
 ) -> Chains:
     """Draw from the target. A fit that fails its checks is returned with its problems."""
-    *chain_seeds, search_seed = (
-        np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, k)) for k in range(CHAINS + 1)
-    )  # `spawn` would change the caller's seed
     with assembled(target, threads) as crew:
-        fit = _Fit(target, crew, [new_stream(each) for each in chain_seeds], np.random.default_rng(search_seed), init)
+        fit = _Fit(target, crew, *generators(seed), init)
         chains = fit.persevere(max(math.ceil(draws / CHAINS), LEAST_DRAWS))
     return thinned(chains, draws)
+
+
+def generators(seed: np.random.SeedSequence) -> tuple[list[Array], np.random.Generator]:
+    """A stream for each chain, and a generator for finding starts. Unlike `spawn`, this leaves the seed as it was."""
+    *seeds, last = (np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, k)) for k in range(CHAINS + 1))
+    return [new_stream(each) for each in seeds], np.random.default_rng(last)
 
 
 def precompile() -> None:

@@ -18,9 +18,9 @@ from .reach import Reach, summands
 from .whitening import whiten
 
 MAX_VALUES = 100_000
-MAX_TABLE = 300_000  # elements in one pass, past which a table of more than FEW_VALUES loses to sampling
+MAX_TABLE = 1_000_000  # operations, past which a table of more than FEW_VALUES loses to sampling
 FEW_VALUES = 32
-MAX_WHOLE_TABLE = 30_000_000  # however few the values
+MAX_WHOLE_TABLE = 30_000_000  # elements, however few the values
 MAX_NEIGHBOURS = 2  # with more discrete unknowns in its terms, sum would nest within sum, at exponential cost
 MAX_CONFIGURATIONS = 4096
 FEW_ELEMENTS = 3  # the grid takes these
@@ -103,8 +103,8 @@ def _direct_table(x: Expr, terms: Sequence[Expr], values: Array) -> Expr:
     reach, count = Reach(x, terms), len(values)
     if reach.colour_count > 1:
         raise NoMatch("its elements depend on one another, so the sum does not split")
-    largest = max(node.size for node in g.dependents(terms, [x]))
-    if count * largest > (MAX_TABLE if count > FEW_VALUES else MAX_WHOLE_TABLE):
+    sizes = [count * node.size for node in g.dependents(terms, [x])]
+    if max(sizes) > MAX_WHOLE_TABLE or (count > FEW_VALUES and sum(sizes) > MAX_TABLE):
         raise NoMatch("the sum over its values would cost more than sampling them")
     return reach.local(at_each(terms, x, g.wrap(values)), (count,))
 

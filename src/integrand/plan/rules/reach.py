@@ -40,7 +40,7 @@ def summands(densities: Iterable[Expr], x: Expr) -> tuple[list[Expr], list[Expr]
             pending.append((weight * fixed.reshape(()), moving))
         else:
             mine.append(weight * node)
-    return mine, others
+    return mine or [0 * x], others  # a uniform prior may have simplified away
 
 
 @dataclass(frozen=True)
