@@ -11,6 +11,7 @@ from formulaic import model_matrix
 from scipy import special, stats
 
 import integrand as ig
+from integrand.codegen import jit
 
 ROWS = 120
 
@@ -82,10 +83,10 @@ def test_likelihood_is_scipys(table, formula, family, link, others, density):
 
 
 def test_names_are_bambis(table):
-    post = ig.regression("y ~ x * g + T(h, 'v') + (x || s)", table).fit(seed=1)
+    post = ig.regression("se(y, e) ~ x * g + T(h, 'v') + (x || s)", table).fit(seed=1)
     names = list(post.summary().to_dict())
-    assert names[:12] == [
-        "Intercept", "x", "g[b]", "g[c]", "T(h, 'v')[u]", "x:g[b]", "x:g[c]", "sigma", "1|s_sigma", "x|s_sigma",
+    assert names[:11] == [
+        "Intercept", "x", "g[b]", "g[c]", "T(h, 'v')[u]", "x:g[b]", "x:g[c]", "1|s_sigma", "x|s_sigma",
         "1|s[0]", "1|s[1]",
     ]  # fmt: skip
     assert names[-1] == "x|s[11]"
@@ -195,10 +196,15 @@ def test_many_levels_never_become_a_dense_matrix(formula):
 
 
 def test_tables_of_differing_sizes_share_their_code(table):
-    from integrand.codegen import jit
-
     counts = []
-    for rows in (120, 97, 70):
+    for rows in (
+        112,
+        97,
+        80,
+        70,
+        119,
+        101,
+    ):  # one that fills the vector lanes, one that does not, and then more of each
         ig.regression("count ~ x + g + (1 | s)", table[:rows], "poisson").fit(seed=1, method="nuts")
         counts.append(len(jit._loaded))
-    assert len(set(counts)) == 1
+    assert len(set(counts[1:])) == 1

@@ -57,7 +57,7 @@ def main() -> None:
     """Bayesian regression, from a table to a checked answer.
 
     \b
-    integrand fit sleep.csv "reaction ~ days + (days | subject)" --save sleep.fit
+    integrand fit sleep.csv 'reaction ~ days + (days | subject)' --save sleep.fit
     integrand show sleep.fit --report sleep.html
     integrand predict sleep.fit new.csv
     """

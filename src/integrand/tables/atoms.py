@@ -20,6 +20,7 @@ from .table import Column, Table, suggestion
 MAX_NODES = 300  # in the syntax tree of one call
 MAX_BASIS = 200  # columns of a spline
 MAX_DEGREE = 20
+MAX_VALUE = 1e50  # squares of products of such numbers still fit in a float
 
 State = dict[str, Any]  # what a call learnt from the fitted rows, as JSON data
 
@@ -226,8 +227,8 @@ def as_numbers(atom: Atom, table: Table, states: dict[str, State]) -> Array:
     with np.errstate(all="ignore"):
         values = _evaluate(atom.tree, table, states)
     values = np.broadcast_to(values, (len(table), values.shape[1]))
-    need = "it must be a finite number. Correct or drop the row, or change the transform."
-    table.places.require(np.isfinite(values).all(1), atom.name, values.sum(1), need)
+    need = f"it must be a finite number, of a size below {MAX_VALUE:g}. Correct or drop the row, or change the term."
+    table.places.require((np.abs(values) < MAX_VALUE).all(1), atom.name, values[:, -1], need)
     return values
 
 

@@ -109,6 +109,13 @@ def _by_column(counts: Mapping[str, int]) -> str:
     return listed(f"{count:,} in {name}" for name, count in counts.items())
 
 
+def _draws(posterior: Posterior, unknowns: list[Expr]) -> dict[Expr, Array]:
+    """In one query, so that a block which was integrated out is restored once."""
+    joined = posterior[g.concatenate([x.reshape(-1) for x in unknowns])].astype(float, copy=False)
+    parts = np.split(joined, np.cumsum([x.size for x in unknowns])[:-1], axis=1)
+    return {x: part.reshape(-1, *x.shape) for x, part in zip(unknowns, parts, strict=True)}
+
+
 class RegressionModel(Model):
     """All it knows beyond its statements is plain data in `recipe`, so a loaded fit predicts as the original did."""
 
@@ -185,7 +192,7 @@ class RegressionModel(Model):
         known = known_parameters(self.formula.response, self.recipe["family"], design)
         law = self.law(self._mean(self.formula, design, noise), known)
         g.check_batch(posterior.draws, (len(design.table),))
-        values |= {x: posterior[x] for x in g.variables(*law.expressions()) if x not in values}
+        values |= _draws(posterior, [x for x in g.variables(*law.expressions()) if x not in values])
         is_valid = np.broadcast_to(g.evaluate([law.is_valid()], values)[0].all(0), len(design.table))
         if not is_valid.all():
             raise DataError(

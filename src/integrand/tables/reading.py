@@ -76,7 +76,10 @@ def _sheet_rows(content: bytes, sheet: str | None, wanted: Collection[str]) -> R
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"The workbook has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names, 'sheets')}")
         names = book.sheet_names if sheet is None else [sheet]
-        grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        grids = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in names
+        }
     except CalamineError as error:
         raise DataError(f"The file is not a workbook that can be read ({error}). Save it again, or as CSV.") from None
     scores = {
@@ -123,7 +126,7 @@ def _text_rows(content: bytes, encoding: str | None) -> tuple[Rows, str]:
 
 
 def _dialect(sample: str) -> tuple[str, str]:
-    """The delimiter and the quotation mark. The detector is slow to import, so it is asked only if there is a choice."""
+    """The delimiter and the quote. The detector is slow to import, so it is asked only if there is a choice."""
     present = [mark for mark in DELIMITERS if mark in sample]
     if len(present) == 1 and "'" not in sample:
         return present[0], '"'

@@ -50,6 +50,8 @@ def read_outcome(response: Response, family: str, design: Design) -> Outcome:
     if "trials" in known:
         need = "it cannot exceed the number of trials. Give that as p(successes, trials)."
         places.require(values <= known["trials"], name, values, need)
+    if "sigma" in FAMILIES[family].priors and not known and len(values) > 1 and not np.ptp(values):
+        raise DataError(f"{name} is {values[0]:g} in every row, so its spread cannot be estimated. Check the column.")
     weights = None
     if response.weights:
         weights = design.vector(response.weights)
@@ -86,12 +88,14 @@ def _binary(response: Response, design: Design) -> tuple[Array, str | None]:
     atom, success = response.value, response.success
     if success is None and atoms.coding_of(atom, design.table) is None:
         return design.vector(atom), None
-    levels, _, codes = design.levels(atom)
+    column = atoms.as_column(atom, design.table, design.states)
+    levels, _ = column.levels()
     if success is None and len(levels) != 2:
         raise DataError(
             f"The response {atom.name} has {len(levels)} levels, where two are needed. Name the one that counts as a "
             f"success: {atom.name}[{levels[-1]!r}]."
         )
-    if (success := success or levels[1]) not in levels:
+    success = success or levels[1]
+    if not (is_success := column.levels([success])[1] == 0).any():
         raise DataError(f"{atom.name} is never {success!r}. {suggestion(success, levels, 'levels')}")
-    return (codes == levels.index(success)).astype(float), success
+    return is_success.astype(float), success

@@ -158,6 +158,8 @@ def as_table(data: Any, wanted: Iterable[str] | None) -> Table:
     """The wanted columns (None for all) of a pandas or Polars frame, or of a mapping from names to sequences."""
     if isinstance(data, Table):
         return data
+    if type(data).__name__ == "LazyFrame":
+        data = data.collect()
     if not isinstance(data, Mapping) and not hasattr(data, "columns"):
         raise DataError(
             f"The data are a {type(data).__name__}, but they must be a pandas or Polars data frame, or a dict of "

@@ -46,6 +46,8 @@ class Declarer:
             raise ModelError(f"Two things in the model would be called {name!r}. Rename the column or drop one term.")
         prior = self.chosen.get(name, self.chosen.get(kind, default))
         self.priors[name] = _described(prior)
+        if block and (shape := prior.batch_shape + prior.event_shape) and (block.is_scalar or shape != (block.width,)):
+            raise ModelError(f"The prior of {name} has shape {shape}, but the term has {block.width} column(s).")
         if block is None or block.is_scalar:
             return self.model.param(name, prior)
         return self.model.param(name, prior, () if prior.event_shape else block.width, block.labels)
