@@ -1,9 +1,9 @@
 """Fits that between them use every kind of record that a saved posterior can hold."""
 
 import numpy as np
+import textbook
 
 import integrand as ig
-import textbook
 
 
 def awkward_data():

@@ -1,13 +1,13 @@
 """The data tree that ArviZ reads."""
 
 import arviz_stats
+import exchange_cases as cases
 import numpy as np
 import pytest
+import textbook
 from scipy import stats
 
-import exchange_cases as cases
 import integrand as ig
-import textbook
 from integrand.posterior import exchange
 
 

@@ -8,9 +8,9 @@ import sys
 import joblib
 import numpy as np
 import pytest
+import textbook
 
 import integrand as ig
-import textbook
 from integrand import many
 
 

@@ -3,15 +3,16 @@
 import io
 from functools import cache
 
+import exchange_cases as cases
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import textbook
 from matplotlib.figure import Figure
 from scipy import stats
 
-import exchange_cases as cases
 import integrand as ig
-import textbook
+from integrand.posterior.plots import joint
 
 LEVELS = np.linspace(0.05, 0.95, 10)
 Y = np.array([9.1, 11.3, 10.2, 12.9, 8.4, 10.8, 11.9, 9.7])
@@ -91,6 +92,11 @@ def test_a_map_that_folds_is_smoothed_up_to_its_boundary():
     assert_contours(ax.collections[0], lambda x, y: stats.foldnorm.pdf(x, 0.5) * stats.norm.pdf(y), 0.08)
 
 
+def test_a_density_of_too_many_terms_is_smoothed(monkeypatch):
+    monkeypatch.setattr(joint, "MAX_EXACT_TERMS", 3)
+    assert "smoothed" in fit("bioassay_flat").plot.contour("alpha", "beta").get_title("right")
+
+
 def test_a_density_is_the_closed_form_and_heavy_tails_do_not_stretch_it():
     x, y = textbook.newcomb(Y[:2]).fit(seed=1).plot.density("mu").lines[0].get_data()
     np.testing.assert_allclose(y, stats.cauchy.pdf(x, 10.2, 1.1))
@@ -99,6 +105,13 @@ def test_a_density_is_the_closed_form_and_heavy_tails_do_not_stretch_it():
     heights, edges, _ = ax.patches[0].get_data()
     assert heights @ np.diff(edges) == pytest.approx(np.mean(fit("waterbuck")["N"] < edges[-1]))
     assert "lies outside" in ax.get_title("right")
+
+
+def test_a_density_that_is_a_mixture_over_the_grid():
+    data, tau = textbook.data("eight_schools"), np.linspace(0, 200, 2001)[:, None, None]
+    x, y = fit("eight_schools").plot.density("mu").lines[0].get_data()
+    expected = np.trapezoid(stats.norm.pdf(data["y"], x[::10, None], np.hypot(data["se"], tau)).prod(-1), axis=0)
+    np.testing.assert_allclose(y[::10], expected / np.trapezoid(expected, x[::10]), atol=0.02 * y.max())
 
 
 def test_point_masses_and_undefined_values_fall_back_on_a_histogram():

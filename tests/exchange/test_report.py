@@ -8,13 +8,13 @@ import re
 import shutil
 import subprocess
 
+import exchange_cases as cases
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-
-import exchange_cases as cases
-import integrand as ig
 import textbook
+
+import integrand as ig
 
 MARKUP = "<script>document.title='ran'</script><img src=x> & $\\oops$ 北京"
 BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)

@@ -13,13 +13,13 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
+import exchange_cases as cases
 import numpy as np
 import pytest
+import textbook
 from scipy import stats
 
-import exchange_cases as cases
 import integrand as ig
-import textbook
 from integrand import distributions as d
 from integrand import graph as g
 from integrand.files import FileError, check_writable
@@ -129,6 +129,26 @@ def test_a_failed_fit_stays_failed(path):
     post.save(path)
     assert ig.load(path).failed
     assert ig.load(path).diagnostics == post.diagnostics
+
+
+PRIORS = {
+    "field": lambda: ig.BYM2(ig.Graph(4, [(0, 1), (1, 2)]), 1, 0.5),
+    "walk": lambda: ig.RandomWalk(4, 1),
+    "jeffreys": lambda: ig.Jeffreys(),
+    "numerical": lambda: pristine("grid").marginal("LD50"),
+    "steps": lambda: ig.elicit.from_histogram([0, 1, 2], [0.3, 0.7]),
+}
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+def test_priors_that_are_derived_or_fitted_are_kept(prior, path):
+    m = ig.Model()
+    x = m.param("x", PRIORS[prior]())
+    m.observe("y", ig.Normal(x, 1), np.ones(x.shape))
+    (post := m.fit(seed=1, draws=20)).save(path)
+    for twin in (ig.load(path), pickle.loads(pickle.dumps(post))):
+        assert_alike(post, twin, {})
+        np.testing.assert_array_equal(twin["x"], post["x"])
 
 
 def test_every_support_has_a_word():

@@ -84,7 +84,7 @@ class _Names:
                 self._renamed[name] = new
 
     def dataset(self, arrays: Mapping[str, Array], sample_dims: list[str], attrs: Mapping[str, str]) -> Any:
-        data, dims, coords = {}, {}, {}
+        data, dims, coords = dict[Any, Any](), dict[Any, Any](), dict[Any, Any]()
         for name, values in arrays.items():
             new = self._renamed.get(name, name)
             data[new], dims[new] = values, [f"{new}_dim_{i}" for i in range(values.ndim - len(sample_dims))]

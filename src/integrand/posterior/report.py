@@ -122,7 +122,7 @@ def _pictures(posterior: Posterior) -> Iterator[Picture]:
     unknowns = [name for name in names if model.statement(name).kind == "param"]
     leading = _leading(posterior, [name for name in names if name not in arrays] or names, MAX_PANELS)
     paired = _leading(posterior, [name for name in unknowns if name not in arrays] or names, MAX_PAIRED)
-    if hasattr(model, "fitted_curve"):
+    if _has_curve(posterior):
         yield "The fitted mean response, with other predictors at typical values", plot.curve
     yield "Each quantity's posterior, and its prior over the same range", partial(plot.prior_posterior, leading)
     for name in arrays[:MAX_FORESTS]:
@@ -138,6 +138,14 @@ def _pictures(posterior: Posterior) -> Iterator[Picture]:
     if posterior.source.solution.sampled:
         yield "The four chains, which should overlap", partial(plot.trace, leading)
         yield "The ranks of each chain's draws, which should be level", partial(plot.rank, leading)
+
+
+def _has_curve(posterior: Posterior) -> bool:
+    """Only a regression with a numeric predictor has one."""
+    try:
+        return hasattr(posterior.model, "fitted_curve") and bool(posterior.model.fitted_curve(posterior))
+    except Error:
+        return False
 
 
 def _leading(posterior: Posterior, names: Sequence[str], most: int) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from . import canvas
 REPLICATES, FEWEST_REPLICATES, REPLICATED_ELEMENTS = 1000, 20, 2**22
 MAX_SEPARATE = 30  # up to this many values are shown one by one
 BAND = (0.025, 0.25, 0.5, 0.75, 0.975)
-DATA_STYLE = {"color": "black", "label": "data"}
+DATA_STYLE: dict[str, Any] = {"color": "black", "label": "data"}
 
 
 def predictive(
@@ -109,7 +109,7 @@ def curve(
 ) -> Axes:
     """The median of `y`, which has an element for each value in `x`, with central bands and any `data` points.
 
-    For a regression, leave out `y`: `x` then names a numeric column, by default the first, and `y` is the mean response.
+    For a regression, leave out `y`: it is then the mean response, and `x` names a column (by default the first).
     """
     names = {"ylabel": y} if isinstance(y, str) else {}
     if y is None:
@@ -139,5 +139,5 @@ def _draw_points(ax: Axes, x: Array, y: Array) -> None:
         raise ModelError(f"data must be a pair of vectors alike, but they have shapes {x.shape} and {y.shape}.")
     rows = canvas.spread_rows(len(x))
     is_crowded = len(rows) > 10 * MAX_SEPARATE
-    look = {"s": 5, "alpha": 0.3} if is_crowded else {"s": 14, "alpha": 0.8}
+    look: dict[str, Any] = {"s": 5, "alpha": 0.3} if is_crowded else {"s": 14, "alpha": 0.8}
     ax.scatter(x[rows], y[rows], color="black", linewidths=0, rasterized=is_crowded, **look)

@@ -18,6 +18,7 @@ from .marginal import draw_marginal, note_omitted
 from .quantities import Element, choose, exactly, prior_draws
 from .surfaces import LogDensity, Surface, Window, draw_contours, exact_posterior, exact_prior
 
+MAX_EXACT_TERMS = 5000  # with more, summing them at every point of a picture takes too long
 MAX_PAIRED = 6
 PAIR_SIZE = (1.9, 1.7)
 DOTS = {"s": 4, "alpha": 0.35, "linewidths": 0, "rasterized": True}
@@ -53,8 +54,8 @@ def contour(
     layers += [("likelihood", likelihood_surface(posterior, pair, own.window), LIKELIHOOD_STYLE)] if likelihood else []
     axes = canvas.one_panel(ax)
     for name, surface, look in layers:
-        is_flat = np.ptp(surface.heights[surface.heights > 0]) < 1e-6
-        draw_contours(axes, surface, canvas.text(name + " (flat)" * bool(is_flat)) if name else None, **look)
+        is_flat = np.allclose(surface.heights[surface.heights > 0], 1)
+        draw_contours(axes, surface, canvas.text(name + " (flat)" * is_flat) if name else None, **look)
     if any(surface.is_smoothed for _, surface, _ in layers):
         canvas.remark(axes, "smoothed from draws")
     _name_axes(axes, *elements)
@@ -87,7 +88,7 @@ def _framed(log_density: LogDensity, window: Window) -> Surface:
 
 
 def posterior_surface(posterior: Posterior, pair: Expr) -> Surface:
-    if log_density := exact_posterior(posterior, pair):
+    if log_density := exact_posterior(posterior, pair, MAX_EXACT_TERMS):
         return _framed(log_density, Window.around(posterior[pair]))
     points = posterior._estimates.points(pair)
     return _smoothed(pair, points.values, points.weights)
@@ -147,7 +148,8 @@ def _draw_dots(ax: Axes, points: Array, is_divergent: Array, **style: Any) -> fl
     shown = points[is_inside]
     ax.scatter(*shown[canvas.spread_rows(len(shown))].T, **{"color": canvas.next_colour(ax), **DOTS, **style})
     if is_divergent.any():
-        ax.scatter(*points[is_divergent].T, s=10, color="C3", marker="x", linewidths=0.8, label="divergent")
+        x, y = points[is_divergent].T
+        ax.scatter(x, y, s=10, color="C3", marker="x", linewidths=0.8, label="divergent")
     return float(1 - is_inside.mean())
 
 

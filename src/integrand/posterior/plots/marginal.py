@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .quantities import Element, choose, exactly, prior_draws, prior_statements
 BINS = 40
 MAX_OVERLAID, MAX_PANELS, MAX_ROWS = 10, 12, 60
 ROW_HEIGHT = 0.24  # inches
-PRIOR_STYLE = {"color": canvas.MUTED, "linestyle": "dashed", "label": "prior"}
+PRIOR_STYLE: dict[str, Any] = {"color": canvas.MUTED, "linestyle": "dashed", "label": "prior"}
 PRIOR_CONTEXT = 0.5  # how far to look past each end of the posterior for the prior, in the posterior's widths
 
 
@@ -51,6 +52,11 @@ def draw_marginal(
 
 def _marginal(posterior: Posterior, element: Element) -> d.Distribution | None:
     """None where no curve would be honest: with point masses amid a density, or too few or undefined draws."""
+    solution = posterior.source.solution
+    used = solution.ancestors(*solution.expand(element.x))
+    if posterior.event is None and solution.quadratures_of(used) and not used.isdisjoint(solution.conditionals):
+        # Averaging a CDF over the grid is dear, and finer than the eye. Given a sure event, draws are used instead.
+        posterior = replace(posterior, event=g.wrap(1))
     try:
         family = posterior.marginal(element.x)
     except Error:

@@ -26,7 +26,7 @@ CONTOURS = np.linspace(0.05, 0.95, 10)  # as shares of the modal density
 FINE, COARSE = 160, 48  # nodes along each side of a window
 EDGE = 0.02  # a window holds all that is above this share of the modal density
 WINDOW_ROUNDS, MAX_GROWTH = 14, 1000
-NEWTON_STEPS, LONGEST_STEP, SOLVED = 40, 2.0, 1e-7  # steps are in standard deviations of the draws
+NEWTON_STEPS, LONGEST_STEP, SOLVED = 40, 1.5, 1e-7  # in interquartile ranges of the draws
 BANDWIDTH = 0.9  # of Scott's rule, which smooths too much for anything but a normal
 
 
@@ -109,8 +109,11 @@ def draw_contours(ax: Axes, surface: Surface, label: str | None, **style: Any) -
     ax.plot([], [], color=colour, label=label, **style)
 
 
-def exact_posterior(posterior: Posterior, pair: Expr) -> LogDensity | None:
-    """Where the pair has a named family, or is a one-to-one function of just two numbers of the solution."""
+def exact_posterior(posterior: Posterior, pair: Expr, most_terms: float = np.inf) -> LogDensity | None:
+    """Where the pair has a named family, or is a one-to-one function of just two numbers of the solution.
+
+    `most_terms` declines a density that is a sum of more terms than that.
+    """
     family = posterior._closed_form(pair)
     if family is not None and family.event_shape and isinstance(family.support, d.Interval):
         return family.logpdf
@@ -121,6 +124,8 @@ def exact_posterior(posterior: Posterior, pair: Expr) -> LogDensity | None:
     laws = {x: law for x, law in solution.conditionals.items() if x in used}
     unknowns = [u for part in parts for u in part.unknowns] + [Unknown(x, law.support) for x, law in laws.items()]
     factors = [f for part in parts for f in part.factors] + [Factor(x.name, "prior", x, law) for x, law in laws.items()]
+    if sum(factor.value.size for factor in factors) > most_terms:
+        return None
     return _carried(posterior, Problem(unknowns, [*factors, Factor("event", "term", g.log(holds))]), expanded)
 
 
@@ -176,7 +181,7 @@ class _Mapping:
     def invert(self, wanted: Array) -> Array:
         """By Newton's method from the nearest typical point, with a limit on steps that relaxes. NaN if unreached."""
         images = self.evaluate(self.known)[0]
-        units, spread = np.subtract(*np.quantile(images, [0.75, 0.25], axis=0)), self.known.std(0)
+        units, spread = (np.subtract(*np.quantile(x, [0.75, 0.25], axis=0)) for x in (images, self.known))
         z = self.known[KDTree(images / units).query(wanted / units)[1]]
         unsolved = np.arange(len(z))
         for count in range(NEWTON_STEPS):
