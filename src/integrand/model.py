@@ -271,7 +271,11 @@ class Model:
             threads,
             self._values(init, "init"),
         )
-        posterior = Posterior.of(self.copy(), options, None if grid is None else self._axes(grid, method))
+        posterior = Posterior.of(
+            self.from_statements(self.statements, self.recipe),
+            options,
+            None if grid is None else self._axes(grid, method),
+        )
         return posterior.checked() if check else posterior
 
 

@@ -375,3 +375,20 @@ def test_a_gaussian_process_is_integrated_out(seen, jitter):
         weights @ means / weights.sum(), abs=5 * post["f"].std(0).max() / np.sqrt(4000)
     )
     assert post.mean("f") == pytest.approx(weights @ means / weights.sum(), abs=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+@pytest.mark.parametrize("rows", [8, 200])
+def test_a_regression_with_two_scales_needs_no_factorisation(rows, unit):
+    rng, m = np.random.default_rng(1), ig.Model()
+    x = rng.normal(size=(rows, 12)) * np.geomspace(0.01, 100, 12)
+    y = unit * (x @ rng.normal(size=12) + rng.normal(size=rows))
+    beta = m.param("beta", ig.Normal(0, m.param("tau", ig.HalfNormal(unit))), shape=12)
+    m.observe("y", ig.Normal(x @ beta, m.param("sigma", ig.HalfNormal(unit))), y)
+    density = planner.make_plan(problem_of(m.statements), "auto").problem.log_density
+    assert "cholesky" not in {node.op for node in g.walk([density])}
+    for tau, sigma in unit * np.array([[1, 1], [1e-4, 3], [20, 0.5]]):
+        covariance = stats.Covariance.from_cholesky(np.linalg.cholesky(tau**2 * x @ x.T + sigma**2 * np.eye(rows)))
+        found = g.evaluate_at([density], {m["tau"]: tau, m["sigma"]: sigma})[0]
+        found -= stats.halfnorm(scale=unit).logpdf([tau, sigma]).sum()
+        assert found == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(y), rel=1e-6)

@@ -54,7 +54,10 @@ def _entry(entry: Any, x: Expr) -> Any:
         if kind(entry) == "real":
             raise ModelError(f"{entry!r} is continuous, so it cannot index {x!r}. An index must be a whole number.")
         if kind(entry) == "boolean":
-            raise ModelError(f"A mask of {x!r} cannot depend on unknowns, because shapes are fixed. Use ig.where.")
+            raise ModelError(
+                f"A mask of {x!r} cannot depend on unknowns, because shapes are fixed. "
+                "To choose between values use ig.where; for an index of 0 or 1, ig.where(mask, 1, 0)."
+            )
         return entry
     if np.asarray(entry).dtype == bool:
         return np.array(entry)

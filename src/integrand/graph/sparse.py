@@ -70,6 +70,10 @@ class SparseFactor:
             whole = _gather(len(step.pivots) + len(step.kept), (root, step.pivots), (whole, step.kept))
         return whole
 
+    def precision_lost(self, on_diagonal: Expr) -> Expr:
+        """The factor by which cancellation magnifies the rounding error of the worst pivot."""
+        return (on_diagonal / square(self.pivots())).max()
+
     def half_log_determinant(self) -> Expr:
         return log(concatenate([*self.roots, diagonal(self.remainder)])).sum()
 

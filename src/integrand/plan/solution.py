@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from ..engines.grid import Grid
 
 
+OWN_NOISE = "deviate"  # the name of the noise behind a normal variable that is drawn by itself
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """Unknowns that no rule could integrate out, with their marginal density."""
@@ -120,6 +123,11 @@ class Solution:
                 found += parents
         return seen
 
+    def width(self, x: Expr) -> int:
+        """The most numbers that one draw of a basic variable needs at once, its parameters included."""
+        parameters = self.conditionals[x].expressions() if x in self.conditionals else ()
+        return max([x.size, *(p.size for p in parameters if not p.is_constant)])
+
     def quadratures_of(self, variables: set[Expr]) -> list[Quadrature]:
         return [part for part in self.quadratures if not variables.isdisjoint(part.variables)]
 
@@ -127,8 +135,12 @@ class Solution:
         return {x: self.definitions[x] for x in g.variables(*expressions) if x in self.definitions}
 
     def restore(self, step: Elimination) -> None:
+        leaving = {unknown.variable for unknown in step.unknowns}
         for x, family in step.conditionals.items():
-            self.add(x, family)
+            if x in leaving:
+                self.add(x, family)
+            else:  # the rule's own noise
+                self.conditionals[x] = substituted(family, self._used_by(*family.expressions()))
         self.definitions |= zip(step.definitions, self.expand(*step.definitions.values()), strict=True)
 
     def add(self, x: Expr, family: d.Distribution) -> None:
@@ -150,5 +162,5 @@ class Solution:
             self.conditionals[x] = family
 
     def _add_noise(self, x: Expr, family: d.Distribution, define: Callable[[Expr], Expr]) -> None:
-        noise = g.variable("noise", x.shape)
+        noise = g.variable(OWN_NOISE, x.shape)
         self.conditionals[noise], self.definitions[x] = family, define(noise)

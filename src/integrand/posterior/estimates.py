@@ -84,6 +84,7 @@ class Source:
             sum(x.size for x in used),
             *(node.size for node in g.walk(expanded) if node.args),
             *(x.size for x in expanded),
+            *(self.solution.width(x) for x in used),
         )
         count = next((count for count in LARGE_COUNTS if count * size <= LARGE_ELEMENTS), 0)
         if count <= self.count or self.is_sampled(*expressions):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from .. import graph as g
 from ..distributions.variates import log_gamma_draws
 from ..graph import Array, Expr
 from ..plan.forward import draw
-from ..plan.solution import Quadrature, Solution
+from ..plan.solution import OWN_NOISE, Quadrature, Solution
 
 CHUNK_ELEMENTS = 2**15
+KEPT_ELEMENTS = 2**22
 THREADED_CHUNKS = 4
 TINY_SHAPE = 0.1  # gamma draws with a smaller shape underflow, so they are kept as logs
 DRAWS, LARGE, PREDICTIONS = range(3)  # the first key of a stream
@@ -29,11 +31,13 @@ def stream(seed: int, *key: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=key)))
 
 
-def in_chunks(make: Callable[[int, slice], Array], count: int, shape: g.Shape, threads: int | None) -> Array:
-    """Rows made by `make(chunk number, rows)`."""
+def in_chunks(
+    make: Callable[[int, slice], Array], count: int, shape: g.Shape, threads: int | None, width: int
+) -> Array:
+    """Rows made by `make(chunk number, rows)`, which needs `width` numbers for each."""
     g.check_batch(count, shape)
     result = np.empty((count, *shape))
-    step = max(CHUNK_ELEMENTS * count // max(result.size, 1), 1)
+    step = max(min(CHUNK_ELEMENTS * count // max(result.size, 1), KEPT_ELEMENTS // 4 // width), 1)
     chunks = range(-(-count // step))
 
     def fill(chunk: int) -> None:
@@ -46,6 +50,11 @@ def in_chunks(make: Callable[[int, slice], Array], count: int, shape: g.Shape, t
         with ThreadPoolExecutor(threads or min(os.cpu_count() or 1, 8)) as pool:
             list(pool.map(fill, chunks))
     return result
+
+
+def _factorisation(*expressions: Expr) -> Expr | None:
+    """The last one that the expressions need."""
+    return next(reversed([node for node in g.walk(expressions) if node.op == "cholesky"]), None)
 
 
 class Sample:
@@ -79,7 +88,31 @@ class Sample:
 
     def prepare(self, expressions: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
         """The expressions in terms of variables that have been drawn, and those draws."""
-        expanded = self.solution.expand(*expressions)
+        return self._prepare_expanded(self._with_blocks_drawn(self.solution.expand(*expressions)))
+
+    def _with_blocks_drawn(self, expanded: list[Expr]) -> list[Expr]:
+        """Unknowns that share a factorisation for each draw are drawn together, once, and then stand for themselves."""
+        if _factorisation(*expanded) is None:
+            return expanded
+        reached = {*expanded, *(arg for node in g.walk(expanded, known=self._blocks) for arg in node.args)}
+        for block in {id(block): block for x, block in self._blocks.items() if x in reached}.values():
+            if next(iter(block.values())) not in self._values:
+                self._values |= zip(block.values(), g.evaluate(*self._prepare_expanded(list(block))), strict=True)
+        return g.substitute(expanded, {x: block[x] for x, block in self._blocks.items() if x in reached})
+
+    @cached_property
+    def _blocks(self) -> dict[Expr, dict[Expr, Expr]]:
+        """For each definition that is small enough to keep, those of its block, with a variable to hold each."""
+        blocks: dict[Expr, dict[Expr, Expr]] = {}
+        room: dict[Expr, int] = {}
+        for x in sorted(dict.fromkeys(self.solution.definitions.values()), key=lambda x: x.size):
+            if (shared := _factorisation(x)) is not None and all(y.name != OWN_NOISE for y in g.variables(x)):
+                room[shared] = room.get(shared, KEPT_ELEMENTS) - x.size * self.count
+                if room[shared] >= 0:
+                    blocks.setdefault(shared, {})[x] = g.variable("drawn", x.shape)
+        return {x: block for block in blocks.values() for x in block}
+
+    def _prepare_expanded(self, expanded: list[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
         needed = self.solution.ancestors(*expanded)
         for place, x in enumerate(self.solution.conditionals):
             if x in needed and x not in self._values and x not in self._encodings:
@@ -106,7 +139,8 @@ class Sample:
             given = {x: value[rows] for x, value in values.items()}
             return draw(family, given, shape, rows.stop - rows.start, stream(seed, *key, chunk))
 
-        return in_chunks(make, self.count, shape + family.event_shape, self.threads)
+        width = max([1, *(x.size for x in encoded if not x.is_constant)])
+        return in_chunks(make, self.count, shape + family.event_shape, self.threads, width)
 
     def _encode(self, expanded: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
         encoded = g.substitute(

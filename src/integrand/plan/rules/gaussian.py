@@ -12,6 +12,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import TooLarge, affine_subset
+from ...graph.pencil import PencilFactor
 from ...graph.sparse import SparseFactor
 from ...graph.special import LOG_SQRT_2PI
 from ...linalg import Ordering, order
@@ -22,6 +23,8 @@ from .whitening import whiten
 MAX_WORK_ONCE = 3e8  # indexed updates, for a factorisation that is done once
 WORK_RATIO = 5  # one that is repeated may cost this many passes over the coefficients
 FREE_WORK = 50_000  # or this much, however few they are
+FIELD_WORK = 5e7  # or this much for a field, which can follow the data exactly and so leaves a sampler a funnel
+DIAGONALISED_SIZES = range(6, 3000)
 ILL_CONDITIONED = 1e6  # past this loss of precision the normal equations give way to a QR factorisation
 SINGULAR = 1e12
 MAX_LOSS = 1e13  # past this the marginal density is noise
@@ -36,7 +39,7 @@ class _Unsuited(Exception):
 @dataclass(frozen=True)
 class _Solved:
     log_integral: Expr
-    factor: SparseFactor
+    nodes: list[Array]  # the columns that each level holds
     noise: list[Expr]  # standard normal variables, in the factor's pieces
     levels: list[Expr]  # the block less `centre`, as `SparseFactor.backward` gives it
     centre: Array
@@ -76,7 +79,8 @@ def _eliminate(problem: Problem, block: list[Expr]) -> Elimination:
     residuals = [form[0] for form in forms]
     design = Design.of(residuals, {x: np.zeros(x.shape) for x in deviations})
     scales = design.shared_scales()
-    solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations)
+    free_work = FIELD_WORK if any(isinstance(f.distribution, d.MarkovField) for f in factors) else FREE_WORK
+    solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations, free_work)
     values = dict(zip(deviations, _split(solved, deviations), strict=True))
     return Elimination(
         [problem.unknowns[x] for x in block],
@@ -121,16 +125,12 @@ def _ordering(design: Design, max_work: float) -> Ordering:
     return ordering
 
 
-def _noise(ordering: Ordering) -> list[Expr]:
-    return [g.variable("noise", (size,)) for size in [*(len(step.pivots) for step in ordering.rounds), ordering.size]]
-
-
 def _solve_once(design: Design, scale_of_row: Array, scale_of_column: Array) -> _Solved:
     """Where the unknown scales factor out, least squares is done in numbers, and the scales stay visible as powers."""
     ordering = _ordering(design, MAX_WORK_ONCE)
     diagonal, edges, linear, _ = design.normal_equations(g.wrap(np.ones(design.scale_count)))
     factor = SparseFactor.of(ordering, diagonal, edges)
-    loss = float(g.max(diagonal / g.square(factor.pivots())))
+    loss = float(factor.precision_lost(diagonal))
     if not loss < ILL_CONDITIONED and not ordering.rounds and design.row_count >= design.size:
         upper = np.asarray(np.linalg.qr(design.dense(), mode="r"))
         factor = replace(factor, remainder=g.wrap(upper.T * np.sign(np.diag(upper))))
@@ -152,12 +152,12 @@ def _solve_once(design: Design, scale_of_row: Array, scale_of_column: Array) -> 
         log_jacobian -= g.xlogy(counts[own], sizes[-1]).sum()
         log_integral -= 0.5 * (g.wrap(squares[own]) * g.square(multiplier)).sum()
         start = own.stop
-    noise = _noise(ordering)
+    noise = [g.variable("noise", root.shape[:1]) for root in (*factor.roots, factor.remainder)]
     levels = [
         _divided(level, scale_of_column[nodes], sizes)
         for level, nodes in zip(factor.backward(noise), factor.nodes(design.size), strict=True)
     ]
-    return _Solved(log_integral + log_jacobian, factor, noise, levels, centre, log_jacobian)
+    return _Solved(log_integral + log_jacobian, factor.nodes(design.size), noise, levels, centre, log_jacobian)
 
 
 def _divided(level: Expr, scales: Array, sizes: list[Expr]) -> Expr:
@@ -173,25 +173,40 @@ def _divided(level: Expr, scales: Array, sizes: list[Expr]) -> Expr:
     return g.scatter(level.shape, pieces)
 
 
-def _solve_symbolically(design: Design, residuals: list[Expr], block: list[Expr]) -> _Solved:
-    budget = max(WORK_RATIO * len(design.rows), FREE_WORK) - len(design.gram.value)
+def _solve_symbolically(design: Design, residuals: list[Expr], block: list[Expr], free_work: float) -> _Solved:
+    is_pencil = (
+        design.scale_count == 2 and design.size in DIAGONALISED_SIZES and len(design.edges[0]) > design.size**2 / 8
+    )
+    budget = MAX_WORK_ONCE if is_pencil else max(WORK_RATIO * len(design.rows), free_work) - len(design.gram.value)
     ordering = _ordering(design, budget)
     centre = _rough_centre(design)
     if centre.any():
         parts = np.split(centre, np.cumsum([x.size for x in block])[:-1])
         design = Design.of(residuals, {x: part.reshape(x.shape) for x, part in zip(block, parts, strict=True)})
     diagonal, edges, linear, square = design.normal_equations(design.symbolic_multipliers())
-    factor = SparseFactor.of(ordering, diagonal, edges)
+    factor = (is_pencil and _diagonalised(design)) or SparseFactor.of(ordering, diagonal, edges)
     pieces = factor.forward(linear)
     log_jacobian = -factor.half_log_determinant()
     unexplained = square - total(g.square(piece).sum() for piece in pieces)
-    loss = g.fixed(g.max(diagonal / g.square(factor.pivots())) + square)
-    log_integral = g.where(
-        loss < MAX_LOSS, log_jacobian - 0.5 * unexplained + design.size * LOG_SQRT_2PI, g.wrap(np.nan)
-    )
-    noise = _noise(ordering)
+    loss = g.fixed(factor.precision_lost(diagonal) + square)
+    log_integral = log_jacobian - 0.5 * unexplained + design.size * LOG_SQRT_2PI
+    noise = [g.variable("noise", piece.shape) for piece in pieces]
     levels = factor.backward([z - piece for z, piece in zip(noise, pieces, strict=True)])
-    return _Solved(log_integral, factor, noise, levels, centre, log_jacobian, precision_lost=loss)
+    guarded = g.where(loss < MAX_LOSS, log_integral, g.wrap(np.nan))
+    return _Solved(guarded, factor.nodes(design.size), noise, levels, centre, log_jacobian, loss)
+
+
+def _diagonalised(design: Design) -> PencilFactor | None:
+    """With just two scales, as in a regression with an unknown sd, one change of basis serves all their values."""
+    if design.scale_count != 2 or np.any(design.gram.first != design.gram.second):
+        return None
+    matrices = np.zeros((2, design.size, design.size))
+    high, low, _ = design.edges
+    for matrix, unit in zip(matrices, np.eye(2), strict=True):
+        diagonal, edges, *_ = design.normal_equations(g.wrap(unit))
+        matrix[high, low] = matrix[low, high] = edges.value
+        np.fill_diagonal(matrix, diagonal.value)
+    return PencilFactor.of(matrices, g.square(design.symbolic_multipliers()))
 
 
 def _rough_centre(design: Design) -> Array:
@@ -217,7 +232,7 @@ def _rough_centre(design: Design) -> Array:
 
 def _split(solved: _Solved, block: Sequence[Expr]) -> Iterator[Expr]:
     """Each variable from the smallest level that holds it, so that asking for an intercept draws no group effects."""
-    levels = list(zip(solved.factor.nodes(len(solved.centre)), solved.levels, strict=True))[::-1]
+    levels = list(zip(solved.nodes, solved.levels, strict=True))[::-1]
     start = 0
     for x in block:
         columns = np.arange(start, start + x.size)
