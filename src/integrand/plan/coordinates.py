@@ -14,7 +14,7 @@ from ..engines.target import Block, Effect, Target, place_effect
 from ..graph import Array, Expr
 from ..graph.sparse import times
 from .problem import Factor, Problem, Unknown, moved, substituted, total
-from .wavelets import Wavelets, companions
+from .wavelets import Wavelets, is_root, joined_effects, noise_variances
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
 
@@ -40,7 +40,8 @@ class _Builder:
         self.start, self.spread = np.zeros(problem.dimension), np.ones(problem.dimension)
         self.guesses: dict[Expr, Expr] = {}
         self.used = 0
-        self.joined = _joined_effects(problem) if centre else {}
+        self.joined = joined_effects(problem) if centre else {}
+        self.noise = noise_variances(problem, self.joined)
 
     def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
         span = slice(self.used, self.used + math.prod(shape))
@@ -48,10 +49,11 @@ class _Builder:
         return span, g.take(self.point, g.wrap(g.positions(shape) + span.start))
 
     def add_all(self) -> None:
-        """Coordinates follow the order of declaration, though an effect is placed after any field that it joins."""
+        """Coordinates are in declared order, but an effect is placed after a field that it joins, and its sd before."""
         unknowns = self.problem.unknowns
         firsts = dict(zip(unknowns, accumulate((u.dimension for u in unknowns.values()), initial=0), strict=False))
-        for x in sorted(unknowns, key=lambda x: x in self.joined):
+        early = {x for x in g.variables(*self.noise.values()) if is_root(self.problem, x)}
+        for x in sorted(unknowns, key=lambda x: (x in self.joined, x not in early)):
             self.used = firsts[x]
             self.add(unknowns[x])
 
@@ -89,7 +91,8 @@ class _Builder:
             return g.exp(self.effect(shape, location, scale, d.Normal(0, 1))[0])
         is_real = unknown.ranges_over(-math.inf, math.inf)
         if isinstance(family, d.MarkovField) and (is_real or isinstance(family, d.ICAR)):
-            return self.field(shape, substituted(family, self.values))
+            (noise,) = g.substitute([self.noise.get(unknown.variable, g.wrap(0))], self.values)
+            return self.field(shape, substituted(family, self.values), noise)
         if not is_real:
             return None
         if unknown.variable in self.joined:
@@ -105,29 +108,40 @@ class _Builder:
             return self.effect(shape, location, scale, standard)[0]
         return None
 
-    def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution | None) -> tuple[Expr, Expr]:
-        """New effects, and their distance from the location in scales, which follows `standard` if given."""
+    def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution) -> tuple[Expr, Expr]:
+        """New effects, and their distance from the location in units of the scale."""
         span, z = self.coordinates(shape)
         location, scale = g.broadcast_to(location, shape), g.broadcast_to(scale, shape)
         information, pull = g.variable("information", shape), g.variable("pull", shape)
         value, shrinkage = place_effect(z, location, scale, information, pull)
         deviate = shrinkage * (z + scale * shrinkage * (pull - information * location))
-        term = g.log(shrinkage)
-        self.terms.append(
-            (g.where(scale > 0, standard.log_density(deviate) + term, -np.inf) if standard else term).sum()
-        )
+        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
         self.effects.append(Effect(span, value, location, scale, information, pull))
         return value, deviate
 
-    def field(self, shape: g.Shape, family: d.MarkovField) -> Expr:
-        """Each wavelet is an effect, so long waves can be centred while short ones, which data hardly see, are not."""
+    def field(self, shape: g.Shape, family: d.MarkovField, noise: Expr) -> Expr:
+        """Each wavelet is an effect, so long waves can be centred while short ones, which data hardly see, are not.
+
+        The data see a coefficient only after `noise`, a variance, is added to each element. So the settings describe
+        that sum, and the coefficient is standardised by its conditional distribution with the noise integrated out.
+        """
         basis, sd, batch = Wavelets(family), family.params["sd"][..., None], shape[:-1]
         units, own = basis.units(), (*batch, family.rank)
-        deviates = self.effect(own, basis.coefficients(family.location), sd * units, None)[1]
+        span, z = self.coordinates(own)
+        information, pull = g.variable("information", own), g.variable("pull", own)
+        location, scale, blur = basis.coefficients(family.location), sd * units, noise / basis.squared_norms
+        variance = g.square(scale) + blur
+        kept = 1 / (1 + information * variance)
+        shrinkage = g.sqrt((1 + information * blur) * kept)
+        deviates = shrinkage * z + scale * kept * (pull - information * location)
+        value, centre, spread = (
+            g.broadcast_to(x, own) for x in (location + scale * deviates, location, g.sqrt(variance))
+        )
+        self.effects.append(Effect(span, value, centre, spread, information, pull))
         standard = basis.values(units * deviates)
         residuals, rest = family.standard_residuals(standard)
-        density = rest - 0.5 * g.square(residuals).sum(-1) + g.log(units).sum(-1) + basis.log_jacobian
-        self.terms.append(g.where(family.is_valid(), density, -np.inf).sum())
+        volume = g.log(shrinkage).sum(-1) + g.log(units).sum(-1) + basis.log_jacobian
+        self.terms.append(g.where(family.is_valid(), rest - 0.5 * g.square(residuals).sum(-1) + volume, -np.inf).sum())
         if isinstance(family, d.RandomWalk):
             return sd * standard + times(basis.trends, self.coordinates((*batch, family.length - family.rank))[1])
         return family.location + sd * standard
@@ -146,27 +160,6 @@ class _Builder:
             values.append(value)
             deviates.append(deviate)
         return g.stack(values, -1)
-
-
-def _joined_effects(problem: Problem) -> dict[Expr, Expr]:
-    """Normal effects that the data see only added to a field, with all that they are added to.
-
-    The data fix the sum far better than its parts, so it is the sum that is centred.
-    """
-    priors = {x: prior for x in problem.unknowns if (prior := problem.prior_of(x))}
-    fields = {x for x, prior in priors.items() if isinstance(prior.distribution, d.MarkovField)}
-    joined: dict[Expr, Expr] = {}
-    for x, prior in priors.items() if fields else ():
-        others = [factor for factor in problem.touching(x) if factor is not prior]
-        if type(prior.distribution) is not d.Normal or x.size == 1 or any(f.role == "prior" for f in others):
-            continue
-        parameters = [y for factor in others if factor.distribution for y in factor.distribution.expressions()]
-        rest = companions(x, [*parameters, *(factor.value for factor in others)])
-        if rest is None or not joined.keys().isdisjoint(g.variables(rest)):
-            continue
-        if fields.intersection(g.variables(rest, *prior.parameter_variables)):
-            joined[x] = rest
-    return joined
 
 
 def _guess(unknown: Unknown, prior: Factor | None, earlier: Mapping[Expr, Expr]) -> Expr:

@@ -9,7 +9,7 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.sparse import times
 from ..linalg import synthesis
-from .problem import total
+from .problem import Problem, total
 
 
 class Wavelets:
@@ -31,6 +31,10 @@ class Wavelets:
     def log_jacobian(self) -> float:
         """Of one field. Where last means are held at zero, the volume is that within the subspace."""
         return -0.5 * float(np.log(self.trends.sum(axis=0)).sum()) if isinstance(self.family, d.ICAR) else 0.0
+
+    @property
+    def squared_norms(self) -> Array:
+        return np.asarray((self.matrix * self.matrix).sum(axis=0)).ravel()[self.held]
 
     def units(self) -> Expr:
         """The sd of each coefficient given the others, in a field whose own sd is 1."""
@@ -68,7 +72,47 @@ def _placed(shape: g.Shape, *pieces: tuple[Expr, Array]) -> Expr:
     return g.scatter(shape, used) if used else g.wrap(np.zeros(shape))
 
 
-def companions(x: Expr, roots: list[Expr]) -> Expr | None:
+def joined_effects(problem: Problem) -> dict[Expr, Expr]:
+    """Normal effects that the data see only added to a field, with all that they are added to.
+
+    The data fix the sum far better than its parts, so it is the sum that is centred.
+    """
+    priors = {x: prior for x in problem.unknowns if (prior := problem.prior_of(x))}
+    fields = {x for x, prior in priors.items() if isinstance(prior.distribution, d.MarkovField)}
+    joined: dict[Expr, Expr] = {}
+    for x, prior in priors.items() if fields else ():
+        others = [factor for factor in problem.touching(x) if factor is not prior]
+        if type(prior.distribution) is not d.Normal or x.size == 1 or any(f.role == "prior" for f in others):
+            continue
+        parameters = [y for factor in others if factor.distribution for y in factor.distribution.expressions()]
+        rest = _companions(x, [*parameters, *(factor.value for factor in others)])
+        if rest is None or not joined.keys().isdisjoint(g.variables(rest)):
+            continue
+        if fields.intersection(g.variables(rest, *prior.parameter_variables)):
+            joined[x] = rest
+    return joined
+
+
+def noise_variances(problem: Problem, joined: dict[Expr, Expr]) -> dict[Expr, Expr]:
+    """For each field that such effects join, their mean variance, where it can be worked out before the field."""
+    place, found = {x: k for k, x in enumerate(problem.unknowns)}, {}
+    for x, rest in joined.items():
+        prior = problem.prior_of(x)
+        assert prior and prior.distribution
+        location, sd = prior.distribution.params.values()
+        for field in g.variables(rest, location):
+            is_ready = all(place[y] < place[field] or is_root(problem, y) for y in g.variables(sd))
+            if field.shape == x.shape and is_ready and field not in set(g.variables(sd)):
+                found[field] = g.square(sd).mean(-1)[..., None] if sd.ndim else g.square(sd)
+    return found
+
+
+def is_root(problem: Problem, x: Expr) -> bool:
+    prior = problem.prior_of(x)
+    return prior is not None and not prior.parameter_variables
+
+
+def _companions(x: Expr, roots: list[Expr]) -> Expr | None:
     """If the roots see x only through one sum x + r, that r."""
     readers: dict[Expr, list[Expr]] = {}
     for node in g.dependents(roots, [x]):

@@ -116,7 +116,7 @@ def _is_separable(sites: Sites, problem: Problem) -> bool:
 
 def _misfit(factor: Factor, own: list[Expr]) -> Expr:
     """The smallest variable that leaves the rest one predictor, if there is one, and otherwise the smallest."""
-    by_size = sorted(own[::-1], key=lambda x: x.size)
+    by_size = sorted(own, key=lambda x: (x.size, -x.serial))  # of equals, the last declared
 
     def frees_the_rest(x: Expr) -> bool:
         return _bottleneck(factor.log_density, [y for y in own if y is not x]) is not None
