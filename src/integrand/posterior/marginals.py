@@ -21,7 +21,8 @@ from .monotone import Layer, peel, select_first
 MAX_LAYERS = 12
 MIXTURE_BUDGET = 400_000  # components times elements
 MIXTURE_WORK = 30_000_000  # components times the elements computed for each
-MIXTURE_POINTS = 2**15
+MIXTURE_POINTS = (2**12, 2**15)  # in one dimension, and in more
+LEAST_MIXTURE_POINTS = 2**11
 NEWTON_STEPS = 50
 SETTLED = 1e-7  # in normal scores
 
@@ -78,8 +79,9 @@ class Mixed:
         return np.tensordot(self.weights, np.broadcast_to(np.nan_to_num(values), (len(self.weights), *self.shape)), 1)
 
     def mass(self, t: Array, upper: Array | bool, inclusive: bool) -> Array:
-        tails = [np.where(upper, self.average(self.family.sf(x)), self.average(self.family.cdf(x))) for x in t]
-        return np.array(tails)
+        tails = {side: self.family.sf if side else self.family.cdf for side in np.unique(upper).tolist()}
+        masses = {side: np.array([self.average(tail(x)) for x in t]) for side, tail in tails.items()}
+        return np.where(upper, masses.get(True, 0), masses.get(False, 0))
 
     def quantile(self, scores: Array) -> Array:
         """Newton's method on the normal score of the CDF, which is nearly linear, from a quantile of pooled draws."""
@@ -188,14 +190,16 @@ def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None
     """The grid's own nodes will do where each component is wide beside the gaps between them."""
     points, weights = part.grid.points, part.grid.weights
     work = g.work(*family.expressions())
-    count = min(MIXTURE_POINTS, MIXTURE_BUDGET // max(math.prod(shape), 1), MIXTURE_WORK // max(work, 1))
+    count = min(
+        MIXTURE_POINTS[points.shape[1] > 1], MIXTURE_BUDGET // max(math.prod(shape), 1), MIXTURE_WORK // max(work, 1)
+    )
     if len(weights) <= 4 * count:
         mixed = Mixed(family.at({part.target.point: points}, shape), weights, shape)
         mean, sd = mixed.family.mean(), mixed.family.std()
         spread = np.sqrt(mixed.average(np.square(mean - mixed.average(mean))))
         if np.all(mixed.average(sd < spread / 2) < 1e-4):
             return mixed
-    if count < MIXTURE_POINTS // 16:
+    if count < LEAST_MIXTURE_POINTS:
         return None
     points, weights = part.refined(count)
     return Mixed(family.at({part.target.point: points}, shape), weights, shape)
