@@ -15,7 +15,7 @@ from .. import graph as g
 from ..engines.grid import GridFailure, integrate
 from ..errors import DataError, ModelError
 from ..graph import Array, Expr
-from . import propriety
+from . import propriety, sufficient
 from .coordinates import build_target, typical_values
 from .planner import MAX_GRID_DIMENSION, Plan, make_plan
 from .problem import Elimination, Problem, listed
@@ -198,7 +198,10 @@ def _chains(part: Problem, options: Options, story: list[str]) -> tuple[str, Cha
             story.append("\n   - ".join([f"Sampled {what} in compiled Gibbs sweeps:", *derived.story]))
             return "nuts" if options.method == "nuts" else "gibbs", chains
         story.append("Collapsed Gibbs was tried, and failed its checks.")
-    target = build_target(part, centre=True, init=options.init)
+    # However few the rows, so that the generated code is the same for all sizes of the data.
+    factors = [new for old in part.factors for new in sufficient.reduce(old, 2)]
+    reduced = Problem(part.unknowns.values(), sorted(factors, key=lambda factor: factor.name))
+    target = build_target(reduced, centre=True, init=options.init)
     story.append(f"Sampled {what} by NUTS, on generated code.")
     return "nuts", nuts.sample(target, options.draws, seed, options.threads, target.start if options.init else None)
 

@@ -13,7 +13,7 @@ from ..graph.affine import affine_subset, linear_part, offsets
 from ..graph.special import LOG_SQRT_2PI
 from .problem import Factor
 
-MIN_ROWS = 100  # fewer rows cost less than the extra factor does
+MIN_ROWS = 100  # fewer rows cost the planner less than the extra factor does
 CHUNK = 2**16
 MAX_COLUMNS = 1000
 PERFECT_FIT = 1e-14  # residuals this small beside the data are rounding error
@@ -46,12 +46,12 @@ def normal_scatter(name: str, covariance: Expr, residuals: Array, count: float) 
     ]
 
 
-def _reduce_regression(factor: Factor, family: d.Normal) -> list[Factor]:
+def _reduce_regression(factor: Factor, family: d.Normal, least_rows: int) -> list[Factor]:
     """y ~ N(X b + c, s) with many more rows than columns is R [b, -1] ~ N(0, s), for the R of [X, y - c] = Q R."""
     mean, sd, y = family.params["mean"], family.params["sd"], factor.value.value
     inputs = g.variables(mean)
     width = sum(x.size for x in inputs)
-    if sd.shape or mean.shape != y.shape or not 0 < width <= MAX_COLUMNS or y.size < max(MIN_ROWS, 4 * width):
+    if sd.shape or mean.shape != y.shape or not 0 < width <= MAX_COLUMNS or y.size < max(least_rows, width + 2):
         return [factor]
     is_grouped = any(node.op in ("take", "scatter") and node.size > width for node in g.walk([mean]) if node.args)
     if is_grouped or len(affine_subset([mean], inputs)) < len(inputs):  # groups are sparse, and better left so
@@ -71,15 +71,15 @@ def _reduce_regression(factor: Factor, family: d.Normal) -> list[Factor]:
     return [Factor(factor.name, "data", g.wrap(upper[:, -1]), d.Normal(fitted, sd)), Factor(factor.name, "data", rest)]
 
 
-def reduce(factor: Factor) -> list[Factor]:
+def reduce(factor: Factor, least_rows: int = MIN_ROWS) -> list[Factor]:
     """Equivalent factors with fewer rows, for a sample or a linear regression."""
     family, y = factor.distribution, factor.value.value
     if y is None or factor.weight is not None or not isinstance(family, d.Normal | d.MvNormal):
         return [factor]
     each = (*family.batch_shape, *family.event_shape)
     count = y.size // max(math.prod(each), 1)
-    if count < MIN_ROWS or y.shape[y.ndim - len(each) :] != each:
-        return _reduce_regression(factor, family) if isinstance(family, d.Normal) else [factor]
+    if count < least_rows or y.shape[y.ndim - len(each) :] != each:
+        return _reduce_regression(factor, family, least_rows) if isinstance(family, d.Normal) else [factor]
     rows = y.reshape(count, *each)
     mean = rows.mean(0)
     if isinstance(family, d.Normal):
