@@ -18,6 +18,7 @@ POINT_OVERHEAD = 2e5  # the cost of a call, in the same units
 GRID_POINTS = {1: 1_000, 2: 5_000}  # by dimension: the fewest with which a grid is worth trying
 GRID_GROUPS = {1: 32, 2: 128}
 SAMPLE_RANGE = (256, 2048)
+SAMPLE_SHARE = 0.25  # of the budget, since each of these points also takes two expansions
 PILOT_SHARE = 0.25
 PROPOSAL_DF = 6
 LEAST_EFFECTIVE = 100
@@ -60,7 +61,7 @@ def draw_hyperparameters(target: Target, field: LatentField, count: int, rng: np
             grid = integrate(target, field, budget)
             draws = grid.draw(rng, count)
             return Hyperparameters(draws, _halved(draws, GRID_GROUPS[target.dimension]), grid.description)
-    return _resampled(target, field, int(np.clip(budget, *SAMPLE_RANGE)), count, rng)
+    return _resampled(target, field, int(np.clip(SAMPLE_SHARE * budget, *SAMPLE_RANGE)), count, rng)
 
 
 def _halved(draws: Array, count: int) -> list[Array]:
