@@ -11,7 +11,7 @@ import integrand as ig
 
 ROOT = Path(ig.__file__).parent
 LAYERS = [
-    *["errors", "cache", "files", "jit", "linalg", "graph", "codegen", "distributions", "engines", "plan", "posterior"],
+    *["errors", "blas", "cache", "files", "jit", "linalg", "graph", "codegen", "distributions", "engines", "plan", "posterior"],
     *["functions", "model", "elicit", "selection", "tables", "loading", "many", "cli", "__main__"],
 ]
 

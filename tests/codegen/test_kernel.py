@@ -10,7 +10,8 @@ from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from integrand import graph as g
-from integrand.codegen import compile_kernel, jit, one_blas_thread
+from integrand.blas import one_blas_thread
+from integrand.codegen import compile_kernel, jit
 from integrand.codegen.lowering import lower
 from integrand.codegen.program import Loop
 from integrand.codegen.schedule import schedule

@@ -5,7 +5,6 @@ each loop as LLVM IR, `jit` compiles and caches it, and `kernel` lists the calls
 constant is in that table, so machine code depends on the structure of a graph alone.
 """
 
-from .blas import one_blas_thread
 from .kernel import Kernel, compile_kernel
 
-__all__ = ["Kernel", "compile_kernel", "one_blas_thread"]
+__all__ = ["Kernel", "compile_kernel"]

@@ -14,6 +14,7 @@ QUASI_NEWTON_FROM = 200  # dimensions: from here on, L-BFGS does most of the cli
 MAX_ITERATIONS = 200
 WIDE_LENGTHS = 2.0 ** np.arange(-80, 80)  # tried when none of the usual steps is any good
 LEAST_CURVATURE = 1e-10  # in a basis that the last Hessian whitened
+MOST_CURVATURE = 1e100  # more, on the way into a funnel, would overflow the eigenvalues
 EXACT = 1e-11  # Newton steps, in standard deviations: one this short ends the climb,
 CLOSE = 1e-3  # and one this short is taken on trust, since rounding may hide its gain
 NO_FALL = 1e-3  # a summit falls by 1/2 in a standard deviation; less than this, and it is no summit
@@ -103,7 +104,8 @@ def _newton(objective: _Objective, point: Array) -> Optimum:
         if basis is None:
             basis = np.diag(_unit_scales(objective.hessian_times(point, unit)))
         value, slope = objective.value_and_slope(point)
-        curvatures, rotation = np.linalg.eigh(_finite(-basis.T @ objective.hessian_times(point, basis)))
+        bend = np.clip(_finite(-basis.T @ objective.hessian_times(point, basis)), -MOST_CURVATURE, MOST_CURVATURE)
+        curvatures, rotation = np.linalg.eigh(bend)
         basis = basis @ rotation / np.sqrt(np.maximum(np.abs(curvatures), LEAST_CURVATURE))
         whitened = _finite(slope) @ basis
         before, length = length, float(np.linalg.norm(whitened))

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..blas import one_blas_thread
 from ..errors import ModelError
 from .node import MAX_ELEMENTS, OPERATIONS, Array, Expr, walk
 
 CHUNK_ELEMENTS = 2**16  # the largest intermediate array of a chunk stays in the cache
 MIN_CHUNK = 32  # NumPy's inner loops run along the batch, and short ones are slow
 MAX_CHUNK_ELEMENTS = 2**22
+THREADED_BLAS_SIZE = 200  # from about here BLAS starts threads, which on a chunk cost more than they save
+_BLAS_OPERATIONS = ("matmul", "cholesky", "solve")
 
 
 class Evaluator:
@@ -35,6 +39,7 @@ class Evaluator:
             (node, _function(node), {x for x in node.args if last_reader[x] is node}) for node in nodes if node.args
         ]
         largest = max([1] + [node.size for node in nodes if node.args])
+        self._uses_blas = any(node.op in _BLAS_OPERATIONS and node.size > THREADED_BLAS_SIZE for node in nodes)
         self._chunk = max(CHUNK_ELEMENTS // largest, MIN_CHUNK) if largest * MIN_CHUNK <= MAX_CHUNK_ELEMENTS else 1
 
     def __call__(self, *batches: Any) -> list[Array]:
@@ -43,7 +48,7 @@ class Evaluator:
         for output in self.outputs:
             check_batch(count, output.shape)
         results = [np.empty((count, *output.shape)) for output in self.outputs]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_blas_thread() if self._uses_blas else nullcontext():
             for start in range(0, count, self._chunk):
                 chunk = slice(start, start + self._chunk)
                 values = self._run([x if len(x) == 1 else x[chunk] for x in arrays])

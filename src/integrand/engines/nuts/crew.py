@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ... import graph as g
-from ...codegen import compile_kernel, one_blas_thread
+from ...blas import one_blas_thread
+from ...codegen import compile_kernel
 from ...graph import Array
 from ..progress import Progress
 from ..target import Target

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import graph as g
-from ...codegen import one_blas_thread
+from ...blas import one_blas_thread
 from ...errors import ModelError, element_name
 from ...graph import Array, Expr
 from ...graph.affine import TooLarge

@@ -1,4 +1,4 @@
-"""Keeping BLAS from starting threads of its own under chains that already use every core."""
+"""Keeping BLAS from starting threads of its own where they would only fight: under chains, or on small matrices."""
 
 from __future__ import annotations
 
