@@ -210,3 +210,40 @@ def test_a_loop_of_ten_thousand_terms():
     m.factor("likelihood", total)
     post = pickle.loads(pickle.dumps(m)).fit(seed=1)
     assert [post.mean(mu), post.std(mu)] == pytest.approx([y.mean(), 0.01], rel=1e-4)
+
+
+def test_a_maximum_on_a_bound_has_no_standard_error():
+    m = ig.Model()
+    m.observe("y", ig.Uniform(0, m.param("top", ig.Flat(low=0))), [0.5, 2.5, 1])
+    assert m.mode()["top"] == pytest.approx(2.5)
+    m.observe("z", ig.Normal(m.param("mu", ig.Flat()), 2), [1, 3])
+    mode = m.mode(prior=False)
+    assert [mode["top"], mode["mu"], mode.se["mu"]] == pytest.approx([2.5, 2, np.sqrt(2)])
+    assert np.isnan(mode.se["top"])
+    with pytest.raises(ig.ModelError, match="It has top and mu"):
+        mode["typo"]
+
+
+def test_a_weibull_regression_has_no_false_summit_at_a_tiny_shape():
+    rng, m = np.random.default_rng(0), ig.Model()
+    x = rng.normal(size=(80, 3))
+    scale = ig.exp(m.param("a", ig.Flat()) + x @ m.param("b", ig.Flat(), shape=3))
+    m.observe(
+        "t", ig.Weibull(m.param("k", ig.Gamma(2, 1)), scale), np.exp(1 + x @ [0.5, 0, -0.3]) * rng.weibull(1.5, 80)
+    )
+    best = optimize.minimize(lambda v: -m.log_density({"a": v[0], "b": v[1:4], "k": np.exp(v[4])}), np.zeros(5))
+    assert m.mode()["b"] == pytest.approx(best.x[1:4], abs=1e-5)
+
+
+def test_log_density_takes_a_predictor_with_gaps_whole():
+    m = ig.Model()
+    m.observe("y", ig.Normal(m.observe("x", ig.Normal(0, 1), [0.5, np.nan, 1]), 1), [1, 3, -1])
+    expected = stats.norm.logpdf([0.5, 2, 1, 0.5, 1, 2]).sum()
+    assert [m.log_density({"x": [0.5, 2, 1]}), m.log_density({"x": [2]})] == pytest.approx([expected] * 2)
+
+
+def test_remainders_of_a_discrete_unknown():
+    m = ig.Model()
+    n = m.param("n", ig.DiscreteUniform(1, 9))
+    post = m.fit(seed=1)
+    assert np.array_equal(post[ig.stack([n % 4, n // 4])], np.transpose(np.divmod(post["n"], 4))[:, ::-1])

@@ -54,6 +54,12 @@ def mirrored_modes():
     return padded(m), x < 0, below / (below + above)
 
 
+def mirrored_modes_beside_indicators():
+    m, event, expected = mirrored_modes()
+    m.observe("total", ig.Normal(m.param("z", ig.Bernoulli(0.5), shape=30).sum() + 0 * m["x"], 3), 15)
+    return m, event, expected
+
+
 def unidentified_sum():
     m = ig.Model()
     x = m.param("x", ig.Normal(0, 1000), shape=4)
@@ -75,13 +81,25 @@ def effects_far_beyond_their_errors():
 
 @pytest.mark.parametrize("method", ["auto", "nuts"])
 @pytest.mark.parametrize(
-    "case", [funnel, unequal_modes, mirrored_modes, unidentified_sum, heavy_tails, effects_far_beyond_their_errors]
+    "case",
+    [
+        funnel,
+        unequal_modes,
+        mirrored_modes,
+        mirrored_modes_beside_indicators,
+        unidentified_sum,
+        heavy_tails,
+        effects_far_beyond_their_errors,
+    ],
 )
 def test_hard_posteriors_are_right_or_refused(case, method):
     m, event, expected = case()
     post = m.fit(seed=1, method=method, check=False)
     if post.failed:
-        assert case in (heavy_tails, effects_far_beyond_their_errors) and post.diagnostics.problems
+        assert (
+            case in (mirrored_modes_beside_indicators, heavy_tails, effects_far_beyond_their_errors)
+            and post.diagnostics.problems
+        )
     else:
         assert post.prob(event) == pytest.approx(expected, abs=5 * post.mcse(event) + 1e-3)
 

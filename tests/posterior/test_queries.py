@@ -179,3 +179,35 @@ def test_a_heavy_tail_does_not_spread_to_its_neighbours():
     post = m.fit(seed=1)
     assert np.isfinite([post.std(x) for x in (sigma, 1 / sigma, u[0], p[1] / p[2] + p[0])]).all()
     assert np.isinf([post.mean(1 / m["tau"]), post.mean(p[1] / p[0])]).all()
+
+
+def test_elements_with_no_noise_of_their_own():
+    m, dose = ig.Model(), np.array([0.0, 1, 2, 3])
+    curve = 5 + m.param("b", ig.Normal(0, 3)) * dose
+    m.observe("y", ig.Normal(curve, m.param("sd", ig.HalfNormal(1))), [5.1, 5.9, np.nan, 8.2])
+    post = m.fit(seed=1)
+    assert (post.mean(curve)[0], post.std(curve)[0], post.median(curve)[0], post.prob(curve > 4)[0]) == (5, 0, 5, 1)
+    assert post.interval("y")[:, 0].tolist() == [5.1, 5.1]
+    assert post.median(curve)[2] == pytest.approx(5 + 2 * post.median("b"), abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["auto", "grid"])
+def test_odds_have_only_the_moments_that_their_tail_allows(method):
+    m = ig.Model()
+    p = m.param("p", ig.Uniform(0, 1), shape=3)
+    m.observe("y", ig.Binomial(9, p), [9, 8, 3])
+    post = m.fit(seed=1, method=method)
+    assert np.isfinite(post.mean(p / (1 - p))).tolist() == [False, True, True]
+    assert np.isfinite(post.std(p / (1 - p))).tolist() == [False, False, True]
+
+
+def test_rows_can_be_asked_for_by_their_names():
+    m = ig.Model()
+    m.param("effect", ig.Normal([1, 2], 1), labels=["A", "B"])
+    post = m.fit(seed=1)
+    assert post.mean("effect[B]") == 2
+    assert list(post.summary(["effect[A]", 2 * m["effect"]]).to_dict()) == [
+        "effect[A]",
+        "(2 * effect)[0]",
+        "(2 * effect)[1]",
+    ]

@@ -257,8 +257,9 @@ class Weibull(Positive):
     domains = {"shape": POSITIVE, "scale": POSITIVE}
 
     def _log_density(self, x: Expr, shape: Expr, scale: Expr) -> Expr:
-        log_z = g.log(x) - g.log(scale)
-        return g.weigh(shape - 1, log_z) - g.exp(shape * log_z) + (g.log(shape) - g.log(scale))
+        log_hazard = shape * (g.log(x) - g.log(scale))  # kept whole: shape - 1 would round a tiny shape away
+        at_zero = g.weigh(shape - 1, -np.inf) - g.log(scale)
+        return g.where(x > 0, log_hazard - g.exp(log_hazard) + (g.log(shape) - g.log(x)), at_zero)
 
     def _log_tail(self, upper: bool, x: Expr, shape: Expr, scale: Expr) -> Expr:
         return log_hazard_tail(upper, shape * (g.log(x) - g.log(scale)))

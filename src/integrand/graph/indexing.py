@@ -59,6 +59,8 @@ def _entry(entry: Any, x: Expr) -> Any:
                 "To choose between values use ig.where; for an index of 0 or 1, ig.where(mask, 1, 0)."
             )
         return entry
+    if isinstance(entry, str):
+        raise ModelError(f'An index into {x!r} is a position, not a label. After the fit, use post["{x!r}[{entry}]"].')
     if np.asarray(entry).dtype == bool:
         return np.array(entry)
     try:

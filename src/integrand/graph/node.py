@@ -98,7 +98,7 @@ def variable(
     bounds: tuple[float, float] = (-math.inf, math.inf),
     token: str | None = None,
 ) -> Expr:
-    """A new input, whose values the caller keeps within `bounds`. The `token` is its identity, which survives saving."""
+    """A new input, whose values the caller keeps within `bounds`. Its `token` is an identity that survives saving."""
     _check_size(shape)
     attrs = (name, integer, bounds, token or os.urandom(12).hex())
     node = Expr("variable", (), attrs, shape)

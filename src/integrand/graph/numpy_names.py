@@ -25,6 +25,8 @@ _COUNTERPARTS: dict[str, Callable[..., Any]] = {
     "fabs": elementwise.abs,
     "positive": constant,
     "reciprocal": lambda x: 1 / x,
+    "floor_divide": lambda a, b: constant(a) // b,
+    "remainder": lambda a, b: constant(a) % b,
     "ceil": lambda x: -floor(-x),
     "exp2": lambda x: exp(x * math.log(2)),
     "log2": lambda x: log(x) / math.log(2),

@@ -56,6 +56,18 @@ class Operators:
     def __invert__(self) -> Expr:
         return graph.apply("logical_not", self)
 
+    def __floordiv__(self: Any, other: Any) -> Expr:
+        return graph.floor(self / other)
+
+    def __rfloordiv__(self: Any, other: Any) -> Expr:
+        return graph.floor(graph.constant(other) / self)
+
+    def __mod__(self: Any, other: Any) -> Expr:
+        return self - (self // other) * other
+
+    def __rmod__(self: Any, other: Any) -> Expr:
+        return graph.constant(other) % self
+
     def __matmul__(self, other: Any) -> Expr:
         return graph.matmul(self, other)
 
@@ -117,7 +129,8 @@ class Operators:
         if self.value is None:
             raise ModelError(
                 f"{self!r} depends on unknowns, so it cannot become a number or a NumPy array. Use integrand's "
-                "functions (ig.exp, ig.stack([a, b]), ig.constant(array)[z]), or post[x] for draws after the fit."
+                "functions (ig.exp, ig.stack([a, b]), ig.constant(array)[z]), or post[x] for draws after the fit. "
+                "For a product with a data frame, write frame.to_numpy() @ x."
             )
         return np.array(self.value, dtype=dtype, copy=copy)
 

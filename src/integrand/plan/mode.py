@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from .. import graph as g
-from ..engines.optimise import maximise
+from ..engines.optimise import Optimum, maximise
+from ..engines.target import Target
 from ..errors import ModelError, UnreliableFitError, element_name, require
 from ..graph import Array, Expr
 from .coordinates import build_target
@@ -19,6 +20,11 @@ from .statements import Statement, problem_of
 from .tighten import tighten
 
 STARTS = 8
+NEAR_EDGE, ON_EDGE = 12.0, 36.0  # free coordinates, which are logs of the distance to a bound
+
+
+class UnknownName(ModelError, KeyError):
+    """A mapping must raise a KeyError."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +37,8 @@ class Mode(Mapping[str, Any]):
     log_density: float
 
     def __getitem__(self, name: str) -> Any:
+        if name not in self.estimates:
+            raise UnknownName(f"The mode has no value called {name!r}. It has {listed(self.estimates, 12)}.")
         return self.estimates[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -58,9 +66,21 @@ def read_value(name: str, value: Any, x: Expr) -> Array:
     return np.broadcast_to(array, x.shape)
 
 
+def _latent_part(value: Any, unknown: Unknown | None, statements: Sequence[Statement]) -> Any:
+    """A predictor with gaps may be given whole, as `post[name]` holds it."""
+    whole = next((s.expression for s in statements if unknown and unknown.is_latent and s.name == unknown.name), None)
+    if unknown is None or whole is None or whole.shape != np.shape(value)[np.ndim(value) - whole.ndim :]:
+        return value
+    places = next(
+        index.value for x, index in zip(whole.args[::2], whole.args[1::2], strict=True) if x is unknown.variable
+    )
+    return np.reshape(value, (*np.shape(value)[: np.ndim(value) - whole.ndim], -1))[..., places.astype(np.intp)]
+
+
 def log_density(statements: Sequence[Statement], values: Mapping[str, Any]) -> Any:
     problem = observed_likelihood(problem_of(statements)).problem
     needed = {x.name: unknown for x, unknown in problem.unknowns.items()}
+    values = {name: _latent_part(value, needed.get(name), statements) for name, value in values.items()}
     if set(values) != set(needed):
         raise ModelError(
             f"log_density needs values of {listed(needed, 20)}, but got {listed(map(str, values)) or 'none'}."
@@ -99,14 +119,18 @@ def find_mode(statements: Sequence[Statement], prior: bool) -> Mode:
     named = {s.name: s.expression for s in statements if s.kind in ("param", "derive")}
     expressions = g.substitute(g.substitute(list(named.values()), renamed), values)
     named = {name: x for name, x in zip(named, expressions, strict=True) if set(g.variables(x)) <= {target.point}}
+    free = np.arange(target.dimension)
     if not best.converged:
-        raise _no_maximum(problem, target.blocks, best.direction, prior)
+        best, free = _on_edges(objective, target, best, problem, prior)
     # At a stationary point, the delta method carries the curvature from the free scale to the declared one exactly.
-    root = np.linalg.inv(np.linalg.cholesky(-best.hessian))
+    root = np.zeros((max(len(free), 1), target.dimension))
+    root[: len(free), free] = np.linalg.inv(np.linalg.cholesky(-best.hessian))
     step = g.variable("step", target.point.shape)
     slopes = g.evaluate(
         [g.directional(x, {target.point: step}) for x in named.values()], {target.point: best.point[None], step: root}
     )
+    for slope, x in zip(slopes, named.values(), strict=True):
+        slope[:, _moves_with(x, target.point, best.point, np.setdiff1d(np.arange(target.dimension), free))] = np.nan
     at_mode = g.evaluate_at(list(named.values()), {target.point: best.point})
     params = {s.name for s in statements if s.kind == "param"}
     joined = np.hstack(
@@ -118,6 +142,34 @@ def find_mode(statements: Sequence[Statement], prior: bool) -> Mode:
         joined.T @ joined,
         float(best.value),
     )
+
+
+def _on_edges(objective: Expr, target: Target, found: Optimum, problem: Problem, prior: bool) -> tuple[Optimum, Array]:
+    """A maximum with some unknowns on finite bounds, such as a uniform's end; and the coordinates that are not."""
+    ends = np.array([g.bounds(x) for x, unknown in problem.unknowns.items() for _ in range(unknown.dimension)])
+    is_stuck = (np.abs(found.point) > NEAR_EDGE) & np.isfinite(np.where(found.point < 0, *ends.T))
+    edge, free = np.where(is_stuck, np.sign(found.point) * ON_EDGE, 0), np.flatnonzero(~is_stuck)
+    rest = g.variable("rest", free.shape)
+    (held,) = g.substitute(
+        [objective], {target.point: edge + g.scatter(edge.shape, [(rest, free)]) if len(free) else edge}
+    )
+    best = (
+        maximise(held, rest, found.point[None, free])
+        if len(free)
+        else Optimum(edge[free], float(held), np.eye(0), True)
+    )
+    edge[free] = best.point
+    is_level = abs(g.evaluate_at([objective], {target.point: edge * np.where(is_stuck, 0.8, 1)})[0] - best.value) < 1e-6
+    if not (is_stuck.any() and best.converged and is_level):
+        raise _no_maximum(problem, target.blocks, found.direction, prior)
+    return replace(best, point=edge), free
+
+
+def _moves_with(x: Expr, point: Expr, at: Array, coordinates: Array) -> Array:
+    """The elements that sit on an edge, where the curvature gives no standard error."""
+    inside = at.copy()
+    inside[coordinates] = 0
+    return np.not_equal(*g.evaluate([x], {point: np.array([at, inside])})[0])
 
 
 def _no_maximum(problem: Problem, blocks: Sequence[Any], direction: Array | None, prior: bool) -> UnreliableFitError:

@@ -305,6 +305,8 @@ def moments(x: Expr, solution: Solution, depth: int = MAX_DEPTH) -> tuple[Expr, 
     family = solution.conditionals.get(x)
     if family is None or _drawn(solution, *family.expressions()):
         family = law(x, solution)
+    if type(family) is d.Normal:  # some elements may have no noise, and so an sd of 0
+        return g.broadcast_to(family.params["mean"], x.shape), g.broadcast_to(g.square(family.params["sd"]), x.shape)
     if family is not None:
         mean, variance = family.moments()
         return g.broadcast_to(mean, x.shape), g.broadcast_to(variance, x.shape)

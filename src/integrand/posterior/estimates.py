@@ -14,7 +14,7 @@ from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..plan.solution import Quadrature, Solution
 from . import closed_forms
-from .existence import tail_index
+from .existence import HUGE, is_bounded, tail_index
 from .marginals import Marginal, Mixed, OnAxes, Points, Transformed, find_marginal
 from .sample import LARGE, Sample
 
@@ -194,7 +194,7 @@ class Estimates:
         index, reason = tail_index(x, self.event, self.source.draws)
         has_mean, has_sd = (index > 1) & settled[0], (index > 2) & settled[0] & settled[1]
         low, high = g.bounds(x)
-        endless = np.where(index <= 1, np.inf if low > -np.inf else -np.inf if high < np.inf else np.nan, np.nan)
+        endless = np.where(index <= 1, np.inf if low > -HUGE else -np.inf if high < HUGE else np.nan, np.nan)
         sd = np.where(has_sd, sd, np.where((index <= 2) & ~np.isnan(np.where(has_mean, 0, endless)), np.inf, np.nan))
         reason = reason or ("" if has_sd.all() else "its tails are so heavy that the estimate does not settle")
         return Moments(np.where(has_mean, mean, endless), sd, np.where(has_mean, error, np.nan), reason)
@@ -235,7 +235,7 @@ class Estimates:
             return mean, sd, np.zeros(x.shape), settled
         with np.errstate(all="ignore"):
             mean, sd = points.values.mean(0), points.values.std(0, ddof=1)
-            shape = 0 if all(np.isfinite(g.bounds(x))) or points.is_discrete else 1 / hill_index(points.values)[0]
+            shape = 0 if is_bounded(x) or points.is_discrete else 1 / hill_index(points.values)[0]
             settled = np.array([np.isfinite(mean) & np.logical_not(shape > limit) for limit in UNSETTLED_SHAPES])
             chains = self.chains(x, points.values)
             return (
@@ -275,7 +275,8 @@ def _weighted(points: Points, variances: Array | float, far_mass: float = FAR_MA
         is_undefined = np.isnan(points.values + variances)  # a prediction may be invalid on a negligible part
         weights = weights * ~(is_undefined & ((weights * is_undefined).sum(0) <= FAR_MASS))
         values = np.where(weights > 0, points.values, 0)
-        mean = (weights * values).sum(0)
+        origin = values[np.argmax(points.weights)]  # so that a constant comes out exactly
+        mean = origin + (weights * (values - origin)).sum(0)
         squares = np.square(values - mean) + variances
         order = np.argsort(-squares, axis=0)
         weights, squares = (

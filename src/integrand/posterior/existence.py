@@ -28,6 +28,7 @@ MILD_SCALES = (1e2, 1e4)  # for formulas that would cancel further out
 LEAST_GROWTH = 0.15  # a logarithm seems to grow almost this fast
 MAX_INDEX = 8  # a source with lighter tails than this is not followed
 SLACK = 1.02  # indices are measured, and one that is exactly 1 or 2 must count as such
+HUGE = 1e9
 MAX_SOURCES = 24
 
 
@@ -43,10 +44,15 @@ class Extreme:
     reason: str
 
 
+def is_bounded(x: Expr) -> bool:
+    """A huge bound is none: 1 / (1 - p) has one only because p stops a rounding error short of 1."""
+    return max(map(abs, g.bounds(x))) < HUGE
+
+
 def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]:
     """For each element of `x`, an upper bound on the index (inf where nothing was found), and the first cause."""
     index, reason = np.full(x.shape, np.inf), ""
-    if all(map(math.isfinite, g.bounds(x))):
+    if is_bounded(x):
         return index, reason
     roots = sample.solution.expand(x, g.wrap(1) if event is None else event)
     basic = g.variables(*roots)

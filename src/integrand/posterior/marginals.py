@@ -198,8 +198,13 @@ def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None
         mean, sd = mixed.family.mean(), mixed.family.std()
         spread = np.sqrt(mixed.average(np.square(mean - mixed.average(mean))))
         if np.all(mixed.average(sd < spread / 2) < 1e-4):
-            return mixed
+            return _if_valid(mixed)
     if count < LEAST_MIXTURE_POINTS:
         return None
     points, weights = part.refined(count)
-    return Mixed(family.at({part.target.point: points}, shape), weights, shape)
+    return _if_valid(Mixed(family.at({part.target.point: points}, shape), weights, shape))
+
+
+def _if_valid(mixed: Mixed) -> Mixed | None:
+    """An element with no spread of its own, such as a curve's value at 0, belongs to no family."""
+    return mixed if np.all(mixed.average(1 - mixed.family.is_valid().value) < 1e-6) else None

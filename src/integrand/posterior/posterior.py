@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..plan.mode import Mode, find_mode
 from ..plan.problem import Unknown, listed
 from ..plan.solution import Solution
 from ..plan.solve import Options, solve
-from ..plan.statements import Statement, problem_of
+from ..plan.statements import problem_of
 from . import conditioning, prediction
 from .closed_forms import joint_law
 from .estimates import Estimates, Source
@@ -27,7 +27,7 @@ from .joint import Joint, closed_joint
 from .labels import label_probabilities
 from .notes import Checks, checks_of, notes_on
 from .numerical import numerical_joint, numerical_marginal
-from .summary import Quantity, Summary
+from .summary import Quantity, Summary, quantity_called
 
 if TYPE_CHECKING:
     from .evidence import Evidence
@@ -39,17 +39,6 @@ if TYPE_CHECKING:
 MIN_DRAWS_GIVEN = 20
 
 Query = str | Expr
-
-
-class Declared(Protocol):
-    """The snapshot of a model."""
-
-    @property
-    def statements(self) -> Sequence[Statement]: ...
-
-    def __getitem__(self, name: str) -> Expr: ...
-
-    def statement(self, name: str) -> Statement: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,7 +53,7 @@ class Posterior:
     event: Expr | None = None  # by `given`
 
     @classmethod
-    def of(cls, model: Declared, options: Options, axes: Mapping[Expr, Array] | None = None) -> Posterior:
+    def of(cls, model: Any, options: Options, axes: Mapping[Expr, Array] | None = None) -> Posterior:
         problem = problem_of(model.statements)
         solution = solve(problem, options) if axes is None else solve_on_given_grid(problem, axes, options)
         return cls(model, options, Source(solution, options.seed, options.draws, options.threads), [], {})
@@ -108,9 +97,9 @@ class Posterior:
         ]
         return "\n".join([*steps, *families, *self._notes()])
 
-    def summary(self, *names: Query, level: float = 0.95) -> Summary:
+    def summary(self, *names: Query | list[Query], level: float = 0.95) -> Summary:
         """A table of the named quantities; by default, of every unknown and derived quantity."""
-        chosen = names or self.model.shown()
+        chosen = [x for entry in names for x in (entry if isinstance(entry, list) else [entry])] or self.model.shown()
         return Summary(self._estimates, [self.quantity(x) for x in chosen], _level(level), self._notes())
 
     def _notes(self) -> list[str]:
@@ -160,7 +149,7 @@ class Posterior:
 
     def expression(self, x: Any) -> Expr:
         """The expression that a query stands for."""
-        x = self.model[x] if isinstance(x, str) else g.constant(x)
+        x = quantity_called(self.model, x).expression if isinstance(x, str) else g.constant(x)
         known = {u.variable for s in self.model.statements for u in s.unknowns} | {v for v, _ in self.invented}
         if strangers := [v.name for v in g.variables(x) if v not in known]:
             raise ModelError(
@@ -171,8 +160,9 @@ class Posterior:
 
     def quantity(self, x: Query) -> Quantity:
         if isinstance(x, str):
-            return Quantity(x, self.model[x], self.model.statement(x).labels)
-        return Quantity(repr(x), self.expression(x))
+            return quantity_called(self.model, x)
+        x = self.expression(x)
+        return Quantity(f"({x!r})" if x.shape and " " in repr(x) else repr(x), x)
 
     @property
     def _estimates(self) -> Estimates:

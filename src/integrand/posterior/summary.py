@@ -40,6 +40,16 @@ class Quantity:
         return f"{self.name}[{', '.join(parts)}]" if parts else self.name
 
 
+def quantity_called(model: Any, name: str) -> Quantity:
+    """A statement, or one of its elements under the name that the summary gives it."""
+    for s in model.statements if name not in model and name.endswith("]") else ():
+        whole = Quantity(s.name, s.expression, s.labels)
+        for place in range(s.expression.size if name.startswith(f"{s.name}[") else 0):
+            if whole.row_name(place) == name:
+                return Quantity(name, g.take(s.expression, place))
+    return Quantity(name, model[name], model.statement(name).labels)
+
+
 @dataclass(frozen=True)
 class Rows:
     names: list[str]

@@ -65,14 +65,16 @@ class Sweeper:
         self.program = Program(sweep, smooth_cost)
         self.cost = self.program.cost + smooth_cost
         self.blocks = self.target.blocks[: len(self.target.blocks) - sweep.hidden]
-        self.streams, rng = generators(seed)
-        self.memories = [self.program.memory(point) for point in starts(sweep, rng)]
+        self.streams, self.rng = generators(seed)
+        self.memories = [self.program.memory(point) for point in starts(sweep, self.rng)]
         self.warm_up, self.started_apart = 0, True
 
     def persevere(self, length: int) -> Chains:
         self._repair()
         self._tune(self.program.rows[~self.program.is_discrete], FIRST_WINDOW, 1, REJECTION)
         run_cost, rejection, notes = CHAINS * length * self.cost, REJECTION, []
+        if self.block and (modes := self.block.spread_over_modes(self.memories, self.rng)) > 1:
+            notes.append(f"A search found {modes} modes of the continuous unknowns, and chains started in each.")
         thinning, most = int(np.clip(CHEAP_RUN / run_cost, 1, MAX_CHEAP_THINNING)), BUDGET * max(length / 1000, 1)
         was_stuck = False
         for attempt in range(RETRIES + 1):

@@ -17,6 +17,7 @@ from ..nuts.crew import Crew
 from ..nuts.integrator import POSITION
 from ..nuts.jumps import Atlas
 from ..nuts.metric import Metric, refitted
+from ..nuts.modes import survey
 from ..nuts.warmup import FIRST_STEP, GROSS_MISMATCH
 from ..target import Target
 from .loop import Hamiltonian
@@ -69,6 +70,20 @@ class SmoothBlock:
         states[trajectory.CURRENT, POSITION] = self.metric.whiten(memory[self.target.order[:size]])
         atlas, steps = Atlas(frames, frames, np.zeros(1), np.ones(1)), np.array([self.step])
         return Hamiltonian(atlas, Schedule(float(rejection)), steps, states, np.ones(1), trace, self.target.order)
+
+    def spread_over_modes(self, memories: list[Array], rng: np.random.Generator) -> int:
+        """Search with the rest held as in the first chain, and start chains in different modes. Returns their number.
+
+        Sweeps do not jump between modes, so any that hold mass then show as chains that disagree.
+        """
+        size, order = self.target.dimension, self.target.order
+        self.crew.settings[:] = memories[0][order[size:]]
+        plain = replace(self.target, effects=())
+        modes = survey(plain, self.crew, Centring(plain, self.crew), memories[0][order[:size]], rng).modes
+        modes = [mode for mode in modes if mode.is_regular]
+        for chain, memory in enumerate(memories if len(modes) > 1 else ()):
+            memory[order[:size]] = modes[chain % len(modes)].point
+        return len(modes)
 
     def learn(self, trace: Trace, memories: list[Array], may_centre: bool) -> float:
         """Tune to a window of draws. Returns the old metric's mismatch."""

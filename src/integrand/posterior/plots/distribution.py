@@ -15,6 +15,7 @@ from . import canvas
 from .surfaces import Surface, Window, draw_contours
 
 CURVE_POINTS = 600
+LEAST_ATOM = 1e-6
 MAX_STEMS = 150
 MAX_CURVES = 10
 DRAWS, MAX_DRAWN = 50_000, 2**22
@@ -72,7 +73,14 @@ def draw_univariate(ax: Axes, family: d.Distribution, limits: tuple[float, float
     low, high = limits or own_window(family)
     style = style if "color" in style else {"color": canvas.next_colour(ax), **style}
     x = np.linspace(low, high, CURVE_POINTS)
-    if family.is_discrete or type(family.support) is d.Range:
+    if not family.is_discrete and family.is_proper and any(part.is_discrete for part in family.parts):
+        atoms = np.unique(family.ppf(np.linspace(0, 1, 999)[1:-1]))
+        masses = family.cdf(atoms) - family.cdf(np.nextafter(atoms, -np.inf))
+        atoms, masses = atoms[masses > LEAST_ATOM], masses[masses > LEAST_ATOM]
+        ax.vlines(atoms, 0, masses, color=style["color"], linewidth=1, alpha=0.5)
+        ax.plot(atoms, masses, "o", markersize=4, color=style["color"])
+        x = np.setdiff1d(x, atoms)
+    elif family.is_discrete:
         x = np.unique(
             np.round(x) if isinstance(family.support, d.Integers) else family.ppf(np.linspace(0, 1, 999)[1:-1])
         )

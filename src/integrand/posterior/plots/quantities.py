@@ -32,20 +32,9 @@ def _quantities(posterior: Posterior, query: Any) -> Iterator[Quantity]:
     elif isinstance(query, list | tuple):
         for item in query:
             yield from _quantities(posterior, item)
-    elif isinstance(query, str) and query not in posterior.model and query.endswith("]"):
-        yield _row_called(posterior, query)
     else:
         names = (s.name for s in posterior.model.statements if s.expression is query and s.kind in ("param", "derive"))
         yield posterior.quantity(next(names, query))
-
-
-def _row_called(posterior: Posterior, name: str) -> Quantity:
-    for statement in posterior.model.statements:
-        whole = posterior.quantity(statement.name)
-        for place in range(whole.expression.size if name.startswith(f"{whole.name}[") else 0):
-            if whole.row_name(place) == name:
-                return Quantity(name, _element(whole, place).x)
-    raise ModelError(f"No element is called {name!r}. Write it as the summary does.")
 
 
 def _element(quantity: Quantity, place: int) -> Element:
