@@ -11,12 +11,12 @@ import numpy as np
 from .. import graph as g
 from ..engines.optimise import Optimum, maximise
 from ..engines.target import Target
-from ..errors import ModelError, UnreliableFitError, element_name, require
+from ..errors import ModelError, UnreliableFitError, require
 from ..graph import Array, Expr
 from .coordinates import build_target
 from .planner import observed_likelihood
 from .problem import Factor, Problem, Unknown, listed, total
-from .statements import Statement, problem_of
+from .statements import Labels, Statement, labelled, problem_of
 from .tighten import tighten
 
 STARTS = 8
@@ -35,6 +35,7 @@ class Mode(Mapping[str, Any]):
     se: dict[str, Any]
     covariance: Array  # of all the unknowns, flattened in the order of their declaration
     log_density: float
+    labels: dict[str, Labels]
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.estimates:
@@ -49,7 +50,7 @@ class Mode(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         rows = [
-            (element_name(name, index), np.asarray(value)[index], np.asarray(self.se[name])[index])
+            (labelled(name, index, self.labels[name]), np.asarray(value)[index], np.asarray(self.se[name])[index])
             for name, value in self.estimates.items()
             for index in np.ndindex(np.shape(value))
         ]
@@ -141,6 +142,7 @@ def find_mode(statements: Sequence[Statement], prior: bool) -> Mode:
         {name: np.sqrt(np.square(slope).sum(0)) for name, slope in zip(named, slopes, strict=True)},
         joined.T @ joined,
         float(best.value),
+        {s.name: s.labels for s in statements},
     )
 
 

@@ -116,6 +116,13 @@ def read_labels(labels: Any) -> Labels:
     return tuple(None if axis is None else tuple(map(str, axis)) for axis in (entries if is_nested else [entries]))
 
 
+def labelled(name: str, index: Sequence[Any], labels: Labels) -> str:
+    """An element's name, such as `effect[Leeds, 0]`."""
+    axes = (*labels, *[None] * len(index))
+    parts = [str(i) if axis is None else axis[i] for i, axis in zip(index, axes, strict=False)]
+    return f"{name}[{', '.join(parts)}]" if parts else name
+
+
 def check_labels(name: str, labels: Labels, shape: g.Shape) -> None:
     counts = tuple(
         n if axis is None else len(axis) for axis, n in zip(labels, (*shape, *[0] * len(labels)), strict=False)

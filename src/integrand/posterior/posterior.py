@@ -317,6 +317,8 @@ class Posterior:
 
         A regression's posterior takes a table of new rows as `data` instead.
         """
+        if hasattr(what, "columns") and data is None:  # a data frame
+            what, data = None, what
         if what is None or data is not None:
             return self.model.predict_rows(self, data, seed)
         return prediction.predict(self, what, seed)

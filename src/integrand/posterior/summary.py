@@ -12,7 +12,7 @@ import numpy as np
 from .. import graph as g
 from ..engines import diagnostics
 from ..graph import Array, Expr
-from ..plan.statements import Labels
+from ..plan.statements import Labels, labelled
 from .estimates import Estimates
 from .table import as_html, as_text
 
@@ -34,10 +34,7 @@ class Quantity:
         return self.expression if len(places) == self.expression.size else g.take(self.expression, g.wrap(places))
 
     def row_name(self, place: int) -> str:
-        index = np.unravel_index(place, self.expression.shape)
-        labels = (*self.labels, *[None] * len(index))
-        parts = [str(i) if axis is None else axis[i] for i, axis in zip(index, labels, strict=False)]
-        return f"{self.name}[{', '.join(parts)}]" if parts else self.name
+        return labelled(self.name, np.unravel_index(place, self.expression.shape), self.labels)
 
 
 def quantity_called(model: Any, name: str) -> Quantity:
