@@ -220,3 +220,15 @@ def test_requests_past_the_limits_are_refused_before_any_work():
         ig.outer(x, x)
     with pytest.raises(ig.ModelError, match="past the limit"):
         ig.cholesky(ig.outer(x[:12_000], x[:12_000]))
+
+
+def test_summits_of_no_mass_do_not_trap_a_short_test_of_many_people():
+    """With five items, the joint density peaks where one slope is huge and every ability is near 0."""
+    rng, m = np.random.default_rng(1), ig.Model()
+    answers = rng.logistic(size=(600, 5)) < 0.8 * (rng.normal(size=(600, 1)) - np.array([-3, -1.4, -0.3, -1.8, -2.8]))
+    slope, difficulty = m.param("slope", ig.LogNormal(0, 0.5), shape=5), m.param("difficulty", ig.Normal(0, 3), shape=5)
+    ability = m.param("ability", ig.Normal(0, 1), shape=(600, 1))
+    m.observe("y", ig.Bernoulli(ig.expit(slope * (ability - difficulty))), answers)
+    post = m.fit(seed=1)
+    assert "of no consequence" in post.explain()
+    assert np.all(np.abs(post.mean(slope) - 0.8) < 4 * post.std(slope))

@@ -41,8 +41,8 @@ def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
     checks, draws = checks_of(source.solution), f"{source.count:,}"
     if checks.rhat is not None:
         accuracy = (
-            f"{draws} draws in 4 chains; R-hat at most {checks.rhat:.3f}, effective draws at least "
-            f"{checks.ess_bulk:.0f} (bulk) and {checks.ess_tail:.0f} (tail), {checks.divergences} divergences"
+            f"{draws} draws in 4 chains; over what was sampled, R-hat at most {checks.rhat:.3f}, effective draws at "
+            f"least {checks.ess_bulk:.0f} (bulk) and {checks.ess_tail:.0f} (tail), {checks.divergences} divergences"
         )
     elif (error := checks.approximation_error) is not None:
         accuracy = f"an approximation, with means estimated to be within {error:.1g} sd; {draws} draws"

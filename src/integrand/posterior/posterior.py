@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -97,10 +97,11 @@ class Posterior:
         ]
         return "\n".join([*steps, *families, *self._notes()])
 
-    def summary(self, *names: Query | list[Query], level: float = 0.95) -> Summary:
+    def summary(self, *names: Any, level: float = 0.95) -> Summary:
         """A table of the named quantities; by default, of every unknown and derived quantity."""
-        chosen = [x for entry in names for x in (entry if isinstance(entry, list) else [entry])] or self.model.shown()
-        return Summary(self._estimates, [self.quantity(x) for x in chosen], _level(level), self._notes())
+        return Summary(
+            self._estimates, list(self.quantities(names or self.model.shown())), _level(level), self._notes()
+        )
 
     def _notes(self) -> list[str]:
         conditions = [f"{x.name} = {g.wrap(value)!r}" for x, value in self.fixed.items()]
@@ -163,6 +164,18 @@ class Posterior:
             return quantity_called(self.model, x)
         x = self.expression(x)
         return Quantity(f"({x!r})" if x.shape and " " in repr(x) else repr(x), x)
+
+    def quantities(self, query: Any) -> Iterator[Quantity]:
+        """From a name or an expression, a list of them, or a mapping from labels to them."""
+        if isinstance(query, Mapping):
+            for label, value in query.items():
+                yield from (replace(quantity, name=str(label)) for quantity in self.quantities(value))
+        elif isinstance(query, list | tuple):
+            for item in query:
+                yield from self.quantities(item)
+        else:
+            named = (s.name for s in self.model.statements if s.expression is query and s.kind in ("param", "derive"))
+            yield self.quantity(next(named, query))
 
     @property
     def _estimates(self) -> Estimates:

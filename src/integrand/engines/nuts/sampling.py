@@ -18,11 +18,14 @@ from .centring import Centring
 from .chain import Schedule, Trace
 from .checks import Diagnostics, check
 from .crew import CHAINS, Crew, assembled
-from .modes import survey
+from .laplace import Peak
+from .metric import Metric
+from .modes import HOPELESS_MASS, Survey, survey
 from .running import masses, run
 from .scheduling import first_schedule, next_schedule
+from .starts import prior_spread
 from .stream import new_stream
-from .warmup import FIRST_WINDOW, Effort, distinct, settle_in, warm_up
+from .warmup import FIRST_WINDOW, SHORTEST_FINAL_WINDOW, Effort, distinct, settle_in, warm_up
 
 LEAST_DRAWS, TYPICAL_LENGTH = 250, 1000  # of each chain; the gates can tell little from fewer than the least
 REJECTION = 0.15
@@ -74,7 +77,7 @@ class _Fit:
     def __init__(
         self, target: Target, crew: Crew, streams: Sequence[Array], rng: np.random.Generator, init: Array | None
     ) -> None:
-        self.target, self.crew, self.streams = target, crew, streams
+        self.target, self.crew, self.streams, self.rng = target, crew, streams, rng
         self.centring = Centring(target, crew)
         self.evaluator = g.Evaluator([block.value for block in target.blocks], [target.point, *target.settings])
         self.survey = survey(target, crew, self.centring, init, rng)
@@ -126,6 +129,8 @@ class _Fit:
 
     def _vet_modes(self, effort: Effort) -> str | None:
         """Keep the modes that matter. Returns the fault, if they show one that no more sampling would cure."""
+        if len(self.regions) > 1 and not self.survey.modes[0].is_dense:
+            self._drop_empty_summits(effort)
         if (fault := faults.endless_ridge(self.target, self.regions)) or len(self.regions) == 1:
             return fault
         values = self._values(np.array([peak.point for peak in self.survey.modes]))
@@ -133,6 +138,18 @@ class _Fit:
             return fault
         self.regions = distinct(self.crew, self.streams, self.regions, effort)
         return faults.too_many_modes(self.target, self.survey, self.regions)
+
+    def _drop_empty_summits(self, effort: Effort) -> None:
+        """In many dimensions every summit can be a spike of no mass. Chains from the priors' guess show that."""
+        guess = Metric.diagonal(self.target.start, np.minimum(prior_spread(self.target), 1))
+        height = self.crew.heights(guess.centre[None])[0]
+        if height == -np.inf:
+            return
+        scout = settle_in(self.crew, Peak(guess, height, False, False), self.rng)
+        warm_up(self.crew, self.streams, [scout], 0, None, effort._replace(last_window=SHORTEST_FINAL_WINDOW))
+        if all(peak.log_mass < scout.log_mass - HOPELESS_MASS - 3 * peak.doubt for peak in self.survey.modes):
+            self.regions, peak = [scout], Peak(scout.metric, height, False, False)
+            self.survey = Survey([peak], self.survey.ignored + len(self.survey.modes), self.survey.starts, True)
 
     def _draw(self, schedule: Schedule, length: int) -> Trace:
         """The chains start in different modes, so that R-hat tells if they cannot move between them."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -25,25 +25,13 @@ class Element(NamedTuple):
     x: Expr
 
 
-def _quantities(posterior: Posterior, query: Any) -> Iterator[Quantity]:
-    if isinstance(query, Mapping):
-        for label, value in query.items():
-            yield from (Quantity(str(label), q.expression, q.labels) for q in _quantities(posterior, value))
-    elif isinstance(query, list | tuple):
-        for item in query:
-            yield from _quantities(posterior, item)
-    else:
-        names = (s.name for s in posterior.model.statements if s.expression is query and s.kind in ("param", "derive"))
-        yield posterior.quantity(next(names, query))
-
-
 def _element(quantity: Quantity, place: int) -> Element:
     return Element(quantity.row_name(place), quantity.expression.ravel()[place])
 
 
 def choose(posterior: Posterior, queries: Sequence[Any], most: int) -> tuple[list[Element], int]:
     """At most so many elements, shared out among the quantities; and the number left out."""
-    quantities = list(_quantities(posterior, queries or posterior.model.shown()))
+    quantities = list(posterior.quantities(queries or posterior.model.shown()))
     sizes = [quantity.expression.size for quantity in quantities]
     if not sum(sizes):
         raise ModelError("There is nothing to draw. Name a quantity that has some elements.")
