@@ -148,3 +148,9 @@ def test_a_cluster_gives_the_same_answer(table):
 def test_mistakes_get_a_message_and_a_code(table, arguments, code, message):
     result = run(*arguments, code=code)
     assert message in result.stderr and not result.stdout
+
+
+def test_predict_names_new_groups(table, tmp_path):
+    run("fit", "data.csv", "y ~ (1 | g)", "--save", "fit")
+    (tmp_path / "new.csv").write_text("g\nelsewhere\n")
+    assert "New groups of g, drawn from the fitted population: 'elsewhere'" in run("predict", "fit", "new.csv").stderr

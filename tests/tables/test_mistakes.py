@@ -102,7 +102,7 @@ def test_options(formula, options, message):
     [
         ({"dose": [1]}, "no column 'g'"),
         ({"dose": [1, None], "g": ["a", "b"]}, "dose is missing in row 1"),
-        ({"dose": [1], "g": ["B"]}, "Did you mean 'b'?"),
+        ({"dose": [1], "g": ["bb"]}, "Did you mean 'b'?"),
         ({"dose": ["high"], "g": ["b"]}, "a number is needed"),
     ],
 )

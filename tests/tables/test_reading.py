@@ -103,7 +103,7 @@ def test_codes_that_look_like_numbers_stay_apart(tmp_path):
         (EUROPEAN.replace("0,5", "0.5").replace(";4;", ";4,0;"), "dose is '0.5' in line 2"),
         ("site;dose\na;1,234\nb;2,500\n", "could be 1234 or 1.234"),
         (CLEAN.replace("New", '"New'), "Line 3 cannot be read"),
-        (CLEAN + "Total,5.375,17221.5\n", "line 6, starts with 'Total'"),
+        (CLEAN + "Total,5.375,17221.5\n", "line 6, is labelled 'Total'"),
         (CLEAN.replace("dose", "Dose"), "Did you mean 'Dose'?"),
         (CLEAN.replace("mass", "dose"), "2 columns are called 'dose'"),
         ("\n\n", "empty"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -171,15 +172,19 @@ def show(saved: str, level: float, as_json: bool, report: str | None, explain: b
 
 def predict(saved: str, file: str, seed: int | None, level: float, as_json: bool, **options: Any) -> int:
     from ..loading import load
-    from ..tables import RegressionModel
+    from ..tables import NewGroupWarning, RegressionModel
 
     _check_outputs([path := options.pop("output")], [saved, file])
     posterior = load(saved).checked()
     if not isinstance(posterior.model, RegressionModel):
         raise ModelError(f"{saved} is not a regression, so it cannot read rows. In Python, use ig.load and predict.")
     table = _read(file, names := posterior.model.needed_columns(), False, **options)
-    with output.stage("Predicting"):
+    table = posterior.model.read_rows(table, names)
+    with output.stage("Predicting"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", NewGroupWarning)
         figures = _predictions(posterior, table, seed, level)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        output.remark(message)
     text = output.rows_as_text({name: table[name] for name in names}, figures, as_json)
     if path is None:
         output.say(text)

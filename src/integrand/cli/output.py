@@ -38,6 +38,10 @@ def complain(text: str) -> None:
     click.echo(f"{click.style('Error:', fg='red', bold=True)} {printable(text)}", err=True)
 
 
+def remark(text: str) -> None:
+    click.echo(f"Note: {printable(text)}", err=True)
+
+
 def stage(text: str) -> contextlib.AbstractContextManager[Any]:
     """A spinner while somebody is watching. The engines draw their own progress."""
     if not sys.stderr.isatty():

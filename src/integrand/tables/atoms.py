@@ -73,6 +73,9 @@ LEARNERS: dict[str, Callable[..., Array]] = {
     "cr": partial(_cubic_spline, False), "ns": partial(_cubic_spline, False), "cc": partial(_cubic_spline, True),
 }  # fmt: skip
 CODINGS = {"C": "Treatment", "factor": "Treatment", "T": "Treatment", "S": "Sum"}
+SMOOTHS = ("s", "te", "ti", "t2", "lo")  # of R's additive models
+R_TRUTH = {"TRUE": True, "T": True, "FALSE": False, "F": False}
+RESPELT = {"^": "**", "as.factor": "factor"}  # what Python's parser would misread
 FIELDS = ("icar", "bym2")
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power,
@@ -120,7 +123,7 @@ def read_call(text: str) -> Atom:
 
     def hide(match: re.Match[str]) -> str:
         if (name := match["quoted"] or match["bare"]) is None:
-            return match["kept"] or "**"
+            return RESPELT.get(match[0], match[0])
         names[f"_{len(names)}"] = name
         return f"_{len(names) - 1}"
 
@@ -159,6 +162,8 @@ def _columns(node: Any) -> list[str]:
         case ast.Call(args=[first, *_]) if _callee(node) in LEARNERS:
             _options(node)
             return _columns(first)
+        case ast.Call() if _callee(node) in SMOOTHS:
+            raise ModelError(f"There are no penalised smooths like {ast.unparse(node)}. Use a spline: cr(x, df=5).")
         case ast.Call() if _callee(node) not in (known := [*ELEMENTWISE, *LEARNERS, *CODINGS]):
             hint = suggestion(_callee(node) or "", known, "functions")
             raise ModelError(f"A formula cannot call {_callee(node)}() here. {hint} Compute others as columns.")
@@ -166,6 +171,8 @@ def _columns(node: Any) -> list[str]:
 
 
 def _literal(node: ast.expr) -> Any:
+    if isinstance(node, ast.Name) and node.id in R_TRUTH:
+        return R_TRUTH[node.id]
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
@@ -210,7 +217,10 @@ def coding_of(atom: Atom, table: Table) -> Coding | None:
     kind = table[atom.name].kind if isinstance(atom.tree, ast.Name) else "numbers"
     if kind == "dates":
         raise DataError(f"{atom.name} holds dates or times. Turn them into numbers, or write C({atom.name}).")
-    return Coding() if kind == "levels" else None
+    if kind != "levels":
+        return None
+    table[atom.name].refuse_measurements()
+    return Coding()
 
 
 def as_column(atom: Atom, table: Table, states: dict[str, State]) -> Column:

@@ -13,13 +13,18 @@ MISSING = frozenset({
     "", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "null", "\\n", ".", "..", "?", "-", "--", "–", "—",
     "#n/a", "#na", "#null!", "#div/0!", "#value!", "#num!", "#ref!",
 })  # fmt: skip
-MISSING_NUMBER = MISSING | {"none", "nil", "missing", "unknown", "nd", "n.d."}  # among words, these are levels
+NOTHING = frozenset({"none", "nil"})  # a missing value, or a dose of 0
+MISSING_NUMBER = MISSING | NOTHING | {"missing", "unknown", "nd", "n.d."}  # among words, these are levels
+DASHES = frozenset({"-", "--", "–", "—"})  # missing values, or grades beside + and ++
+OTHER_MARK = {".": ",", ",": "."}
 TRUTH = {"true": 1.0, "false": 0.0}
 
 _SPACES = " '’\u00a0\u202f\u2009"
 _SIGNS = str.maketrans("−–－＋．，", "---+.,", "$€£¥")
 _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")  # as accountants write it
 _NUMERAL = re.compile(rf"[-+−–<>≤≥~(]?\s*[$€£¥]?\s*-?[.,]?\d[\d.,{_SPACES}]*([eE][-+]?\d+)?\s*[%$€£¥)*]?")
+_MEASUREMENT = re.compile(r"[-+−]?\d+([.,]\d+)?\s*([^\d\s]\D*\d?)?|\D*\d+[.,]\d+\D*")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.0+)?)?")
 
 
 def _notation(decimal: str, thousands: str) -> tuple[re.Pattern[str], dict[int, int | None]]:
@@ -51,6 +56,17 @@ def _signed(text: str) -> str:
 def resembles_number(text: str) -> bool:
     """True also of `<0.5` and `12%`, which are not read, but are no levels of a factor either."""
     return _NUMERAL.fullmatch(text) is not None
+
+
+def resembles_measurement(text: str) -> bool:
+    """A number, perhaps with a unit."""
+    return _MEASUREMENT.fullmatch(text) is not None
+
+
+def moment(text: str) -> str:
+    """One spelling for each ISO date or time. Other texts stay as they are."""
+    match = _MOMENT.fullmatch(text)
+    return f"{match[1]} {match[2] or '00:00'}{match[3] or ':00'}" if match else text
 
 
 def decimal_marks(texts: Sequence[str]) -> set[str]:

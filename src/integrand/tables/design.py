@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import reduce
@@ -13,6 +15,7 @@ import numpy as np
 from .. import graph as g
 from ..errors import DataError, ModelError
 from ..graph import Array, Expr
+from ..plan.problem import listed
 from . import atoms
 from .atoms import Atom, Coding, State
 from .formula import Term, term_name
@@ -21,6 +24,10 @@ from .table import Table, suggestion
 MAX_DENSE = 32  # a factor's term with more columns stays sparse
 MAX_COLUMNS = 1_000_000  # of one term
 MAX_ENTRIES = 500_000_000
+
+
+class NewGroupWarning(UserWarning):
+    """New rows name groups that the fit never saw."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +130,8 @@ class Design:
         key = f"levels of {atom.name}"
         known = given or self.states.get(key, {}).get("levels", ())
         levels, codes = atoms.as_column(atom, self.table, self.states).levels(known)
+        if known and not given and len(levels) > len(known):
+            levels, codes = _respelt(levels, len(known), codes)
         return levels, len(self.states.setdefault(key, {"levels": list(known or levels)})["levels"]), codes
 
     def known_levels(self, atom: Atom, given: Sequence[str] = ()) -> tuple[list[str], Array]:
@@ -161,4 +170,17 @@ class Design:
         labels = [":".join(names[code[row]] for names, code in zip(levels, codes, strict=True)) for row in examples]
         known = self.states.setdefault(f"levels of {term_name(factor)}", {"levels": labels})["levels"]
         place = {label: i for i, label in enumerate(dict.fromkeys([*known, *labels]))}
+        if new := list(place)[len(known) :]:
+            message = f"New groups of {term_name(factor)}, drawn from the fitted population: {listed(map(repr, new))}."
+            warnings.warn(message, NewGroupWarning, stacklevel=2)
         return known, np.array([place[label] for label in labels])[rows]
+
+
+def _respelt(levels: list[str], count: int, codes: Array) -> tuple[list[str], Array]:
+    """A new level that differs from just one of the first `count` only in case or spaces is that level."""
+    keys = ["".join(level.casefold().split()) for level in levels]
+    uses = Counter(keys[:count])
+    fitted = {key: level for key, level in zip(keys[:count], levels, strict=False) if uses[key] == 1}
+    meant = [fitted.get(key, level) for key, level in zip(keys, levels, strict=True)]
+    place = {level: i for i, level in enumerate(dict.fromkeys(meant))}
+    return list(place), np.array([place[level] for level in meant])[codes]

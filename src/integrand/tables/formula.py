@@ -15,7 +15,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
 
 from ..errors import ModelError
-from .atoms import FIELDS, Atom, read_call
+from .atoms import CODINGS, FIELDS, Atom, read_call
 from .table import tidy
 
 MAX_LENGTH = 10_000
@@ -63,6 +63,11 @@ class Formula:
         areas = [atom.arguments(1)[0] for atom in self.fields]
         return columns_of(*itertools.chain(*self.terms, *grouped), *self.offsets, *areas)
 
+    def declared_factors(self) -> list[str]:
+        """The columns inside C() and its kin."""
+        terms = [*self.terms, *(term for group in self.groups for term in (*group.terms, group.factor))]
+        return columns_of(*(atom for term in terms for atom in term if atom.callee in CODINGS))
+
     def columns(self) -> list[str]:
         left = self.response
         return list(dict.fromkeys(columns_of(left.value, left.trials, left.weights, left.errors) + self.predictors()))
@@ -101,6 +106,12 @@ def _parse(text: str, header: tuple[str, ...] | None) -> Formula:
     taken = columns_of(response.value, response.trials, response.weights, response.errors)
     algebra = _Algebra([Atom.of(ast.Name(name)) for name in header or ["."] if name not in taken])
     formula = _sorted_out(response, algebra.expand(algebra.skeleton(pieces[2:])), "." in pieces)
+    for atom in pieces[2:]:
+        if isinstance(atom, Atom) and atom.callee == "offset" and atom.arguments(1)[0] not in formula.offsets:
+            raise ModelError(
+                f"{atom.name} must be added as a term of its own: a minus sign removes a term. To subtract it, write "
+                f"+ offset(-({atom.arguments(1)[0].name}))."
+            )
     formula.columns()  # checks every call before any is made
     return formula
 
@@ -138,6 +149,9 @@ def _response(atom: Atom) -> Response:
             return Response(successes, trials=trials)
         case "cbind", _:
             successes, failures = atom.arguments(2)
+            match failures.tree:
+                case ast.BinOp(left=total, op=ast.Sub(), right=taken) if Atom.of(taken) == successes:
+                    return Response(successes, trials=Atom.of(total))
             return Response(successes, trials=Atom.of(ast.BinOp(successes.tree, ast.Add(), failures.tree)))
         case None, ast.Subscript(value=ast.Name() as column, slice=ast.Name(id=level) | ast.Constant(value=level)):
             return Response(Atom.of(column), success=str(level))

@@ -18,12 +18,12 @@ from ..plan import forward
 from ..plan.problem import listed
 from ..plan.statements import check_distribution
 from ..posterior import Posterior
-from . import curves
+from . import cells, curves
 from .design import Design
 from .families import FAMILIES, LINKS, choose
 from .formula import Formula, columns_of, parse
 from .predictor import CENTRED, Common, Noise, linear_predictor, offset
-from .response import known_parameters, read_outcome
+from .response import Outcome, known_parameters, read_outcome, refuse_exact_fit
 from .scales import rounded
 from .table import Table, as_table
 from .unknowns import Declarer
@@ -49,13 +49,12 @@ def regression(
     parsed = parse(formula, whole.names)
     if graph is not None and not parsed.fields:
         raise ModelError("A graph is given, but the formula has no spatial term. Add icar(area) or bym2(area).")
-    table, dropped = _complete_rows(whole, parsed.columns())
+    table, dropped = _complete_rows(whole.keeping(parsed.declared_factors(), _is_nothing), parsed.columns())
     model, design = RegressionModel(), Design(table, {})
     outcome, common = read_outcome(parsed.response, family, design), Common.of(parsed, design)
-    mean, sd = outcome.moments(link)
-    level = float(LINKS[link].apply(mean) - offset(parsed, design).mean())
+    level, unit, sd = _sizes(outcome, link, offset(parsed, design))
 
-    declare = Declarer(model, design, _read_priors(priors), level, LINKS[link].unit(mean, sd))
+    declare = Declarer(model, design, _read_priors(priors), level, unit)
     declare.common(common, () in parsed.terms)
     for name, prior in FAMILIES[family].priors.items():
         if name not in outcome.known:
@@ -82,9 +81,23 @@ def regression(
     }
     if (name := parsed.response.value.name) in model:
         raise ModelError(f"{name} is the response, so it cannot be a term or a parameter too. Rename or drop it.")
+    if link == "identity" and "sigma" in declare.priors and "sigma" not in declare.chosen:
+        columns = np.column_stack([np.full(len(table), float(() in parsed.terms)), common.matrix])
+        refuse_exact_fit(name, outcome.values - offset(parsed, design), columns)
     law = model.law(LINKS[link].invert(linear_predictor(model, parsed, design, common)), outcome.known)
     model.observe(name, law, outcome.values, outcome.weights)
     return model
+
+
+def _sizes(outcome: Outcome, link: str, shift: Array) -> tuple[float, float, float]:
+    """The typical value of what the terms must explain, a sizeable change in it, and the response's sd."""
+    direct = shift if link == "identity" else np.zeros(())
+    mean, sd = outcome.moments(link, direct)
+    return float(LINKS[link].apply(mean) - (shift - direct).mean()), LINKS[link].unit(outcome.per_trial, mean, sd), sd
+
+
+def _is_nothing(text: str) -> bool:
+    return text.lower() in cells.NOTHING
 
 
 def _read_priors(priors: Any) -> Mapping[str, d.Distribution]:
@@ -160,12 +173,17 @@ class RegressionModel(Model):
         response = self.formula.response
         return list(dict.fromkeys(self.formula.predictors() + columns_of(response.trials, response.errors)))
 
-    def _design(self, rows: Any, names: list[str]) -> Design:
-        table = as_table(rows, names)
+    def read_rows(self, rows: Any, names: list[str]) -> Table:
+        """These columns of new rows. A word that was a level in the fit, such as `none`, is one here too."""
+        levels = {level for state in self.recipe["states"].values() for level in state.get("levels") or ()}
+        table = as_table(rows, names).keeping(names, levels.__contains__)
         table.require_complete(names, "a prediction needs it")
         if not len(table):
             raise DataError("The table has no rows, so there is nothing to predict.")
-        return Design(table, copy.copy(self.recipe["states"]))
+        return table
+
+    def _design(self, rows: Any, names: list[str]) -> Design:
+        return Design(self.read_rows(rows, names), copy.copy(self.recipe["states"]))
 
     def _mean(self, formula: Formula, design: Design, noise: Noise | None = None) -> Expr:
         eta = linear_predictor(self, formula, design, Common.of(formula, design), noise)

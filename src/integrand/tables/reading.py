@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import glob
+import importlib
 import io
 import itertools
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,16 @@ import pandas as pd
 
 from ..errors import DataError
 from . import cells
+from .layout import HEAD_ROWS, Rows, gather, matches
 from .table import Column, Places, Table, as_table, suggestion, text_column, tidy
 
 DELIMITERS = [",", ";", "\t", "|"]  # spaces part the cells only where none of these occurs
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-HEAD_ROWS = 60  # the dialect and the header are sought among these
 SAMPLE_LENGTH = 20_000
 NOTATION_CELLS = 1000  # a column's decimal mark is sought among this many distinct cells
+UPPER_SHARE = 0.75  # the quantile that stands for the size of a column's numbers
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
-
-Rows = Iterator[tuple[int, list[str]]]  # each with its number in the file
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "lzma"}
 
 
 def read_table(
@@ -48,12 +48,23 @@ def read_table(
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     if content.startswith(b"PAR1"):
         return _parquet(Path(path), None if everything else wanted)
+    content = _unpacked(content)
     if content.startswith(WORKBOOK_STARTS):
         rows, delimiter, unit = _sheet_rows(content, sheet, wanted), "", "row"
     else:
         (rows, delimiter), unit = _text_rows(content, encoding), "line"
-    names, texts, places = _gather(rows, unit, wanted, everything)
+    names, texts, places = gather(rows, unit, wanted, everything)
     return Table(names, _columns(texts, places, decimal, expects_point=delimiter != ";"), places)
+
+
+def _unpacked(content: bytes) -> bytes:
+    for start, module in COMPRESSIONS.items():
+        if content.startswith(start):
+            try:
+                return importlib.import_module(module).decompress(content)
+            except Exception as error:  # each module has its own kinds
+                raise DataError(f"The compressed file is damaged or cut short ({error}).") from None
+    return content
 
 
 def _parquet(path: Path, wanted: Collection[str] | None) -> Table:
@@ -76,20 +87,34 @@ def _sheet_rows(content: bytes, sheet: str | None, wanted: Collection[str]) -> R
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError(f"The workbook has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names, 'sheets')}")
         names = book.sheet_names if sheet is None else [sheet]
-        grids = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in names
-        }
+        grids = {name: _grid(book, name) for name in names}
     except CalamineError as error:
         raise DataError(f"The file is not a workbook that can be read ({error}). Save it again, or as CSV.") from None
     scores = {
-        name: max((_matches(list(map(_cell_text, row)), wanted) for row in grid[:HEAD_ROWS]), default=-1)
+        name: max((matches(list(map(_cell_text, row)), wanted) for row in grid[:HEAD_ROWS]), default=-1)
         for name, grid in grids.items()
     }
     best = [name for name, score in scores.items() if score == max(scores.values())]
     if len(best) > 1 and scores[best[0]] >= len(wanted):
         raise DataError(f"The sheets {best[0]!r} and {best[1]!r} could both be meant. Choose one with --sheet.")
     return enumerate((list(map(_cell_text, row)) for row in grids[best[0]]), 1)
+
+
+def _grid(book: Any, name: str) -> list[list[Any]]:
+    """A cell that is merged over several rows belongs to each of them."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    grid = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in merged:
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row) and any(cell != "" for cell in row):
+                row[left] = grid[top][left]
+    return grid
 
 
 def _cell_text(cell: Any) -> str:
@@ -128,59 +153,15 @@ def _text_rows(content: bytes, encoding: str | None) -> tuple[Rows, str]:
 def _dialect(sample: str) -> tuple[str, str]:
     """The delimiter and the quote. The detector is slow to import, so it is asked only if there is a choice."""
     present = [mark for mark in DELIMITERS if mark in sample]
+    first, *rest = sample.split("\n")
+    if present == [","] and "," not in first and all(cells.resembles_number(line) for line in rest if "," in line):
+        return ";", '"'  # a single column, whose commas are in its numbers
     if len(present) == 1 and "'" not in sample:
         return present[0], '"'
     from clevercsv import Detector
 
     dialect = Detector().detect(sample, present or [" "]) if sample else None
     return (dialect and dialect.delimiter) or (present or DELIMITERS)[0], (dialect and dialect.quotechar) or '"'
-
-
-def _matches(row: Sequence[str], wanted: Collection[str]) -> int:
-    return len({tidy(cell).casefold() for cell in row} & {name.casefold() for name in wanted})
-
-
-def _header(head: list[list[str]], wanted: Collection[str]) -> int:
-    """The first row with most of the wanted names, among those about as full as the rows of data."""
-    filled = [sum(1 for cell in row if cell.strip()) for row in head]
-    enough = max(np.median(filled) - 1, min(max(filled), 2))
-    return max(range(len(head)), key=lambda i: (_matches(head[i], wanted), filled[i] >= enough))
-
-
-def _gather(
-    rows: Rows, unit: str, wanted: Collection[str], everything: bool
-) -> tuple[list[str], dict[str, list[str]], Places]:
-    """The header, the cells of the columns to keep, and where each row was."""
-    rows = (numbered for numbered in rows if "".join(numbered[1]).strip())
-    head = list(itertools.islice(rows, HEAD_ROWS))
-    if not head:
-        raise DataError("The file is empty.")
-    start = _header([row for _, row in head], wanted)
-    header = row = head[start][1]
-    names, width = list(map(tidy, header)), len(header)
-    kept: dict[int, list[str]] = {i: [] for i, name in enumerate(names) if name and (everything or name in wanted)}
-    numbers = []
-    for number, row in itertools.chain(head[start + 1 :], rows):
-        if len(row) != width:
-            if "".join(row[width:]).strip() and kept:
-                raise DataError(
-                    f"{unit.capitalize()} {number} has {len(row)} cells, but the header has {width}. Put quotes "
-                    "round any text or number that holds the separator."
-                )
-            row += [""] * (width - len(row))
-        if row != header:
-            numbers.append(number)
-            for i, column in kept.items():
-                column.append(row[i])
-    _refuse_totals(row, f"{unit} {numbers[-1] if numbers else 0}", head[start + 1 : len(numbers) + start])
-    texts = {names[i]: column for i, column in kept.items()}
-    return list(filter(None, names)), texts, Places(unit, np.array(numbers, dtype=int))
-
-
-def _refuse_totals(last: list[str], place: str, earlier: list[tuple[int, list[str]]]) -> None:
-    label = next(cell for cell in last if cell.strip())
-    if earlier and label.strip(" :").lower() in TOTALS and not any(label in row for _, row in earlier):
-        raise DataError(f"The last row, {place}, starts with {label!r} and may sum up the others. Delete or rename it.")
 
 
 def _columns(
@@ -195,8 +176,37 @@ def _columns(
     for name, (codes, _) in coded.items():
         settled = {decimal} if decimal else marks[name] or shared
         mark = min(settled) if len(settled) == 1 else _unsettled(name, entries[name], codes, places, expects_point)
+        if not decimal:
+            _refuse_stray_mark(name, entries[name], codes, places, mark)
+        elif marks[name] and decimal not in marks[name]:
+            _refuse_wrong_mark(name, entries[name], codes, places, decimal)
         columns[name] = text_column(name, codes, entries[name], mark, cells.MISSING)
     return columns
+
+
+def _refuse_wrong_mark(name: str, texts: list[str], codes: Any, places: Places, mark: str) -> None:
+    chosen, other = (np.isnan(cells.read_numbers(texts, each)) for each in (mark, cells.OTHER_MARK[mark]))
+    if 2 * other.sum() <= len(texts):
+        need = f"--decimal says that the decimal mark is {mark!r}. Change that option, or leave it out."
+        places.require(~(chosen & ~other)[codes], name, np.array(texts, dtype=object)[codes], need)
+
+
+def _refuse_stray_mark(name: str, texts: list[str], codes: Any, places: Places, mark: str) -> None:
+    """`1,234` is taken for thousands only if another cell must be, or the column's size is nearer to that reading."""
+    if (other := cells.OTHER_MARK[mark]) not in "".join(texts):
+        return
+    large, small = (cells.read_numbers(texts, each) for each in (mark, other))
+    is_doubtful = np.abs(large) > np.abs(small)
+    is_sure = ~is_doubtful & np.isfinite(large) & (large != 0)
+    if not is_doubtful.any() or not is_sure.any() or any(other in texts[i] for i in np.flatnonzero(is_sure)):
+        return
+    i = int(np.argmin(np.where(is_doubtful, np.abs(large), np.inf)))
+    if np.quantile(np.abs(large[is_sure]), UPPER_SHARE) < np.sqrt(large[i] * small[i]):
+        raise DataError(
+            f"{name} is {texts[i]!r} in {places[np.argmax(codes == i)]}, which could be {large[i]:.15g} or, more like "
+            f"the other cells, {small[i]:.15g}. Correct the cell; if {large[i]:.15g} is right, give --decimal "
+            f"{'point' if mark == '.' else 'comma'}."
+        )
 
 
 def _unsettled(name: str, texts: list[str], codes: Any, places: Places, expects_point: bool) -> str:

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import DataError, ModelError
+from ..errors import DataError, ImproperPosteriorError, ModelError
 from ..graph import Array
 from . import atoms
 from .design import Design
 from .families import FAMILIES, LINKS
 from .formula import Response
 from .table import suggestion
+
+ROUNDING = 2e-14  # residuals below this share of the response are rounding errors
+SPARE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,9 @@ class Outcome:
     def per_trial(self) -> Array:
         return self.values / np.maximum(self.known.get("trials", 1), 1)
 
-    def moments(self, link: str) -> tuple[float, float]:
-        """A mean inside the link's domain, and an sd above 0."""
-        y, (low, high) = self.per_trial, LINKS[link].domain
+    def moments(self, link: str, offset: Array) -> tuple[float, float]:
+        """A mean inside the link's domain, and an sd above 0, of the response less an offset on its own scale."""
+        y, (low, high) = self.per_trial - offset, LINKS[link].domain
         mean, margin = float(y.mean()), 0.5 / len(y)
         mean = low + margin if mean <= low else high - margin if mean >= high else mean
         variance = y.var() + np.mean(np.square(self.known.get("sigma", 0)))
@@ -57,6 +60,19 @@ def read_outcome(response: Response, family: str, design: Design) -> Outcome:
         weights = design.vector(response.weights)
         places.require(weights >= 0, response.weights.name, weights, "a weight must be 0 or more.")
     return Outcome(values, known, weights, success)
+
+
+def refuse_exact_fit(name: str, y: Array, matrix: Array) -> None:
+    """With no residual, the likelihood grows without bound as sigma shrinks. A few rows are tried first."""
+    for count in (matrix.shape[1] + SPARE_ROWS, len(y)):
+        coefficients, _, rank, _ = np.linalg.lstsq(matrix[:count], y[:count], rcond=None)
+        residuals = y[:count] - matrix[:count] @ coefficients
+        if rank >= len(y) or np.abs(residuals).max() > ROUNDING * np.abs(y).max():
+            return
+    raise ImproperPosteriorError(
+        f"The terms give {name} exactly, in every row, so there is no noise from which to estimate sigma. Was {name} "
+        "computed from them? Drop such a term, or give the known errors: se(y, s)."
+    )
 
 
 def known_parameters(response: Response, family: str, design: Design) -> dict[str, Array]:

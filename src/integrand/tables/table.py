@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -15,6 +15,8 @@ from ..errors import DataError
 from ..graph import Array
 from ..plan.problem import listed
 from . import cells
+
+FEW_LEVELS = 10
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,10 @@ class Places:
 
 @dataclass(frozen=True)
 class Column:
-    """Row i holds entry `codes[i]`, or nothing if that is -1. An entry has a value (or NaN), and may have a text."""
+    """Row i holds entry `codes[i]`, or nothing if that is negative. An entry has a value (or NaN), and may have a text.
+
+    A code below -1 is the complement, less 1, of an entry such as `none` that was taken for a missing value.
+    """
 
     name: str
     kind: Literal["numbers", "levels", "dates"]
@@ -52,6 +57,25 @@ class Column:
 
     def row_texts(self) -> list[str]:
         return self.entry_texts(self.codes)
+
+    def keeping(self, is_level: Callable[[str], bool]) -> Column:
+        """With those of the words that were taken for missing values which are levels after all."""
+        entries = np.unique(-2 - self.codes[self.codes < -1])
+        kept = [-2 - i for i, text in zip(entries, self.entry_texts(entries), strict=True) if is_level(text)]
+        return replace(self, codes=np.where(np.isin(self.codes, kept), -2 - self.codes, self.codes)) if kept else self
+
+    def refuse_measurements(self) -> None:
+        """Numbers that came as text, or with units, would get a coefficient each."""
+        texts = self.entry_texts(np.unique(self.codes))
+        if self.is_sorted or len(texts) <= FEW_LEVELS:
+            return
+        found = [text for text in texts if cells.resembles_measurement(text)]
+        is_continuous = 2 * len(texts) > len(self.codes) or any("." in text or "," in text for text in found)
+        if is_continuous and 2 * len(found) > len(texts):
+            raise DataError(
+                f"{self.name} holds {len(texts):,} different texts that look like numbers, such as {found[0]!r}. Make "
+                f"them plain numbers, without units; if the column is a factor, write C({self.name})."
+            )
 
     def numbers(self, places: Places) -> Array:
         numbers = self.values[self.codes]
@@ -76,10 +100,13 @@ class Column:
 def _spelt_as(known: Sequence[str], texts: list[str], values: Array) -> list[str]:
     """`308.0` and `308` are one level. Codes with leading zeros, or too long for a float, stay as they are."""
     exact, by_value = set(known), dict(zip(cells.read_numbers(known, "."), known, strict=True))
+    by_moment = {cells.moment(level): level for level in known}
 
     def spelling(text: str, value: float) -> str:
-        if text in exact or not abs(value) < 2**53:
+        if text in exact:
             return text
+        if not abs(value) < 2**53:
+            return by_moment.get(cells.moment(text), text)
         return by_value.get(value, text if text.isdecimal() else cells.number_label(value))
 
     return list(map(spelling, texts, values))
@@ -109,6 +136,9 @@ class Table:
     def take(self, rows: Array) -> Table:
         columns = {name: replace(column, codes=column.codes[rows]) for name, column in self.columns.items()}
         return Table(self.names, columns, replace(self.places, numbers=self.places.numbers[rows]))
+
+    def keeping(self, names: Iterable[str], is_level: Callable[[str], bool]) -> Table:
+        return replace(self, columns=self.columns | {name: self[name].keeping(is_level) for name in names})
 
     def gaps(self, names: Iterable[str]) -> dict[str, Array]:
         """For each of these columns that has missing values, the rows in which they are."""
@@ -149,8 +179,14 @@ def text_column(name: str, codes: Array, texts: Sequence[str], decimal: str, mis
         is_gap[i], is_numeral[i] = word in cells.MISSING_NUMBER, cells.resembles_number(word) or values[i] >= 0
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     is_numeric = 2 * counts[is_numeral].sum() >= max(counts[~is_gap].sum(), 1)
-    gaps = [i for i, word in words.items() if word in (cells.MISSING_NUMBER if is_numeric else missing)]
-    codes = np.where(np.isin(codes, gaps), -1, codes)
+    absent = cells.MISSING_NUMBER if is_numeric else missing
+    if any(word and not word.strip("+±/-") and word.strip("/-") for word in words.values()):
+        absent -= cells.DASHES
+    is_design = is_numeral.sum() <= FEW_LEVELS and np.all(counts[is_numeral] > 1)  # as in none, 10, 20
+    gaps = [
+        i for i, word in words.items() if word in absent and not (is_design and word in cells.NOTHING and counts[i] > 1)
+    ]
+    codes = np.where(np.isin(codes, gaps), -2 - codes, codes)
     return Column(name, "numbers" if is_numeric else "levels", codes, values, np.array(texts, dtype=object))
 
 
@@ -189,9 +225,13 @@ def _series(name: str, values: Any) -> pd.Series:
     return pd.Series(values)
 
 
+def _is_category(text: str) -> bool:
+    return text.lower() in cells.NOTHING | cells.DASHES
+
+
 def _frame_column(name: str, series: pd.Series) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        entries = _frame_column(name, pd.Series(series.cat.categories))
+        entries = _frame_column(name, pd.Series(series.cat.categories)).keeping(_is_category)
         texts = np.array(entries.entry_texts(np.arange(len(entries.values))), dtype=object)
         return Column(name, "levels", np.append(entries.codes, -1)[series.cat.codes], entries.values, texts, True)
     if series.dtype.kind == "f":
@@ -205,5 +245,5 @@ def _frame_column(name: str, series: pd.Series) -> Column:
     holds = pd.api.types.infer_dtype(distinct)
     if holds.startswith(("date", "time", "period")):
         return replace(column, kind="dates")
-    is_digits_as_text = holds == "string" and not np.isnan(column.values).any()  # the user's way to ask for a factor
+    is_digits_as_text = holds == "string" and all(text.strip().isdecimal() for text in distinct)  # asks for a factor
     return replace(column, kind="levels") if is_digits_as_text else column

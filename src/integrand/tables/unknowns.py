@@ -132,6 +132,11 @@ class Declarer:
         for name in self.chosen:
             if name not in (*names, "common", "group_specific"):
                 hint = f"Give its sd one, as '{name}_sigma'." if f"{name}_sigma" in names else ""
+                if (term := str(name).rpartition("[")[0]) in names:
+                    hint = (
+                        f"The columns of {term} share the name {term!r}. Give that one prior for all, or one with a "
+                        "value for each column in the summary's order, such as Normal([0, 0], [1, 10])."
+                    )
                 raise ModelError(f"No prior can be set for {name!r}. {hint or suggestion(str(name), names, 'names')}")
 
 
