@@ -36,6 +36,13 @@ def test_the_inverse_link_does_not_shrink_a_small_mean():
     assert post.mean("Intercept") == pytest.approx(1 / y[:20].mean(), rel=0.03)
 
 
+def test_the_identity_link_does_not_shrink_a_rare_large_mean():
+    y = np.random.default_rng(0).gamma(4, np.repeat([1, 100], [995, 5]) / 4)
+    post = ig.regression("y ~ g", {"g": np.repeat(["a", "b"], [995, 5]), "y": y}, "gamma", "identity").fit(seed=1)
+    shape = 5 * post.mean("alpha")  # under a flat prior, the mean of b is inverse gamma
+    assert post.mean("g[b]") + 1 == pytest.approx(y[-5:].mean() * shape / (shape - 2), rel=0.03)
+
+
 def test_an_offset_gives_the_priors_of_the_difference():
     data = DATA.assign(before=50 * DATA.x)
     first, second = (ig.regression(f, data).recipe["priors"] for f in ("y ~ g + offset(before)", "I(y - before) ~ g"))
@@ -122,6 +129,7 @@ def test_spellings_from_r():
     ("formula", "data", "priors", "message"),
     [
         ("y ~ g - offset(x)", DATA, None, "+ offset(-(x))"),
+        ("y ~ g", DATA.assign(g=DATA.g.mask(DATA.g.duplicated())), None, "Fill the labels down"),
         ("y ~ s(x)", DATA, None, "cr(x, df=5)"),
         ("y ~ x", DATA.assign(x=DATA.x.astype(str) + " mg"), None, "look like numbers"),
         ("y ~ g", with_levels("none", "10", "20"), None, "write C(g)"),

@@ -16,7 +16,7 @@ from ..errors import ModelError
 from ..graph import Array, Expr
 from .table import suggestion
 
-LOWEST_ROWS = 3  # their mean stands for the smallest mean of any group
+EXTREME_ROWS = 3  # their mean stands for the smallest or the largest mean of any group
 MAX_MEAN_RATIO = 1e4  # so that values next to 0 do not widen a prior without end
 
 
@@ -30,7 +30,7 @@ class Link:
 
 def _inverse_unit(y: Array, mean: float, sd: float) -> float:
     """The smallest means lie furthest out on this scale, and the overall moments say nothing of them."""
-    lowest = np.sort(y[y > 0])[:LOWEST_ROWS]
+    lowest = np.sort(y[y > 0])[:EXTREME_ROWS]
     low = max(float(lowest.mean()), mean / MAX_MEAN_RATIO) if lowest.size else mean
     return max(sd / mean**2, (1 / low - 1 / mean) / 2)
 

@@ -20,7 +20,7 @@ from ..plan.statements import check_distribution
 from ..posterior import Posterior
 from . import cells, curves
 from .design import Design
-from .families import FAMILIES, LINKS, choose
+from .families import EXTREME_ROWS, FAMILIES, LINKS, choose
 from .formula import Formula, columns_of, parse
 from .predictor import CENTRED, Common, Noise, linear_predictor, offset
 from .response import Outcome, known_parameters, read_outcome, refuse_exact_fit
@@ -52,7 +52,7 @@ def regression(
     table, dropped = _complete_rows(whole.keeping(parsed.declared_factors(), _is_nothing), parsed.columns())
     model, design = RegressionModel(), Design(table, {})
     outcome, common = read_outcome(parsed.response, family, design), Common.of(parsed, design)
-    level, unit, sd = _sizes(outcome, link, offset(parsed, design))
+    level, unit, sd = _sizes(outcome, family, link, offset(parsed, design))
 
     declare = Declarer(model, design, _read_priors(priors), level, unit)
     declare.common(common, () in parsed.terms)
@@ -89,11 +89,14 @@ def regression(
     return model
 
 
-def _sizes(outcome: Outcome, link: str, shift: Array) -> tuple[float, float, float]:
+def _sizes(outcome: Outcome, family: str, link: str, shift: Array) -> tuple[float, float, float]:
     """The typical value of what the terms must explain, a sizeable change in it, and the response's sd."""
     direct = shift if link == "identity" else np.zeros(())
     mean, sd = outcome.moments(link, direct)
-    return float(LINKS[link].apply(mean) - (shift - direct).mean()), LINKS[link].unit(outcome.per_trial, mean, sd), sd
+    unit = LINKS[link].unit(outcome.per_trial, mean, sd)
+    if link == "identity" and "sigma" not in FAMILIES[family].priors:  # a rare, large mean is known only loosely
+        unit = max(unit, (np.sort(outcome.per_trial - direct)[-EXTREME_ROWS:].mean() - mean) / 2)
+    return float(LINKS[link].apply(mean) - (shift - direct).mean()), unit, sd
 
 
 def _is_nothing(text: str) -> bool:
@@ -110,6 +113,8 @@ def _read_priors(priors: Any) -> Mapping[str, d.Distribution]:
 
 def _complete_rows(table: Table, names: list[str]) -> tuple[Table, dict[str, Any]]:
     gaps = table.gaps(names)
+    for name in gaps:
+        table[name].refuse_headings(table.places)
     is_dropped = np.any([np.zeros(len(table), bool), *gaps.values()], axis=0)
     counts = {name: int(gap.sum()) for name, gap in gaps.items()}
     if is_dropped.all():

@@ -77,6 +77,16 @@ class Column:
                 f"them plain numbers, without units; if the column is a factor, write C({self.name})."
             )
 
+    def refuse_headings(self, places: Places) -> None:
+        """Merged cells that were exported or unmerged leave each label in the first row of its group alone."""
+        present = self.codes[self.codes >= 0]
+        is_sparse = 1 < len(present) <= len(self.codes) / 2 and self.codes[0] >= 0 > self.codes[-1]
+        if self.kind == "levels" and is_sparse and len(np.unique(present)) == len(present):
+            raise DataError(
+                f"{self.name} has each label once and is empty below it, as in {places[np.argmax(self.codes < 0)]}, "
+                "which is how merged cells look. Fill the labels down, or delete the rows that have none."
+            )
+
     def numbers(self, places: Places) -> Array:
         numbers = self.values[self.codes]
         if np.isnan(numbers).any():
