@@ -11,9 +11,9 @@ import integrand as ig
 
 ROOT = Path(ig.__file__).parent
 LAYERS = [
-    *["errors", "blas", "cache", "files", "jit", "linalg", "graph", "codegen", "distributions", "engines", "plan", "posterior"],
-    *["functions", "model", "elicit", "selection", "tables", "loading", "many", "cli", "__main__"],
-]
+    "errors", "blas", "cache", "files", "jit", "linalg", "graph", "codegen", "distributions", "engines", "plan",
+    "posterior", "functions", "model", "elicit", "selection", "tables", "loading", "many", "cli", "__main__",
+]  # fmt: skip
 
 
 def imported_layers(path):

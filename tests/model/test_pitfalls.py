@@ -158,16 +158,37 @@ IMPROPER = {
     "no spread": (lambda: textbook.newcomb([0.1, 0.1, 0.1]), "sigma2 diverges towards zero"),
     "collinear, normal": (lambda: collinear(lambda eta: ig.Normal(eta, 1)), r"\(b\[0\], b\[1\]\) = \(-?1, -?0.5\)"),
     "collinear, Poisson": (lambda: collinear(lambda eta: ig.Poisson(ig.exp(eta))), r"b\[0\], b\[1\]"),
-    "log-flat group sd": (lambda: hierarchy(ig.LogFlat(), lambda u: ig.Normal(u, 1), [28, 8, -3, 7, -1]), "tau goes to 0"),
-    "log-flat group sd, counts": (lambda: hierarchy(ig.LogFlat(), lambda u: ig.Poisson(ig.exp(u)), [28, 8, 3, 7, 1]), "tau goes to 0"),
-    "flat sd of two groups": (lambda: hierarchy(ig.Flat(low=0), lambda u: ig.Normal(u, 1), [3, 8]), "tau goes to infinity"),
-    "Haldane, no successes": (lambda: single("p", ig.Beta(0, 0), lambda p: ig.Binomial(9, p), 0), "p diverges towards 0"),
-    "an empty cell": (lambda: single("p", ig.Dirichlet([0, 0, 0]), lambda p: ig.Multinomial(5, p), [2, 0, 3]), r"p\[1\]"),
-    "flat df": (lambda: single("df", ig.Flat(low=0), lambda df: ig.StudentT(df, 0, 1), [0.3, -4, 1]), "df goes to infinity"),
-    "all censored": (lambda: single("mu", ig.Flat(), lambda mu: ig.Normal(mu, 1), ig.censored([1, 2], right=True)), "mu"),
+    "log-flat group sd": (
+        lambda: hierarchy(ig.LogFlat(), lambda u: ig.Normal(u, 1), [28, 8, -3, 7, -1]),
+        "tau goes to 0",
+    ),
+    "log-flat group sd, counts": (
+        lambda: hierarchy(ig.LogFlat(), lambda u: ig.Poisson(ig.exp(u)), [28, 8, 3, 7, 1]),
+        "tau goes to 0",
+    ),
+    "flat sd of two groups": (
+        lambda: hierarchy(ig.Flat(low=0), lambda u: ig.Normal(u, 1), [3, 8]),
+        "tau goes to infinity",
+    ),
+    "Haldane, no successes": (
+        lambda: single("p", ig.Beta(0, 0), lambda p: ig.Binomial(9, p), 0),
+        "p diverges towards 0",
+    ),
+    "an empty cell": (
+        lambda: single("p", ig.Dirichlet([0, 0, 0]), lambda p: ig.Multinomial(5, p), [2, 0, 3]),
+        r"p\[1\]",
+    ),
+    "flat df": (
+        lambda: single("df", ig.Flat(low=0), lambda df: ig.StudentT(df, 0, 1), [0.3, -4, 1]),
+        "df goes to infinity",
+    ),
+    "all censored": (
+        lambda: single("mu", ig.Flat(), lambda mu: ig.Normal(mu, 1), ig.censored([1, 2], right=True)),
+        "mu",
+    ),
     "flat population size": (lambda: flat_population(), "N goes to infinity"),
     "too few rows for a covariance": (lambda: textbook.mvn_jeffreys(np.eye(3)), "Sigma"),
-}  # fmt: skip
+}
 
 
 def flat_population():

@@ -189,7 +189,8 @@ def test_wishart_precision_matches_inverse_wishart_covariance(rows):
     assert fits[0].marginal("matrix").scale == pytest.approx(updated)
     assert fits[1].marginal("matrix").scale == pytest.approx(np.linalg.inv(updated))
     expected = (
-        -rows * np.log(np.pi) + np.log(2 / (rows + 2)) + special.multigammaln((5 + rows) / 2, 2) - special.multigammaln(2.5, 2)
+        -rows * np.log(np.pi) + np.log(2 / (rows + 2))
+        + special.multigammaln((5 + rows) / 2, 2) - special.multigammaln(2.5, 2)
         + 2.5 * np.linalg.slogdet(scale)[1] - (5 + rows) / 2 * np.linalg.slogdet(updated)[1]
     )  # fmt: skip
     assert [post.log_evidence().value for post in fits] == pytest.approx([expected] * 2)

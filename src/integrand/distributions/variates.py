@@ -10,6 +10,7 @@ from ..graph import Array, Shape
 from ..graph.special import scipy_special
 
 HUGE_COUNT = 1e15  # NumPy's counts overflow not far above this, and a normal is as good
+SAFE_SHAPE = 0.1  # a gamma draw with a larger shape underflows less than once in 1e30
 FAR_LOG = -600.0  # further out, SciPy's inverses lose their footing
 
 
@@ -27,6 +28,9 @@ def log_dirichlet_draws(rng: np.random.Generator, alpha: Array, size: Shape) -> 
 
 
 def beta_draws(rng: np.random.Generator, a: Array, b: Array, size: Shape) -> Array:
+    if min(np.min(a), np.min(b)) > SAFE_SHAPE:
+        first = rng.standard_gamma(a, size)
+        return first / (first + rng.standard_gamma(b, size))
     return np.exp(-np.logaddexp(0, log_gamma_draws(rng, b, size) - log_gamma_draws(rng, a, size)))
 
 

@@ -120,7 +120,7 @@ def wrap(value: Any) -> Expr:
 
 def to_floats(value: Any, name: str) -> Array:
     """A private float copy of users' numbers, in which every kind of gap has become NaN."""
-    if isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         value = np.ma.filled(value.astype(float), np.nan)
     try:
         array = np.asarray(value)

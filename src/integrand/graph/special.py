@@ -16,6 +16,7 @@ Array = np.ndarray
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 STIRLING_FROM = 10.0  # the series below is good to rounding from here on
 STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
+FEW_VALUES = 1024
 FAR_TAIL = 1e-250  # below this, an incomplete gamma or beta function is found in logs
 FRACTION_TERMS = 12  # enough that far out, for shapes up to 1e8
 
@@ -31,7 +32,14 @@ def scipy_special(name: str) -> Callable[..., Array]:
     return call
 
 
-lgamma, ndtr, log_ndtr = scipy_special("gammaln"), scipy_special("ndtr"), scipy_special("log_ndtr")
+ndtr, log_ndtr = scipy_special("ndtr"), scipy_special("log_ndtr")
+
+
+def lgamma(x: Array) -> Array:
+    """A few values, as in a model's constants, do not need SciPy, whose import takes longer than a small fit."""
+    if np.size(x) > FEW_VALUES or not np.all((x > 0) & (x < 1e300)):
+        return scipy_special("gammaln")(x)
+    return np.array(list(map(math.lgamma, np.ravel(x).tolist()))).reshape(np.shape(x))
 
 
 def expit(x: Array) -> Array:
@@ -69,11 +77,24 @@ def stirling_series(order: int, x: Any) -> Any:
     return total
 
 
+def _stirling_remainder(x: Array) -> Array:
+    """A small x is moved up by Gamma(x + 10) = x (x + 1) ... (x + 9) Gamma(x), whose factors pair off."""
+    is_small = x < STIRLING_FROM
+    remainder = np.asarray(stirling_series(0, x + STIRLING_FROM * is_small))
+    small = x[is_small]
+    moved, pair = small + STIRLING_FROM, small * (small + 9)
+    product = pair * (pair + 8) * (pair + 14) * (pair + 18) * (pair + 20)
+    remainder[is_small] += (
+        (moved - 0.5) * np.log(moved) - (small - 0.5) * np.log(small) - np.log(product) - STIRLING_FROM
+    )
+    return remainder
+
+
 def stirling(order: int, x: Array) -> Array:
     """A derivative of Stirling's remainder, lgamma(x) - (x - 1/2) log x + x - log sqrt(2 pi)."""
     if order == 0:
-        direct = lgamma(x) - (x - 0.5) * np.log(x) + x - LOG_SQRT_2PI
-    elif order == 1:
+        return _stirling_remainder(x)
+    if order == 1:
         direct = polygamma(0, x) - np.log(x) + 0.5 / x
     else:
         leading = math.factorial(order - 2) / x ** (order - 1) + 0.5 * math.factorial(order - 1) / x**order

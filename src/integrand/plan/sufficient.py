@@ -63,7 +63,7 @@ def _reduce_regression(factor: Factor, family: d.Normal, least_rows: int) -> lis
     upper, step = np.zeros((0, width + 1)), max(CHUNK // width, 4 * width)
     for start in range(0, y.size, step):
         rows = np.vstack([columns.reshape(width, -1)[:, start : start + step], target[start : start + step]]).T
-        upper = np.linalg.qr(np.vstack([upper, rows]), mode="r")
+        upper = np.asarray(np.linalg.qr(np.vstack([upper, rows]), mode="r"))
     if abs(upper[-1, -1]) < PERFECT_FIT * np.linalg.norm(upper[:, -1]):
         upper[-1, -1] = 0
     fitted = g.wrap(upper[:, :-1]) @ g.concatenate([x.ravel() for x in inputs])

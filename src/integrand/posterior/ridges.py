@@ -71,7 +71,7 @@ class Ridges:
     def drift(self, axis: int, sign: int) -> Array:
         """How each coordinate moves with the log of this one's value. What follows must have as heavy a tail itself."""
         slopes, heaviest = self._slopes(axis, sign), FOLLOWING_SLACK * self.index(axis, sign)
-        for other in np.flatnonzero(slopes):
+        for other in np.flatnonzero(slopes).tolist():
             if self.is_real[other] or not self.index(other, np.sign(slopes[other])) * abs(slopes[other]) <= heaviest:
                 slopes[other] = 0
         return slopes

@@ -15,7 +15,7 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..distributions.variates import log_gamma_draws
+from ..distributions.variates import SAFE_SHAPE, log_gamma_draws
 from ..graph import Array, Expr
 from ..plan.forward import draw
 from ..plan.solution import OWN_NOISE, Quadrature, Solution
@@ -23,7 +23,6 @@ from ..plan.solution import OWN_NOISE, Quadrature, Solution
 CHUNK_ELEMENTS = 2**15
 KEPT_ELEMENTS = 2**22
 THREADED_CHUNKS = 4
-TINY_SHAPE = 0.1  # gamma draws with a smaller shape underflow, so they are kept as logs
 DRAWS, LARGE, PREDICTIONS = range(3)  # the first key of a stream
 
 
@@ -159,9 +158,9 @@ class Sample:
             isinstance(family, d.Gamma | d.Dirichlet)
             and shapes is not None
             and shapes.is_constant
-            and shapes.value.min() < TINY_SHAPE
+            and shapes.value.min() < SAFE_SHAPE
         ):
-            logs = g.variable(x.name, x.shape)
+            logs = g.variable(x.name, x.shape)  # the draws themselves would underflow
             self._values[logs] = log_gamma_draws(stream(self.seed, *key), shapes.value, (self.count, *x.shape))
             value = g.softmax(logs) if isinstance(family, d.Dirichlet) else g.exp(logs) / family.params["rate"]
             self._encodings[x] = self._encode([value])[0][0]

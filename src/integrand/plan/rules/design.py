@@ -19,6 +19,7 @@ from ...graph.products import Product, factorise
 
 MAX_PRODUCTS = 2e9  # of pairs of coefficients that share a row
 DENSE_FILL = 0.2  # a matrix at least this full is multiplied as a dense one
+FEW_PRODUCTS = 4e7  # so is any matrix that takes no more than these, which spares importing SciPy
 SMALL = 20_000
 
 
@@ -85,7 +86,8 @@ class Design:
         keys, place = distinct(self.columns * count + self.scale, (self.size + 1) * count)
         column, scale = np.divmod(keys, count)
         cells = self.row_count * len(keys)
-        if cells <= max(len(place) / DENSE_FILL, SMALL) and len(keys) ** 2 <= max(cells, SMALL):
+        is_full = cells <= len(place) / DENSE_FILL and len(keys) <= self.row_count
+        if is_full or max(cells, len(keys) ** 2) * len(keys) <= FEW_PRODUCTS:
             matrix = np.bincount(self.rows * len(keys) + place, self.base, cells).reshape(self.row_count, len(keys))
             product = matrix.T @ matrix
             i, j = np.nonzero(product)
