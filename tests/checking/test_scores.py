@@ -121,3 +121,49 @@ def test_a_discrete_unknown_has_loo_but_no_dic():
     np.testing.assert_allclose(post.loo().pointwise, expected, atol=0.02)
     with pytest.raises(ig.ModelError, match="discrete z"):
         post.dic()
+
+
+@pytest.mark.parametrize("visits", [1, 2])
+def test_labels_are_summed_out_of_the_rows_that_they_label(visits):
+    y = np.array([0, 0, 0, 2, 3, 1, 2, 0, 0, 1, 0, 0]).reshape(-1, visits)
+    m = ig.Model()
+    z = m.param("z", ig.Bernoulli(m.param("q", ig.Beta(4, 4))), shape=len(y))
+    m.observe("y", ig.Poisson(1.5 * z[:, None]), y)
+    q = np.linspace(0, 1, 2001)[1:-1, None]
+
+    def log_evidence(kept):
+        present = np.where(kept, stats.poisson.pmf(y, 1.5), 1).prod(1)
+        return np.log((q * present + (1 - q) * ~(kept & (y > 0)).any(1)).prod(1) @ stats.beta.pdf(q[:, 0], 4, 4))
+
+    places = np.arange(y.size).reshape(y.shape)
+    exact = [log_evidence(places >= 0) - log_evidence(places != row) for row in range(y.size)]
+    found = m.fit(seed=1).loo(refit=False)
+    assert found.reliable
+    assert found.pointwise == pytest.approx(exact, abs=0.03)
+
+
+def test_labels_that_depend_on_their_neighbours_are_summed_out():
+    y = np.array([0, 2, 0, 0, 1])
+    m = ig.Model()
+    z = m.param("z", ig.Bernoulli(0.5), shape=5)
+    m.factor("sticky", 1.0 * (z[1:] == z[:-1]).sum())
+    m.observe("y", ig.Poisson(1.5 * z), y)
+    every = np.indices([2] * 5).reshape(5, -1).T
+    prior, terms = np.exp((every[:, 1:] == every[:, :-1]).sum(1)), stats.poisson.pmf(y, 1.5 * every)
+    exact = [np.log(prior @ terms.prod(1) / (prior @ np.delete(terms, row, 1).prod(1))) for row in range(5)]
+    assert m.fit(seed=1).loo(refit=False).pointwise == pytest.approx(exact, abs=0.05)
+
+
+def test_rows_with_a_second_label_are_not_trusted_to_reweighting():
+    m = ig.Model()
+    a, b = (m.param(name, ig.Bernoulli(0.5), shape=3) for name in "ab")
+    m.observe("y", ig.Poisson(2 * a * b), [0, 2, 3])
+    assert m.fit(seed=1).loo(refit=False).unreliable == ["y[0]", "y[1]", "y[2]"]
+
+
+def test_membership_of_a_categorical_predictor_with_gaps():
+    m = ig.Model()
+    x = m.observe("x", ig.Categorical([0.3, 0.3, 0.4]), [0, 1, np.nan])
+    m.observe("y", ig.Normal(2 * x, 1), [0, 2, 2.9])
+    last = special.softmax(np.log([0.3, 0.3, 0.4]) + stats.norm.logpdf(2.9, [0, 2, 4]))
+    assert m.fit(seed=1).membership("x") == pytest.approx(np.array([[1, 0, 0], [0, 1, 0], last]), abs=0.02)

@@ -17,7 +17,7 @@ from ..plan.recorded import Bracketed, Summarized
 from ..plan.solution import Solution
 from ..plan.solve import solve
 from ..plan.statements import Statement, problem_of
-from . import likelihood, weights
+from . import likelihood, row_labels, weights
 from .conditioning import check_whole
 from .summary import Quantity
 
@@ -82,8 +82,7 @@ def loo(posterior: Posterior, name: str | None, refit: bool | None) -> Loo:
             f"Cross-validation needs some data and {weights.MIN_DRAWS} draws or more, but there are {len(rows)} rows "
             f"and {posterior.draws} draws."
         )
-    blocks = [_reweighted(posterior, s, block) for s in observed for block in likelihood.in_blocks(s, posterior.draws)]
-    terms, fitted, shapes = np.concatenate(blocks, axis=1)
+    terms, fitted, shapes = np.concatenate([_scored(posterior, s) for s in observed], axis=1)
     limit = weights.shape_limit(posterior.draws)
     doubtful = np.flatnonzero(shapes > limit)
     if refit is None:
@@ -101,9 +100,20 @@ def loo(posterior: Posterior, name: str | None, refit: bool | None) -> Loo:
     return Loo(float(terms.sum()), standard_error(terms), effective, terms, shapes, refitted, unreliable, notes)
 
 
-def _reweighted(posterior: Posterior, statement: Statement, rows: Array) -> Array:
+def _scored(posterior: Posterior, statement: Statement) -> Array:
     """For each row: its log predictive density without it, the same with it, and the Pareto shape."""
-    terms = np.ascontiguousarray(posterior.source.draws.evaluate(likelihood.of_rows(statement, rows))[0].T)
+    label, is_stuck = row_labels.find(statement, posterior.model.statements)
+    blocks = [
+        _reweighted(posterior, statement, label.of_rows(rows) if label else likelihood.of_rows(statement, rows))
+        for rows in likelihood.in_blocks(statement, posterior.draws)
+    ]
+    figures = np.concatenate([np.empty((3, 0)), *blocks], axis=1)
+    figures[2, is_stuck] = np.inf
+    return figures
+
+
+def _reweighted(posterior: Posterior, statement: Statement, of_rows: g.Expr) -> Array:
+    terms = np.ascontiguousarray(posterior.source.draws.evaluate(of_rows)[0].T)
     log_weights, shapes = weights.smoothed(-terms, skip_even=math.prod(statement.shape) > MANY_ROWS)
     with np.errstate(all="ignore"):
         return np.array(
