@@ -88,3 +88,53 @@ def test_a_prior_on_listed_values_keeps_its_list():
     assert found.rows[0]["after"] == pytest.approx(masses[0] / masses.sum(), abs=0.005)
     with pytest.raises(ig.ModelError, match="same values"):
         post.sensitivity(priors={"p": ig.Discrete(values / 2, other)})
+
+
+@pytest.mark.parametrize("method", ["auto", "refit"])
+def test_a_jeffreys_prior_put_in_place_of_another_is_derived(method):
+    m = ig.Model()
+    m.observe("y", ig.Binomial(20, m.param("p", ig.Beta(1, 1))), 0)
+    m.observe("n", ig.Poisson(m.param("rate", ig.Gamma(2, 1))), [0, 1])
+    post = m.fit(seed=1)
+    (p,) = post.sensitivity("p", priors={"p": ig.Jeffreys(0, 1)}, method=method).rows
+    (rate,) = post.sensitivity("rate", priors={"rate": ig.Jeffreys(0)}, method=method).rows
+    assert p["after"] == pytest.approx(stats.beta.median(0.5, 20.5), rel=0.1)
+    assert rate["after"] == pytest.approx(stats.gamma.median(1.5) / 2, rel=0.05)
+
+
+def test_constant_elements_are_neither_sensitive_nor_narrow():
+    m = ig.Model()
+    m.observe("y", ig.MvNormal([0, 0], m.param("S", ig.LKJ(2, 2))), np.random.default_rng(0).normal(size=(30, 2)))
+    found = m.fit(seed=1).sensitivity()
+    assert set(found.sensitive) == {"S[0, 1]", "S[1, 0]"}
+    assert found.priors["S"].sd_ratio > 2
+
+
+@pytest.mark.parametrize(("sd", "conflicts"), [(0.3, []), (0.003, ["t"])])
+def test_a_vague_gamma_is_wide_and_conflicts_only_where_it_pulls(sd, conflicts):
+    m = ig.Model()
+    m.observe("y", ig.Normal(0, m.param("t", ig.Gamma(0.001, 0.001)) ** -0.5), sd * np.array([1, -1, 0.5, -1.5, 1]))
+    found = m.fit(seed=1).sensitivity()
+    assert found.priors["t"].is_just_proper
+    assert found.conflicts == conflicts
+
+
+def test_a_proper_field_is_varied_through_its_sd():
+    def fit(scale):
+        m = ig.Model()
+        u = m.param("u", ig.AR1(5, 0, 0.6, scale * m.param("s", ig.HalfNormal(1))))
+        m.observe("y", ig.Normal(u, 0.5), [1, 2, 1, 0, -1])
+        return m.fit(seed=1)
+
+    rows = fit(1).sensitivity("s", priors=["u"], method="refit").rows
+    assert [row["after"] for row in rows] == pytest.approx([fit(a**-0.5).quantile("s", 0.5) for a in (0.5, 2)], 1e-3)
+
+
+def test_a_carried_prior_is_not_advised_a_replacement():
+    m, n = ig.Model(), ig.Model()
+    mu, tau = m.param("mu", ig.Normal(0, 10)), m.param("tau", ig.HalfNormal(8))
+    m.observe("y", ig.Normal(mu, tau), [28, 8, -3, 7])
+    n.observe("y", ig.Normal(*n.params(m.fit(seed=1).joint("mu", "tau"))), 12)
+    text = repr(n.fit(seed=1).sensitivity())
+    assert "Change the priors of the earlier model" in text
+    assert "in its place" not in text

@@ -11,12 +11,14 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
+from ..distributions.fields import Field
+from ..distributions.jeffreys import Jeffreys
 from ..distributions.univariate import Univariate
 from ..errors import Error, ModelError
 from ..graph import Array, Expr
 from ..graph.special import scipy_special
-from ..plan import statements
-from ..plan.problem import Factor, Problem, Unknown, listed, total
+from ..plan import jeffreys, statements
+from ..plan.problem import Factor, Problem, Unknown, listed, substituted, total
 from ..plan.solve import solve
 from ..plan.statements import Statement, problem_of
 
@@ -28,6 +30,12 @@ JUST_PROPER = 10  # times the posterior's sd
 CONFLICT_LEVEL = 0.01
 MIN_PULL = 0.2  # in posterior sds: a prior that moves the estimate less is not in conflict, wherever the estimate is
 MIN_LEARNED = 0.1  # the share of the precision that is credited to the data, at least
+VAGUE_QUARTILES = 100  # a positive prior whose quartiles are further apart than this factor is judged on the log scale
+QUARTILE_WIDTH = 1.349  # in sds
+_SHARED = (
+    "is part of a joint one from an earlier fit, so it cannot be varied alone. "
+    "Change the priors of the earlier model, and carry its posterior over again."
+)
 
 # A power of the density on the unconstrained scale, where it stays in the family. Each takes the power first.
 _POWERED: dict[type, Callable[..., d.Distribution]] = {
@@ -84,14 +92,39 @@ def _covers(old: d.Support, new: d.Support) -> bool:
     return inside.is_constant and bool(inside.value.all())
 
 
+def _stays_in_family(family: d.Distribution) -> bool:
+    return type(family) in _POWERED or isinstance(family, Field)
+
+
+def _to_power(family: d.Distribution, a: float) -> d.Distribution:
+    if isinstance(family, Field):
+        return family.unchecked(family.params | {"sd": family.params["sd"] / math.sqrt(a)})
+    return _POWERED[type(family)](a, *family.params.values())
+
+
+def why_fixed(old: Statement) -> str:
+    """Why the prior cannot be made weaker and stronger, and what to do instead. Empty if it can."""
+    family = old.distribution
+    assert family is not None
+    if is_shared(old):
+        return f"The prior of {old.name} {_SHARED}"
+    if family.is_proper and (_stays_in_family(family) or family.is_constant):
+        return ""
+    reason = "depends on other unknowns, and its powers leave its family" if family.is_proper else "is improper"
+    return (
+        f"The prior of {old.name} has no strength to vary, since it {reason}. "
+        f"Try another in its place: post.sensitivity(priors={{{old.name!r}: distribution}})."
+    )
+
+
 def powered(old: Statement) -> list[Change]:
     """The prior made weaker and stronger, as if it held half and twice as many observations; or nothing."""
     family, unknown, x = old.distribution, old.unknowns[0], old.unknowns[0].variable
     assert family is not None
-    if not family.is_proper or is_shared(old) or not (type(family) in _POWERED or family.is_constant):
+    if why_fixed(old):
         return []
-    if type(family) in _POWERED:
-        others = {label: _POWERED[type(family)](a, *family.params.values()) for label, a in POWERS.items()}
+    if _stays_in_family(family):
+        others = {label: _to_power(family, a) for label, a in POWERS.items()}
         return [Change(label, old, unknown, (Factor(old.name, "prior", x, new),)) for label, new in others.items()]
     height = old.factors[0].log_density
     if not unknown.is_discrete:
@@ -107,14 +140,26 @@ def replaced(posterior: Posterior, old: Statement, prior: Any) -> Change:
     if new.expression.shape != old.expression.shape or g.kind(new.expression) != g.kind(old.expression):
         raise ModelError(f"{prior!r} gives values of another shape or kind than {old.describe()} does.")
     if is_shared(old):
-        raise ModelError(f"The prior of {old.name} is part of a joint one, so it cannot be replaced alone.")
+        raise ModelError(f"The prior of {old.name} {_SHARED}")
     if not np.array_equal(_listed_values(new), _listed_values(old)):
         raise ModelError(f"{prior!r} must list the same values as {old.describe()} does. Write another model instead.")
     made = posterior.model.statements
     earlier = {u.variable for s in made[: made.index(old)] for u in s.unknowns}
     if later := [x.name for x in g.variables(*prior.expressions()) if x not in earlier]:
         raise ModelError(f"The prior of {old.name} may use only unknowns declared before it, not {listed(later)}.")
+    new = _derived(new, old, made) if isinstance(prior, Jeffreys) else new
     return Change(repr(prior), old, new.unknowns[0], new.factors)
+
+
+def _derived(new: Statement, old: Statement, made: list[Statement]) -> Statement:
+    """A Jeffreys prior, worked out from the model in which it takes the old one's place."""
+    swap = {old.expression: new.expression}
+
+    def rewritten(s: Statement) -> Statement:
+        family = s.distribution and substituted(s.distribution, swap)
+        return replace(s, distribution=family, factors=tuple(factor.substitute(swap) for factor in s.factors))
+
+    return next(s for s in jeffreys.derive([new if s is old else rewritten(s) for s in made]) if s.name == old.name)
 
 
 def _listed_values(statement: Statement) -> Array:
@@ -160,18 +205,34 @@ def standing(posterior: Posterior, statement: Statement) -> Standing:
     with np.errstate(all="ignore"):
         try:
             ratio, scores = _sd_ratio(posterior, statement.expression, family), _scores(posterior, statement, family)
+            vague = _on_log_scale(posterior, statement.expression, family)
         except (Error, NotImplementedError):  # the family has no moments or tails to go by
             return Standing(math.nan, math.nan, False)
         mean, variance = scores.mean(0), scores.var(0)
         p = 2 * mean.size * scipy_special("ndtr")(-np.abs(mean) / np.sqrt(np.maximum(1 - variance, MIN_LEARNED)))
-        is_in_conflict = np.any((p < CONFLICT_LEVEL) & (np.abs(mean) * np.sqrt(variance) > MIN_PULL))
+        ratio, pull = vague or (ratio, np.abs(mean) * np.sqrt(variance))
+        is_in_conflict = np.any((p < CONFLICT_LEVEL) & (pull > MIN_PULL))
     return Standing(ratio, float(np.minimum(np.fmin.reduce(p, None), 1)), bool(is_in_conflict))
+
+
+def _on_log_scale(posterior: Posterior, x: Expr, family: d.Distribution) -> tuple[float, Array] | None:
+    """The relative width and the pull of a prior over many orders of magnitude, whose sd reflects only its far tail."""
+    is_plain = isinstance(family, Univariate) and family.is_constant and not (family.event_shape or family.is_discrete)
+    if not is_plain or g.bounds(x)[0] < 0 or g.bounds(x)[1] < np.inf:
+        return None
+    first, third = np.asarray(family.ppf(0.25)), np.asarray(family.ppf(0.75))
+    if np.any(third < VAGUE_QUARTILES * first):
+        return None
+    low, high = posterior.interval(x, 0.5)
+    width = np.log(high / low)
+    ratio = np.where((first > 0) & (third < np.inf), np.log(third / first), np.inf) / width
+    return float(np.min(ratio)), np.abs(family.logpdf(high) - family.logpdf(low) + width) / QUARTILE_WIDTH
 
 
 def _sd_ratio(posterior: Posterior, x: Expr, family: d.Distribution) -> float:
     """Quartiles stand in where an sd does not exist."""
     before, after = posterior[g.sqrt(family.moments()[1])].mean(0), posterior.std(x)
-    ratio = np.where(np.isfinite(after), before / after, np.nan)
+    ratio = np.where(np.isfinite(after) & (before != 0), before / after, np.nan)
     if (
         isinstance(family, Univariate)
         and family.is_constant

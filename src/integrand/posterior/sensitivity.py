@@ -31,6 +31,7 @@ MAX_SHAPE, MIN_EFFECTIVE_SHARE = 0.5, 0.25  # stricter than for a mean, since th
 NOTABLE_SHIFT, NOTABLE_WIDENING = 0.2, 0.1
 MOST_DRAWS, BLOCK_ELEMENTS = 2**15, 2**22
 ROWS_SHOWN = 30
+ROUNDING = 1e-14  # a constant that is computed, such as the diagonal of a correlation matrix, varies by less
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +69,9 @@ class Sensitivity(Tabular):
         for outcome in self.outcomes:
             (before, old_low, old_high), (after, low, high) = self.baseline, outcome.figures
             with np.errstate(all="ignore"):
-                shift = np.where(after == before, 0, (after - before) / self.scale)
-                width = np.where(self.is_averaged, np.nan, (high - low) / (old_high - old_low))
+                shift = np.where(_is_same(after, before), 0, (after - before) / self.scale)
+                is_constant = _is_same(low, high) & _is_same(old_low, old_high)
+                width = np.where(self.is_averaged | is_constant, np.nan, (high - low) / (old_high - old_low))
             for name, *figures in zip(self.conclusions, before, after, low, high, shift, width, strict=True):
                 labels = {"conclusion": name, "prior": outcome.prior, "change": outcome.change}
                 rows.append(labels | dict(zip(self.formats, [*map(float, figures), outcome.method], strict=True)))
@@ -103,6 +105,10 @@ class Sensitivity(Tabular):
         elif self.rows:
             notes.append(f"Nothing moves by {NOTABLE_SHIFT} sd, or in width by {NOTABLE_WIDENING:.0%}.")
         return [*notes, *filter(None, (_verdict(*item) for item in self.priors.items())), *self.remarks]
+
+
+def _is_same(a: Array, b: Array) -> Array:
+    return np.isclose(a, b, rtol=ROUNDING, atol=0)
 
 
 def _movement(row: dict[str, Any]) -> float:
@@ -144,11 +150,7 @@ def sensitivity(posterior: Posterior, conclusions: Sequence[Any], chosen: Any, m
             outcomes.append(_outcome(posterior, change, pieces, reweighted.get(change), method))
         except Error as error:
             remarks.append(f"NO ANSWER for the prior of {change.old.name} changed to {change.label}. {error}")
-    if fixed := [name for name, each in varied.items() if not each]:
-        remarks.append(
-            f"The prior of {listed(fixed)} has no strength to vary, being improper or tied to other unknowns. "
-            f"Try another in its place: post.sensitivity(priors={{{fixed[0]!r}: distribution}})."
-        )
+    remarks += [priors.why_fixed(posterior.model.statement(name)) for name, each in varied.items() if not each]
     is_averaged = np.concatenate([np.full(x.size, _is_averaged(x)) for x in pieces])
     scale = [np.ravel(posterior.std(x)) if _is_averaged(x) else np.zeros(x.size) for x in pieces]
     return Sensitivity(
