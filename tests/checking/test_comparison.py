@@ -75,3 +75,16 @@ def test_counts_compare_with_rounded_values_however_they_are_split():
     assert found.bayes_factor("counts", "normal") == pytest.approx(expected.prod())
     with pytest.raises(ig.DataError, match=r"ig\.rounded"):
         ig.compare({"counts": m.fit(), "normal": normal_mean(None, y)})
+
+
+def test_a_point_mass_compares_only_with_a_probability():
+    def fit(y, share=None):
+        m = ig.Model()
+        family = ig.Exponential(m.param("rate", ig.Gamma(2, 2)))
+        m.observe("y", ig.Mixture([share, 1 - share], [ig.Discrete([0], [1]), family]) if share else family, y)
+        return m.fit(seed=1)
+
+    with pytest.raises(ig.DataError, match="point mass at 0"):
+        ig.compare({"hurdle": fit([0, 1.5], 0.2), "plain": fit([0, 1.5])})
+    assert ig.compare({"a": fit([0, 1.5], 0.2), "b": fit([0, 1.5], 0.5)}).bayes_factor("a", "b") == pytest.approx(0.64)
+    assert ig.compare({"a": fit([1, 1.5], 0.2), "b": fit([1, 1.5])}).bayes_factor("a", "b") == pytest.approx(0.64)

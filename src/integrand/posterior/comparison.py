@@ -10,15 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import distributions as d
 from .. import graph as g
+from ..distributions.univariate import Univariate
 from ..errors import DataError, Error, ModelError, require
 from ..graph import Array
 from ..plan.problem import listed
 from ..plan.solve import read_seed
+from . import likelihood
 from .averaging import Average
 from .evidence import Evidence
 from .posterior import Posterior
-from .same_data import Record, check_same, record_of
+from .same_data import TOLERANCE, Record, check_same, record_of
 from .scores import Loo, standard_error
 from .table import Tabular
 
@@ -34,7 +37,46 @@ def compare(posteriors: Mapping[str, Posterior], prior: Mapping[str, float] | No
             raise ModelError(f"{name} is a {type(posterior).__name__}, but compare needs the result of m.fit().")
     records = {name: record_of(posterior.model) for name, posterior in posteriors.items()}
     check_same(records)
+    _check_same_masses(posteriors)
     return Comparison(dict(posteriors), _prior(list(posteriors), prior), records)
+
+
+def _check_same_masses(posteriors: Mapping[str, Posterior]) -> None:
+    """The ratio of a probability to a density changes with the units of the data."""
+    (first, reference), *others = ((name, _with_density(posterior)) for name, posterior in posteriors.items())
+    for name, values in others:
+        if len(values) != len(reference) or not np.allclose(values, reference, rtol=TOLERANCE, atol=0):
+            odd = listed(f"{value:g}" for value in np.setxor1d(values, reference)) or "some values"
+            raise DataError(
+                f"{first} and {name} cannot be compared: one has a point mass at {odd}, where the other gives a "
+                "density, so the result would change with the units. Give both the point mass, or observe "
+                "ig.rounded(y, step) in both."
+            )
+
+
+def _with_density(posterior: Posterior) -> Array:
+    """The exact values to which the model gives a density and not a probability, in order."""
+    found = []
+    for s in likelihood.observations(posterior.model):
+        assert s.distribution is not None
+        low, high = likelihood.limits(s)
+        values = low.reshape(s.shape + s.distribution.event_shape)
+        has_density = (low == high) & ~_is_mass(s.distribution, values).reshape(low.shape)
+        rows = likelihood.counted_rows(s)
+        found.append(low[rows][has_density[rows]])
+    return np.sort(np.concatenate(found))
+
+
+def _is_mass(family: d.Distribution, values: Array) -> Array:
+    if family.event_shape:
+        return np.full(values.shape, family.is_discrete)
+    if isinstance(family, Univariate) and family.is_discrete:
+        with np.errstate(invalid="ignore"):
+            return np.broadcast_to(family.could_give(values), values.shape)
+    if isinstance(family, d.Mixture) and len(family.parts) == 1:
+        spread = np.repeat(values[..., None], family.params["weights"].shape[-1], -1)
+        return np.asarray(_is_mass(family.parts[0], spread).any(-1))
+    return np.asarray(np.any([np.zeros(values.shape, bool), *(_is_mass(part, values) for part in family.parts)], 0))
 
 
 def _prior(names: list[str], prior: Mapping[str, float] | None) -> dict[str, float]:
