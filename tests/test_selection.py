@@ -114,3 +114,12 @@ def test_counts_agree_with_quadrature():
 def test_bad_input_is_named(change, message):
     with pytest.raises(ig.Error, match=message):
         ig.select_variables(**dict(zip("xy", table(), strict=True)) | change)
+
+
+def test_a_labelled_row_is_matched_by_name():
+    x, y = table(columns=4)
+    found, row = ig.select_variables(x, y, names=list("abcd"), seed=1), dict(zip("dcba", x[0, ::-1], strict=True))
+    for labelled in (row, pd.Series(row)):
+        assert np.array_equal(found.predict(labelled, seed=1), found.predict(x[0], seed=1))
+    with pytest.raises(ig.DataError, match="need the columns"):
+        found.predict(pd.Series(x[0], index=list("abce")))

@@ -89,10 +89,8 @@ class Selection:
 
     def predict(self, x: Any, seed: Any = None) -> Array:
         """Model-averaged predictive draws, with a column for each row of new predictors."""
-        if hasattr(x, "columns") and set(self.names) <= set(labels := list(map(str, x.columns))):
-            x = x[[x.columns[labels.index(name)] for name in self.names]]
-        elif hasattr(x, "columns"):
-            raise DataError(f"The new rows need the columns {listed(self.names)}, but have {listed(labels)}.")
+        if hasattr(x, "keys") or hasattr(x, "columns"):
+            x = self._by_name(x)
         rows = _finite("x", x)
         if rows.ndim not in (1, 2) or rows.shape[-1] != len(self.names):
             raise DataError(f"x has shape {rows.shape}, but each new row needs {len(self.names)} predictors.")
@@ -120,6 +118,16 @@ class Selection:
     @cached_property
     def _draws(self) -> tuple[Array, ...]:
         return self._fit.draw()
+
+    def _by_name(self, x: Any) -> Array:
+        """From a data frame, a series or a mapping."""
+        keys = {str(key): key for key in (x.columns if hasattr(x, "columns") else x.keys())}
+        if not set(self.names) <= set(keys):
+            raise DataError(f"The new rows need the columns {listed(self.names)}, but have {listed(keys)}.")
+        columns = [_finite(name, x[keys[name]]) for name in self.names]
+        if len({column.shape for column in columns}) > 1:
+            raise DataError(f"The new rows need equally many values for each of {listed(self.names)}.")
+        return np.stack(columns, axis=-1)
 
     def _named(self, is_in: Array) -> tuple[str, ...]:
         return tuple(self.names[j] for j in np.flatnonzero(is_in))
