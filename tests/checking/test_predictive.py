@@ -103,3 +103,10 @@ def test_a_statistic_that_gives_no_number_is_refused():
         post.predictive_check("y", lambda y: y[y > 0])
     with pytest.raises(ig.ModelError, match="must be a function"):
         post.predictive_check("y", 3)
+
+
+def test_simulation_names_the_prior_whose_draws_underflow():
+    m = ig.Model()
+    m.observe("y", ig.Normal(0, m.param("t", ig.Gamma(0.001, 0.001)) ** -0.5), [1.0])
+    with pytest.raises(ig.DataError, match=r"t ~ Gamma.* of its draws underflow to 0"):
+        m.simulate(100, seed=1)

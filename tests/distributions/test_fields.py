@@ -167,3 +167,9 @@ def test_a_map_of_islands_is_independent():
 def test_bad_input_is_named(build, message):
     with pytest.raises(ig.Error, match=message):
         build()
+
+
+@pytest.mark.parametrize("edges", [[(0, 1), (1, 2)], [(0, 1), (1, 2), (2, 3)]])
+def test_a_bare_list_of_edges_is_pointed_to_graph(edges):
+    with pytest.raises(ig.Error, match="pairs of neighbours, write"):
+        ig.ICAR(edges, 1)

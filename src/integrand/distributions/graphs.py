@@ -15,6 +15,7 @@ from ..linalg import log_determinant
 
 MAX_EXACT_SPECTRUM = 600  # areas
 SPECTRUM_REACH, SPECTRUM_STEP = 9.0, 0.25  # of the stand-in eigenvalues, in their inverse tanh
+_EDGE_LIST = " If these are pairs of neighbours, write ig.Graph(n, edges), where n is the number of areas."
 
 
 class Graph:
@@ -164,6 +165,7 @@ def read_graph(graph: Any) -> Graph:
         given = f"an array of shape {shape}" if shape else repr(graph)
         raise ModelError(
             f"A graph is ig.Graph(n, edges), a square adjacency matrix or a libpysal graph, but this is {given}."
+            + (_EDGE_LIST if shape[1:] == (2,) else "")
         )
     entries = sparse.coo_array(matrix, dtype=float, copy=True)
     entries.sum_duplicates()
@@ -177,7 +179,8 @@ def read_graph(graph: Any) -> Graph:
     ):
         if fails.any():
             i, j, value = (x[fails.argmax()] for x in (rows, columns, entries.data))
-            raise DataError(f"Entry [{i}, {j}] of the adjacency matrix is {value:g}, but {need.format(i, j)}.")
+            hint = _EDGE_LIST if shape[1] == 2 else ""
+            raise DataError(f"Entry [{i}, {j}] of the adjacency matrix is {value:g}, but {need.format(i, j)}.{hint}")
     return Graph(shape[0], np.column_stack([rows, columns]))
 
 

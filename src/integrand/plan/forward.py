@@ -55,6 +55,7 @@ def simulate(
     values: dict[Expr, Array] = {}
     stand_ins: dict[Expr, Expr] = {}  # for the unknowns, and for completed data that later statements use
     drawn: dict[str, Array] = {}
+    lost: dict[Expr, str] = {}  # how draws left the range of floating point
     fixed = {s.expression for s in statements if s.name in given}
     for s in statements:
         if s.has_unknown_normaliser and not set(g.variables(s.expression)) <= fixed:
@@ -72,10 +73,11 @@ def simulate(
         if s.name in given:
             result = np.array(np.broadcast_to(given[s.name], (count, *s.expression.shape)))
         else:
-            result = _draw_statement(s, values, count, rng)
+            result = _draw_statement(s, values, count, rng, lost)
         if not s.expression.is_constant:
             stand_ins[s.expression] = g.variable(s.name, s.expression.shape, is_whole(s.distribution))
             values[stand_ins[s.expression]] = result
+            lost[stand_ins[s.expression]] = "" if s.name in given else _out_of_range(s, result)
         drawn[s.name] = typed(record(s, result), "integer" if is_whole(s.distribution) else "real")
     return drawn
 
@@ -84,7 +86,17 @@ def is_whole(family: d.Distribution | None) -> bool:
     return family is not None and isinstance(family.support, d.Integers | d.Counts)
 
 
-def _draw_statement(s: Statement, values: Mapping[Expr, Array], count: int, rng: np.random.Generator) -> Array:
+def _out_of_range(s: Statement, draws: Array) -> str:
+    is_continuous = s.distribution is not None and isinstance(s.distribution.support, d.Interval | d.Simplex)
+    for how, is_lost in (("underflow to 0", (draws == 0) & is_continuous), ("overflow", np.isinf(draws))):
+        if is_lost.any():
+            return f"{s.name} ~ {s.distribution!r} is so vague that {is_lost.mean():.0%} of its draws {how}. "
+    return ""
+
+
+def _draw_statement(
+    s: Statement, values: Mapping[Expr, Array], count: int, rng: np.random.Generator, lost: Mapping[Expr, str]
+) -> Array:
     if s.distribution is not None and not s.distribution.is_proper:
         raise ModelError(
             f"{s.name} has the improper prior {s.distribution!r}, which cannot be drawn from. "
@@ -92,8 +104,9 @@ def _draw_statement(s: Statement, values: Mapping[Expr, Array], count: int, rng:
         )
     result = draw(data_distribution(s), values, s.shape, count, rng)
     if (invalid := np.isnan(result).reshape(count, -1).any(1)).any():
+        causes = "".join(lost.get(x, "") for x in g.variables(*data_distribution(s).expressions()))
         raise DataError(
             f"In {invalid.sum()} of {count} draws, the prior makes a parameter of {s.name} ~ {s.distribution!r} "
-            "invalid. Use priors that keep it valid, or fix the unknowns with given={name: value}."
+            f"invalid. {causes}Use priors that keep it valid, or fix the unknowns with given={{name: value}}."
         )
     return np.sort(result, -1) if s.is_ordered else result
