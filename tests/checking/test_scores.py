@@ -167,3 +167,11 @@ def test_membership_of_a_categorical_predictor_with_gaps():
     m.observe("y", ig.Normal(2 * x, 1), [0, 2, 2.9])
     last = special.softmax(np.log([0.3, 0.3, 0.4]) + stats.norm.logpdf(2.9, [0, 2, 4]))
     assert m.fit(seed=1).membership("x") == pytest.approx(np.array([[1, 0, 0], [0, 1, 0], last]), abs=0.02)
+
+
+def test_a_missing_category_is_summed_out_of_the_response():
+    m = ig.Model()
+    x = m.observe("x", ig.Bernoulli(0.3), [1, np.nan, np.nan])
+    m.observe("y", ig.Poisson(2 * x), [1, 3, 0])
+    exact = np.log([stats.poisson.pmf(1, 2), 0.3 * stats.poisson.pmf(3, 2), 0.7 + 0.3 * np.exp(-2)])
+    assert m.fit(seed=1).loo(refit=False).pointwise == pytest.approx([np.log(0.3), *exact])

@@ -55,9 +55,9 @@ class Label:
 
 def find(statement: Statement, made: Sequence[Statement]) -> tuple[Label | None, Array]:
     """The label to sum out, and for each counted row, whether it has another that cannot be."""
-    rows, rest = likelihood.counted_rows(statement), problem_of([s for s in made if s is not statement])
+    rows, problem = likelihood.counted_rows(statement), problem_of(made)
     label, is_stuck = None, np.zeros(len(rows), bool)
-    discrete = sorted((u for u in rest.unknowns.values() if u.is_discrete), key=lambda u: -u.variable.size)
+    discrete = sorted((u for u in problem.unknowns.values() if u.is_discrete), key=lambda u: -u.variable.size)
     if not discrete or not len(rows):
         return label, is_stuck
     terms = likelihood.of_rows(statement, rows)
@@ -65,7 +65,7 @@ def find(statement: Statement, made: Sequence[Statement]) -> tuple[Label | None,
         first, last = _elements_read(unknown.variable, terms)
         is_local = (first >= 0) & (np.bincount(first + 1)[first + 1] <= FEW_ROWS)
         is_wanted = np.array_equal(first, last) and (unknown.variable.size > 1 or is_local.any())
-        if label is None and is_wanted and (label := _label(statement, unknown, first, rest, problem_of(made))):
+        if label is None and is_wanted and (label := _label(statement, unknown, first, problem)):
             continue
         is_stuck |= is_local
     return label, is_stuck
@@ -78,14 +78,14 @@ def _elements_read(x: Expr, terms: Expr) -> tuple[Array, Array]:
     return first[:, 0] - 1, last[:, 0] - 1
 
 
-def _label(statement: Statement, unknown: Unknown, read: Array, rest: Problem, whole: Problem) -> Label | None:
+def _label(statement: Statement, unknown: Unknown, read: Array, problem: Problem) -> Label | None:
     x = unknown.variable
-    is_imputed = any(u.variable in factor.variables for u in statement.unknowns for factor in rest.factors)
-    if is_imputed or not isinstance(unknown.support, d.Integers) or bounded_by(whole, x):
+    is_imputed = any(f not in statement.factors for u in statement.unknowns for f in problem.touching(u.variable))
+    if is_imputed or not isinstance(unknown.support, d.Integers) or bounded_by(problem, x):
         return None
     low, high = integer_ends(unknown)
     count = np.max(high - low) + 1
-    terms, _ = summands([factor.pointwise for factor in rest.touching(x)], x)
+    terms, _ = summands([f.pointwise for f in problem.touching(x) if f not in statement.factors], x)
     reach = Reach(x, terms)
     if not count <= min(MAX_VALUES, MAX_WHOLE_TABLE / len(read)) or reach.colour_count > MAX_BOX:
         return None
