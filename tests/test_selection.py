@@ -123,3 +123,19 @@ def test_a_labelled_row_is_matched_by_name():
         assert np.array_equal(found.predict(labelled, seed=1), found.predict(x[0], seed=1))
     with pytest.raises(ig.DataError, match="need the columns"):
         found.predict(pd.Series(x[0], index=list("abce")))
+
+
+@pytest.mark.parametrize(("enumerated", "tolerance"), [(20, 1e-9), (0, 0.03)])
+def test_a_prior_probability_for_each_predictor(enumerated, tolerance, monkeypatch):
+    (x, y), shares = table(), np.array([0.1, 0.9, 0.5, 0.2, 1, 0.7])
+    even = ig.select_variables(x, y, inclusion=0.5, seed=1).best(64)
+    models = np.array([[f"x{j}" in names for j in range(6)] for names in even])
+    weights = np.where(models, shares, 1 - shares).prod(1) * list(even.values())
+    monkeypatch.setattr(selection, "MAX_ENUMERATED", enumerated)
+    found = ig.select_variables(x, y, inclusion={f"x{j}": shares[j] for j in reversed(range(6))}, seed=1)
+    assert list(found.inclusion.values()) == pytest.approx(weights @ models / weights.sum(), abs=tolerance)
+
+
+def test_a_certain_predictor_stays_in_a_logistic_regression():
+    x, y = table(columns=4)
+    assert ig.select_variables(x[:, 2:], y > 7, "bernoulli", inclusion=[0.2, 1], seed=1).inclusion["x1"] == 1

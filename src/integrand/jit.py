@@ -11,7 +11,6 @@ import contextlib
 import functools
 import hashlib
 import inspect
-import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -25,12 +24,11 @@ import numpy as np
 from numba.core import compiler, serialize
 from numba.core.caching import NullCache
 
-from .cache import cache_directory
+from .cache import cache_directory, read_checked, write_checked
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc"}, "no_cfunc_wrapper": True}
-_DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def jit(function: Function) -> Function:
@@ -56,28 +54,16 @@ class _DiskCache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         path = self._path(signature, context.codegen())
-        if path is not None:
+        if path is not None and (payload := read_checked(path)) is not None:
             with contextlib.suppress(Exception):  # whatever is wrong with the file, compiling mends it
-                content = path.read_bytes()
-                digest, payload = content[:_DIGEST_SIZE], content[_DIGEST_SIZE:]
-                if hashlib.sha256(payload).digest() == digest:
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         _announce(is_kept=path is not None)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         path = self._path(signature, result.codegen)
-        if path is None or result.library.has_dynamic_globals:
-            return
-        payload = serialize.dumps(result._reduce())
-        draft = path.with_suffix(f".{os.urandom(8).hex()}")
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(exist_ok=True)
-            try:
-                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+        if path is not None and not result.library.has_dynamic_globals:
+            write_checked(path, serialize.dumps(result._reduce()))
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
         directory = cache_directory()

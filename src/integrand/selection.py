@@ -23,6 +23,7 @@ MAX_ENUMERATED = 20
 MODELS_KEPT = 1000
 MIN_ROWS = 4
 INTERCEPT_SD = 10.0
+CERTAIN = 100.0  # log odds that stand for a probability of 1: no data count so much against a predictor
 INTERCEPT = "Intercept"
 
 # The distribution of the response, given the linear predictor and, for the first, the residual sd.
@@ -142,7 +143,7 @@ def select_variables(
     y: Any,
     family: str = "gaussian",
     names: Sequence[str] | None = None,
-    inclusion: float | None = None,
+    inclusion: Any = None,
     scale: float = 1.0,
     draws: int = 4000,
     seed: Any = None,
@@ -163,10 +164,10 @@ def select_variables(
     labels = _labels(getattr(x, "columns", None) if names is None else names, columns.shape[1])
     if constant := [labels[j] for j in np.flatnonzero(np.ptp(columns, axis=0) == 0)]:
         raise DataError(f"{listed(constant)} never varies. Drop it: every model has an intercept already.")
-    share = None if inclusion is None else _number("inclusion", inclusion, 1)
+    share = None if inclusion is None else _shares(inclusion, labels)
     centre, spread = columns.mean(axis=0), columns.std(axis=0)
     fit = _linear if family == "gaussian" else partial(_spike_and_slab, FAMILIES[family])
-    options = _number("scale", scale, math.inf), read_count("draws", draws, MIN_DRAWS, MAX_DRAWS), read_seed(seed)
+    options = _scale(scale), read_count("draws", draws, MIN_DRAWS, MAX_DRAWS), read_seed(seed)
     found = fit((columns - centre) / spread, response, share, *options)
     selection = Selection(labels, family, centre, spread, found)
     if found.problems:
@@ -180,11 +181,25 @@ def _finite(name: str, values: Any) -> Array:
     return array
 
 
-def _number(name: str, value: Any, limit: float) -> float:
-    number = g.to_floats(value, name)
-    if number.shape or not 0 < number < limit:
-        raise ModelError(f"{name} is {value!r}, but it must be one number above 0 and below {limit:g}.")
+def _scale(value: Any) -> float:
+    number = g.to_floats(value, "scale")
+    if number.shape or not 0 < number < math.inf:
+        raise ModelError(f"scale is {value!r}, but it must be one number above 0 and below inf.")
     return float(number)
+
+
+def _shares(inclusion: Any, labels: tuple[str, ...]) -> Array:
+    """From one probability for all, or one for each predictor, in order or by name."""
+    named = {str(key): value for key, value in inclusion.items()} if hasattr(inclusion, "items") else None
+    if named is not None and set(named) != set(labels):
+        raise ModelError(f"inclusion must name each of {listed(labels)}, but it names {listed(named)}.")
+    shares = g.to_floats(inclusion if named is None else [named[name] for name in labels], "inclusion")
+    if shares.shape not in ((), (len(labels),)) or not np.all((shares > 0) & (shares <= 1)) or np.all(shares == 1):
+        raise ModelError(
+            f"inclusion is {inclusion!r}, but it must be one number above 0 and below 1, or one for each of the "
+            f"{len(labels)} predictors, of which some may be 1."
+        )
+    return np.broadcast_to(shares, len(labels))
 
 
 def _labels(names: Any, count: int) -> tuple[str, ...]:
@@ -194,21 +209,26 @@ def _labels(names: Any, count: int) -> tuple[str, ...]:
     return labels
 
 
-def _describe_sizes(share: float | None) -> str:
-    return "every size of model equally probable" if share is None else f"each predictor in with probability {share:g}"
+def _describe_sizes(share: Array | None) -> str:
+    if share is None:
+        return "every size of model equally probable"
+    chances = f"{share.min():g}" + (f" to {share.max():g}" if np.ptp(share) else "")
+    return f"each predictor in with probability {chances}"
 
 
-def _linear(x: Array, y: Array, share: float | None, scale: float, draws: int, seed: int) -> _Fit:
+def _linear(x: Array, y: Array, share: Array | None, scale: float, draws: int, seed: int) -> _Fit:
     """With a flat intercept and p(sigma) ∝ 1 / sigma, p(y | model) ∝ (1 + g)^(-k/2) (1 + g (1 - R²))^(-(n-1)/2)."""
     if np.ptp(y) == 0:
         raise DataError(f"Every value of y is {y[0]:g}, so there is nothing for a predictor to explain.")
     (n, count), zellner = x.shape, len(x) * scale**2
     table, sizes = np.column_stack([x, (y - y.mean()) / y.std()]), np.arange(count + 1)
+    log_prior, odds = np.zeros(count + 1), np.zeros(count)
     if share is None:
         log_prior = np.array([math.lgamma(k + 1) + math.lgamma(count - k + 1) for k in sizes])
     else:
-        log_prior = sizes * math.log(share / (1 - share))
-    subsets = Subsets(table.T @ table / n, log_prior - sizes * math.log1p(zellner) / 2, (n - 1) / 2, zellner)
+        with np.errstate(divide="ignore"):
+            odds = np.minimum(np.log(share / (1 - share)), CERTAIN)
+    subsets = Subsets(table.T @ table / n, log_prior - sizes * math.log1p(zellner) / 2, (n - 1) / 2, zellner, odds)
     prior = f"Zellner's with g = {zellner:g}, {_describe_sizes(share)}"
     model_seed, draw_seed = np.random.SeedSequence(seed).spawn(2)
     if count > MAX_ENUMERATED:
@@ -251,14 +271,16 @@ def _spike_and_slab(
     family: Callable[[Expr], d.Distribution],
     x: Array,
     y: Array,
-    share: float | None,
+    share: Array | None,
     scale: float,
     draws: int,
     seed: int,
 ) -> _Fit:
     m = Model()
-    chance = m.param("share", d.Beta(1, 1)) if share is None else share
+    chance = m.param("share", d.Beta(1, 1)) if share is None else np.where(share < 1, share, 0.5)
     included = m.param("included", d.Bernoulli(chance), shape=x.shape[1])
+    if share is not None and np.any(share == 1):
+        included = g.where(g.wrap(share < 1), included, 1)
     slopes = included * m.param("slab", d.Normal(0, scale), shape=x.shape[1])
     intercept = m.param(INTERCEPT, d.Normal(0, INTERCEPT_SD))
     m.observe("y", family(intercept + x @ slopes), y)

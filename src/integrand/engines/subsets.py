@@ -12,12 +12,16 @@ COLLINEAR = 1e-10  # a predictor with less of its variance left unexplained cann
 
 
 class Subsets(NamedTuple):
-    """A model of k predictors that leaves a share u unexplained has log weight by_size[k] - power log(1 + g u)."""
+    """A model of k predictors that leaves a share u unexplained has log weight by_size[k] - power log(1 + g u).
+
+    Each of its predictors adds its own `log_odds`.
+    """
 
     correlations: Array  # of the predictors and, last, the response
     by_size: Array
     power: float
     g: float
+    log_odds: Array
 
 
 def enumerate_models(subsets: Subsets) -> tuple[Array, Array]:
@@ -27,11 +31,12 @@ def enumerate_models(subsets: Subsets) -> tuple[Array, Array]:
     decided, so a model costs a few operations. Going up, back-substitution is linear, so it can work on weighted sums.
     """
     left, sizes, rows = subsets.correlations[..., None], np.zeros(1, np.intp), []
-    while len(left) > 1:
+    odds = np.zeros(1)
+    for log_odds in subsets.log_odds:
         rows.append(left[0, 1:] / np.where(left[0, 0] > COLLINEAR, left[0, 0], np.nan))
         left = np.concatenate([left[1:, 1:], left[1:, 1:] - left[1:, :1] * rows[-1]], axis=-1)
-        sizes = np.concatenate([sizes, sizes + 1])
-    heights = subsets.by_size[sizes] - subsets.power * np.log1p(subsets.g * np.maximum(left[0, 0], 0))
+        sizes, odds = np.concatenate([sizes, sizes + 1]), np.concatenate([odds, odds + log_odds])
+    heights = odds + subsets.by_size[sizes] - subsets.power * np.log1p(subsets.g * np.maximum(left[0, 0], 0))
     weights = np.nan_to_num(np.exp(heights - np.nanmax(heights)))
     probabilities = weights / weights.sum()
     sums = -probabilities[None]

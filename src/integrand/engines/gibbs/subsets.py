@@ -39,13 +39,11 @@ def _toggle(matrix: Array, is_in: Array, j: int) -> None:
 
 
 @inner
-def _is_taken(subsets: Subsets, size: int, old: float, change: int, new: float, stream: Array) -> bool:
+def _is_taken(subsets: Subsets, size: int, old: float, change: int, new: float, odds: float, stream: Array) -> bool:
     """Barker's test, which for one indicator is a draw from its full conditional."""
     fit = math.log((1 + subsets.g * max(new, 0.0)) / (1 + subsets.g * max(old, 0.0)))
-    return (
-        uniform(stream) * (1 + math.exp(subsets.by_size[size] - subsets.by_size[size + change] + subsets.power * fit))
-        < 1
-    )
+    against = subsets.by_size[size] - subsets.by_size[size + change] - odds + subsets.power * fit
+    return uniform(stream) * (1 + math.exp(against)) < 1
 
 
 @jit
@@ -62,7 +60,8 @@ def _run(
     for sweep in range(len(kept) * thinning):
         for j in range(y):
             change, moved = -1 if is_in[j] else 1, matrix[y, y] - matrix[j, y] ** 2 / matrix[j, j]
-            if (is_in[j] or matrix[j, j] > COLLINEAR) and _is_taken(subsets, size, matrix[y, y], change, moved, stream):
+            is_free, odds = is_in[j] or matrix[j, j] > COLLINEAR, change * subsets.log_odds[j]
+            if is_free and _is_taken(subsets, size, matrix[y, y], change, moved, odds, stream):
                 _toggle(matrix, is_in, j)
                 size += change
             if is_in[j] != is_in[partners[j]]:
@@ -70,7 +69,8 @@ def _run(
                 ratio = matrix[new, old] / matrix[old, old]
                 pivot, link = matrix[new, new] - ratio * matrix[new, old], matrix[new, y] - ratio * matrix[old, y]
                 moved = matrix[y, y] - matrix[old, y] ** 2 / matrix[old, old] - link**2 / pivot
-                if pivot > COLLINEAR and _is_taken(subsets, size, matrix[y, y], 0, moved, stream):
+                odds = subsets.log_odds[new] - subsets.log_odds[old]
+                if pivot > COLLINEAR and _is_taken(subsets, size, matrix[y, y], 0, moved, odds, stream):
                     _toggle(matrix, is_in, old)
                     _toggle(matrix, is_in, new)
         for j in range(y):
