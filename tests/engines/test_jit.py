@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+import integrand as ig
+
 CALLEE = "from integrand.jit import inner\nFACTOR = {}\n@inner\ndef scaled(x):\n    return FACTOR * x\n"
 CALLER = "from callee import scaled\nfrom integrand.jit import jit\n@jit\ndef loop(x):\n    return scaled(x) + 1\n"
 
@@ -51,3 +53,13 @@ def test_works_where_nothing_can_be_written(call, tmp_path, blocked):
     (tmp_path / blocked).parent.mkdir(exist_ok=True)
     (tmp_path / blocked).write_text("a file, where a directory should be")
     assert call(2, tmp_path / "cache") == (21, True)
+
+
+def test_nothing_is_left_to_compile_after_precompile():
+    ig.precompile()
+    fit = (
+        "import integrand as ig; m = ig.Model(); x = m.param('x', ig.StudentT(9, 0, 1), shape=5);"
+        "m.observe('y', ig.Poisson(ig.exp(x)), [1, 2, 3, 4, 5]); print(m.fit(method='nuts', seed=1).method)"
+    )
+    run = subprocess.run([sys.executable, "-c", fit], capture_output=True, text=True, check=True)
+    assert (run.stdout, run.stderr) == ("nuts\n", "")

@@ -45,7 +45,7 @@ def parameters(family):
     return [float(x) for x in family.params.values()]
 
 
-@pytest.mark.parametrize(("member", "truth", "known"), MEMBERS, ids=repr)
+@pytest.mark.parametrize(("member", "truth", "known"), MEMBERS)
 def test_moments_give_back_the_member(member, truth, known):
     found = elicit.from_moments(type(member), mean=truth.mean(), sd=truth.std(), **known)
     assert parameters(found) == pytest.approx(parameters(member), rel=1e-7)
@@ -53,14 +53,14 @@ def test_moments_give_back_the_member(member, truth, known):
 
 
 @pytest.mark.parametrize("extra", [0, 2])
-@pytest.mark.parametrize(("member", "truth", "known"), MEMBERS + HEAVY, ids=repr)
+@pytest.mark.parametrize(("member", "truth", "known"), MEMBERS + HEAVY)
 def test_quantiles_give_back_the_member(member, truth, known, extra):
     values = truth.ppf([0.95, 0.1, 0.5, 0.75, 0.3][: len(member.params) - len(known) + extra])
     found = elicit.from_quantiles(member.family, dict(zip(truth.cdf(values), values, strict=True)), **known)
     assert parameters(found) == pytest.approx(parameters(member), rel=1e-6)
 
 
-@pytest.mark.parametrize(("member", "truth", "known"), MEMBERS + HEAVY, ids=repr)
+@pytest.mark.parametrize(("member", "truth", "known"), MEMBERS + HEAVY)
 def test_draws_give_a_member_at_least_as_likely_as_the_truth(member, truth, known):
     draws = truth.rvs(1000, random_state=1)
     gain = elicit.from_draws(type(member), draws, **known).logpdf(draws).sum() - member.logpdf(draws).sum()

@@ -11,6 +11,7 @@ from .. import graph as g
 from ..graph import Expr
 
 LOG_2, LOG_PI, LOG_2PI = math.log(2), math.log(math.pi), math.log(2 * math.pi)
+MODEST_COUNT = 100  # below this, log factorials are too small to cancel
 NAN = g.wrap(np.nan)  # users' constants may not be NaN, so it is wrapped here
 
 
@@ -51,6 +52,8 @@ def standardize(x: Expr, loc: Any, scale: Expr) -> Expr:
 
 
 def log_choose(n: Expr, k: Expr) -> Expr:
+    if n.is_constant and k.is_constant and g.bounds(k)[0] >= 0 and g.bounds(n)[1] < MODEST_COUNT and is_surely(k <= n):
+        return g.lgamma(n + 1) - g.lgamma(k + 1) - g.lgamma(n - k + 1)
     return g.where((k > 0) & (k < n), -g.log1p(n) - g.log_beta(k + 1, n - k + 1), 0)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -43,16 +44,17 @@ def _outer(x: Any) -> Any:
 
 def _gram(root: Array) -> Array:
     """root root', exactly symmetric."""
-    product = root @ root.swapaxes(-1, -2)
-    return 0.5 * product + 0.5 * product.swapaxes(-1, -2)
+    product = root @ np.ascontiguousarray(0.5 * root.swapaxes(-1, -2))
+    return product + product.swapaxes(-1, -2)
 
 
 def _bartlett(rng: Generator, size: Shape, df: Array, dim: int) -> Array:
     """Cholesky factors of Wishart(df, I) draws."""
-    factor = np.tril(rng.standard_normal((*size, dim, dim)), -1)
-    along = np.arange(dim)
-    factor[..., along, along] = np.exp(0.5 * (LOG_2 + log_gamma_draws(rng, (df[..., None] - along) / 2, (*size, dim))))
-    return factor
+    factor = np.zeros((dim, dim, *size))  # the batch runs fastest, as substitution and the evaluator want it
+    for row in range(dim):
+        factor[row, :row] = rng.standard_normal((row, *size))
+        factor[row, row] = np.exp(0.5 * (LOG_2 + log_gamma_draws(rng, (df - row) / 2, size)))
+    return np.moveaxis(factor, (0, 1), (-2, -1))
 
 
 class WishartLike(Matrix):
@@ -110,8 +112,13 @@ class InverseWishart(WishartLike):
         return mean, if_exists(spare > 3, spread / (spare * g.square(spare - 1) * (spare - 3)))
 
     def _draw(self, rng: Generator, size: Shape, df: Array, scale: Array) -> Array:
-        factor = g.wrap(_bartlett(rng, size, df, scale.shape[-1]))
-        return _gram(g.swap(g.solve_triangular(factor, g.swap(g.cholesky(g.wrap(scale))))).value)
+        count, dim = math.prod(size), scale.shape[-1]
+        factor, right = (
+            np.moveaxis(np.broadcast_to(x, (*size, dim, dim)), (-2, -1), (0, 1)).reshape(dim, dim, count)
+            for x in (_bartlett(rng, size, df, dim), np.linalg.cholesky(scale).swapaxes(-1, -2))
+        )
+        root = g.OPERATIONS["solve_triangular"].compute(False, factor, right)
+        return _gram(np.ascontiguousarray(root.T)).reshape(*size, dim, dim)
 
 
 class ScaledInverseWishart(InverseWishart):

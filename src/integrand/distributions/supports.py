@@ -244,8 +244,11 @@ class Correlation(Support):
 
 def is_symmetric(x: Expr) -> Expr:
     """The first test is one that the simplifier can prove; the second allows for rounding."""
-    mirrored, root = g.swap(x), g.sqrt(g.abs(g.diagonal(x)))
-    return ((x <= mirrored) | (x - mirrored <= TOLERANCE * root[..., None] * root[..., None, :])).all((-2, -1))
+    mirrored = g.swap(x)
+    if is_surely(is_exact := x <= mirrored):
+        return g.broadcast_to(1, x.shape[:-2])
+    root = g.sqrt(g.abs(g.diagonal(x)))
+    return (is_exact | (x - mirrored <= TOLERANCE * root[..., None] * root[..., None, :])).all((-2, -1))
 
 
 def _triangle(shape: Shape, diagonal: Any, below: Expr) -> Expr:

@@ -22,9 +22,9 @@ SHAPE_STEP = 1e-3  # relative step of the five-point derivative in the shapes of
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    distinct = set(shapes) - {()}
-    if len(distinct) < 2:
-        return distinct.pop() if distinct else ()
+    widest = max(shapes, key=len, default=())
+    if shapes.count(widest) + (shapes.count(()) if widest else 0) == len(shapes):
+        return widest
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:

@@ -19,6 +19,11 @@ def index(x: Expr, key: Any) -> Expr:
     if len(entries) == x.ndim and all(type(i) is int and -n <= i < n for i, n in zip(entries, x.shape, strict=True)):
         return take(x, int(np.ravel_multi_index(entries, x.shape, mode="wrap")) if entries else 0)
     axes = _axis_of_each(entries, x)
+    has_one_ellipsis = sum(entry is ... for entry in entries) < 2
+    if has_one_ellipsis and all(
+        entry is None or entry is ... or (isinstance(entry, slice) and entry == slice(None)) for entry in entries
+    ):
+        return reshape(x, np.broadcast_to(False, x.shape)[tuple(entries)].shape)
     for entry, axis in zip(entries, axes, strict=True):
         if isinstance(entry, np.ndarray) and entry.dtype != bool:
             need = f"{x!r} has {x.shape[axis]} entries along axis {axis}, counted from 0"
@@ -28,8 +33,6 @@ def index(x: Expr, key: Any) -> Expr:
         flat = positions(x.shape)[tuple(known)]
     except (IndexError, TypeError, ValueError) as error:
         raise ModelError(f"Cannot index {x!r}, of shape {x.shape}: {error}.") from None
-    if all(entry is None or entry is ... or (isinstance(entry, slice) and entry == slice(None)) for entry in entries):
-        return reshape(x, flat.shape)
     chosen = wrap(flat)
     for place, (entry, axis) in enumerate(zip(entries, axes, strict=True)):
         if isinstance(entry, Expr):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ..errors import ModelError
-from .arrays import moveaxis, reshape, scatter, sum
+from .arrays import moveaxis, reshape, scatter, sum, take
 from .elementwise import where
-from .node import Expr, apply, constant
+from .node import Expr, Shape, apply, constant, wrap
 
 MAX_DENSE_SIDE = 10_000
 
@@ -27,8 +28,13 @@ def lower(x: Expr) -> Expr:
 
 def diagonal(x: Expr) -> Expr:
     """The diagonal of each matrix."""
-    along = np.arange(min(x.shape[-2:]))
-    return x[..., along, along]
+    return take(x, _diagonal_places(x.shape))
+
+
+@lru_cache(maxsize=16)
+def _diagonal_places(shape: Shape) -> Expr:
+    starts = np.arange(math.prod(shape[:-2])).reshape(*shape[:-2], 1) * shape[-2] * shape[-1]
+    return wrap(starts + np.arange(min(shape[-2:])) * (shape[-1] + 1))
 
 
 def diag(x: Any) -> Expr:
@@ -67,7 +73,9 @@ def matmul(a: Any, b: Any) -> Expr:
     if a.ndim == 1:
         return matmul(swap(b), a)
     if b.ndim == 1:
-        return reshape(apply("matmul", reshape(a, (math.prod(a.shape[:-1]), b.size)), b[:, None]), a.shape[:-1])
+        return reshape(
+            apply("matmul", reshape(a, (math.prod(a.shape[:-1]), b.size)), reshape(b, (b.size, 1))), a.shape[:-1]
+        )
     return apply("matmul", a, b)
 
 
@@ -84,7 +92,9 @@ def from_cholesky(factor: Any) -> Expr:
 def _solve(op: str, a: Any, b: Any, *attrs: Any) -> Expr:
     a, b = _square(op, a), constant(b)
     _check_inner("a linear system", a, b)
-    return apply(op, a, b, attrs=attrs) if b.ndim > 1 else apply(op, a, b[:, None], attrs=attrs)[..., 0]
+    if b.ndim > 1:
+        return apply(op, a, b, attrs=attrs)
+    return reshape(apply(op, a, reshape(b, (b.size, 1)), attrs=attrs), a.shape[:-1])
 
 
 def solve(a: Any, b: Any) -> Expr:

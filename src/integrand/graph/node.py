@@ -12,8 +12,9 @@ import os
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,24 @@ class Expr(Operators):
         return str(self.attrs[0])
 
 
+class _Table(dict[Hashable, "weakref.ref[Expr]"]):
+    """The live nodes, by what they were made from. It is a WeakValueDictionary, at a third of the cost."""
+
+    def find(self, key: Hashable) -> Expr | None:
+        reference = self.get(key)
+        return None if reference is None else reference()
+
+    def keep(self, key: Hashable, node: Expr) -> Expr:
+        self[key] = weakref.ref(node, partial(self.pop, key))
+        return node
+
+    def share(self, key: Hashable, node: Expr) -> Expr:
+        """The node that has this key, which is the given one if there was none."""
+        return self.keep(key, node) if (found := self.find(key)) is None else found
+
+
 _serials = itertools.count()
-_shared: weakref.WeakValueDictionary[tuple[Any, ...], Expr] = weakref.WeakValueDictionary()
+_shared = _Table()
 
 
 class _Rewriting(threading.local):
@@ -103,19 +120,23 @@ def variable(
     attrs = (name, integer, bounds, token or os.urandom(12).hex())
     node = Expr("variable", (), attrs, shape)
     node.bounds = bounds
-    return _shared.setdefault(("variable", attrs), node)
+    return _shared.share(attrs, node)
 
 
 def wrap(value: Any) -> Expr:
     """A constant that takes over `value` without a check or a copy."""
-    array = np.asarray(value, dtype=float)
-    if array.ndim:
+    if not isinstance(value, float | int) and (array := np.asarray(value, dtype=float)).ndim:
         array = array.view()
         array.flags.writeable = False
         return Expr("constant", (), (), array.shape, array)
-    key = ("constant", float(array).hex())
-    found = _shared.get(key)
-    return _shared.setdefault(key, Expr("constant", (), (), (), array.copy())) if found is None else found
+    number = float(value)
+    if (node := _shared.find(key := number.hex())) is None:
+        node = _shared.keep(key, Expr("constant", (), (), (), np.array(number)))
+        node.bounds = (number, number) if number == number else None
+    return node
+
+
+_COMMON = [wrap(number) for number in (0, 1, -1, 0.5, -0.5, 2, math.inf, -math.inf)]  # kept alive, to be made once
 
 
 def to_floats(value: Any, name: str) -> Array:
@@ -156,36 +177,47 @@ def holds_expression(value: Any) -> bool:
 
 def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
     """The simplified node for an operation of the table."""
-    args = tuple([x if type(x) is Expr else constant(x) for x in operands])
-    key = (op, attrs, *[x.serial for x in args])
-    node = _shared.get(key)
-    if node is None:
-        before = next(_serials)
-        node = _build(op, args, attrs)
-        if node.serial > before:  # an older node may outlive these arguments, and would keep their key for ever
-            _shared[key] = node
+    args, key, shapes, is_constant, has_compact = [], [op, attrs], [], True, False
+    for operand in operands:  # one pass, since building graphs is most of a small fit's time
+        x = operand if type(operand) is Expr else constant(operand)
+        args.append(x)
+        key.append(x.serial)
+        shapes.append(x.shape)
+        is_constant &= x.value is not None
+        has_compact |= x.compact is not None
+    if (node := _shared.find(tuple(key))) is not None:
+        return node
+    operation, before = OPERATIONS[op], next(_serials)
+    if shape := operation.shape(*attrs, *shapes):
+        _check_size(shape)
+    if has_compact and operation.partials is not None:
+        node = _fit(apply(op, *[x if x.compact is None else x.compact for x in args], attrs=attrs), shape)
+    elif op == "broadcast":
+        node = _broadcast(args[0], shape)
+    elif is_constant:
+        node = wrap(_fold(operation.compute, *attrs, *[x.value[..., None] for x in args])[..., 0])
+    else:
+        node = _simplified(op, tuple(args), attrs, shape)
+    # An older node may outlive these arguments, and would keep their key for ever. Numbers are shared by value.
+    if node.serial > before and (shape or not is_constant):
+        _shared.keep(tuple(key), node)
     return node
 
 
-def _build(op: str, args: tuple[Expr, ...], attrs: tuple[Any, ...]) -> Expr:
-    operation = OPERATIONS[op]
-    shape = operation.shape(*attrs, *[x.shape for x in args])
-    _check_size(shape)
-    if operation.partials is not None and any(x.compact is not None for x in args):
-        return _fit(apply(op, *[x if x.compact is None else x.compact for x in args], attrs=attrs), shape)
-    if op == "broadcast":
-        return _broadcast(args[0], shape)
-    if all(x.op == "constant" for x in args):
-        with np.errstate(all="ignore"):
-            return wrap(operation.compute(*attrs, *[x.value[..., None] for x in args])[..., 0])
-    if _rewriting.depth < MAX_REWRITE_DEPTH:
-        _rewriting.depth += 1
+@np.errstate(all="ignore")
+def _fold(compute: Callable[..., Array], *arguments: Any) -> Array:
+    return compute(*arguments)
+
+
+def _simplified(op: str, args: tuple[Expr, ...], attrs: tuple[Any, ...], shape: Shape) -> Expr:
+    if op in RULES and (depth := _rewriting.depth) < MAX_REWRITE_DEPTH:
+        _rewriting.depth = depth + 1
         try:
-            for rule in RULES.get(op, ()):
+            for rule in RULES[op]:
                 if (simpler := rule(*attrs, *args)) is not None:
                     return _fit(simpler, shape)
         finally:
-            _rewriting.depth -= 1
+            _rewriting.depth = depth
     return Expr(op, args, attrs, shape)
 
 

@@ -75,7 +75,7 @@ def restore(op: str, attrs: tuple[Any, ...], args: Sequence[Expr]) -> Expr:
     _check_size(shape)
     if op == "broadcast":
         return apply(op, *args, attrs=attrs)
-    return _shared.setdefault((op, attrs, *[x.serial for x in args]), Expr(op, tuple(args), attrs, shape))
+    return _shared.share((op, attrs, *[x.serial for x in args]), Expr(op, tuple(args), attrs, shape))
 
 
 def _restore_constant(array: Array) -> Expr:
@@ -83,7 +83,7 @@ def _restore_constant(array: Array) -> Expr:
     if not array.ndim:
         return wrap(array)
     array.flags.writeable = False
-    return _shared.setdefault(("restored", id(array)), Expr("constant", (), (), array.shape, array))
+    return _shared.share(("restored", id(array)), Expr("constant", (), (), array.shape, array))
 
 
 def to_records(roots: Sequence[Expr]) -> tuple[list[Any], list[Array], list[int]]:

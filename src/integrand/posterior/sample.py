@@ -153,17 +153,18 @@ class Sample:
 
     def _draw_conditional(self, x: Expr, place: int) -> None:
         family, key = self.solution.conditionals[x], (self.purpose, 1, place)
-        shapes = family.params.get("shape" if type(family) is d.Gamma else "alpha")
-        if (
-            isinstance(family, d.Gamma | d.Dirichlet)
-            and shapes is not None
-            and shapes.is_constant
-            and shapes.value.min() < SAFE_SHAPE
-        ):
+        shapes = family.params.get("shape" if type(family) is d.Gamma else "alpha", g.wrap(1))
+        if isinstance(family, d.Gamma | d.Dirichlet) and shapes.is_constant and shapes.value.min() < SAFE_SHAPE:
             logs = g.variable(x.name, x.shape)  # the draws themselves would underflow
             self._values[logs] = log_gamma_draws(stream(self.seed, *key), shapes.value, (self.count, *x.shape))
             value = g.softmax(logs) if isinstance(family, d.Dirichlet) else g.exp(logs) / family.params["rate"]
             self._encodings[x] = self._encode([value])[0][0]
+        elif type(family) is d.MvNormal:  # centred noise, whose drawn covariance needs no check
+            standard = g.variable(x.name, x.shape)
+            self._values[standard] = self._draw(
+                d.Normal(0, 1), *self._encode([g.wrap(0), g.wrap(1)]), x.shape, self.seed, key
+            )
+            self._values[x] = g.evaluate(*self._encode([standard @ g.cholesky(family.params["cov"]).T]))[0]
         else:
             shape = x.shape[: x.ndim - len(family.event_shape)]
             self._values[x] = self._draw(family, *self._encode(family.expressions()), shape, self.seed, key)

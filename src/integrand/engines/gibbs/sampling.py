@@ -52,7 +52,7 @@ def precompile() -> None:
     walks = [Walk(slice(k, k + 1), own, -g.square(own), np.zeros(1, int)) for k in range(2)]
     for count in (1, 2):
         sample(Sweep(target, tuple(walks[:count]), np.arange(count, 2)), 4, np.random.SeedSequence(0), 1)
-    sample_models(Subsets(np.eye(3), np.zeros(3), 1.0, 1.0), 4, np.random.SeedSequence(0))
+    sample_models(Subsets(np.eye(3), np.zeros(3), 1.0, 1.0, np.zeros(2)), 4, np.random.SeedSequence(0))
 
 
 class Sweeper:
