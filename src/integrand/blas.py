@@ -1,4 +1,4 @@
-"""Keeping BLAS from starting threads of its own where they would only fight: under chains, or on small matrices."""
+"""Sharing out the cores: BLAS starts no threads where they would only fight, under chains or on small matrices."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @lru_cache(maxsize=1)

@@ -162,6 +162,10 @@ IMPROPER = {
         lambda: hierarchy(ig.LogFlat(), lambda u: ig.Normal(u, 1), [28, 8, -3, 7, -1]),
         "tau goes to 0",
     ),
+    "log-flat group sd, groups far apart": (
+        lambda: hierarchy(ig.LogFlat(), lambda u: ig.Normal(u, 1), [280, 80, -30, 70, -10]),
+        "tau goes to 0",
+    ),
     "log-flat group sd, counts": (
         lambda: hierarchy(ig.LogFlat(), lambda u: ig.Poisson(ig.exp(u)), [28, 8, 3, 7, 1]),
         "tau goes to 0",

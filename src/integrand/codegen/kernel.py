@@ -60,6 +60,17 @@ class Kernel:
         SIGNATURE(self.address)(workspace.ctypes.data, self.table.ctypes.data)
         return _parts(workspace[self.output_offset :][: self.output_size].copy(), self.output_shapes)
 
+    def at_each(self, rows: Array) -> Array:
+        """A row of joined outputs for each row of joined inputs."""
+        workspace, run, results = self.workspace(), SIGNATURE(self.address), np.empty((len(rows), self.output_size))
+        inputs, outputs = workspace[: self.input_size], workspace[self.output_offset :][: self.output_size]
+        addresses = workspace.ctypes.data, self.table.ctypes.data
+        for place, row in enumerate(rows):
+            inputs[:] = row
+            run(*addresses)
+            results[place] = outputs
+        return results
+
 
 def _parts(flat: Array, shapes: Sequence[Shape]) -> list[Array]:
     parts, start = [], 0

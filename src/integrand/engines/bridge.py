@@ -6,18 +6,16 @@ both would bias it. Everything after that is a function of the log ratios log p 
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .. import graph as g
 from ..graph import Array
 from ..graph.special import LOG_SQRT_2PI, scipy_special
 from . import diagnostics
-from .density import LogDensity, batched
+from .density import cheapest
 from .proposal import Hierarchy, Proposal
 from .tails import hill_index
 from .target import Target
@@ -26,7 +24,6 @@ MIN_DRAWS = 400
 MIN_OVERLAP = 30  # effective terms in each average; with fewer, the error's own estimate is unsound
 MAX_ERROR = 0.3
 MAX_ROUNDS, TOLERANCE = 500, 1e-9
-COMPILE_WORK = 2e7  # elementary operations from which compiling costs less than NumPy does
 ANCHOR_CANDIDATES = 200
 IMPORTANCE_DEGREES = 4  # of freedom of the importance density, and one more for each dimension
 MIN_TAIL_INDEX = 2  # importance ratios with a heavier tail have no variance
@@ -56,7 +53,7 @@ class Pairing:
         self.proposal = Proposal(target, hierarchies, self.fitted)
         self.chains = None if is_independent else len(chains)
         self.evaluations = 0
-        self._log_density = _cheapest_density(target, 2 * self.count)
+        self._log_density = cheapest(target, 2 * self.count)
 
     def heights(self, white: Array, integers: Array) -> Array:
         """The target's log density in white coordinates."""
@@ -85,23 +82,6 @@ class Pairing:
 def _relative_variance(terms: Array, chains: int | None) -> float:
     effective = len(terms) if chains is None else min(len(terms), diagnostics.ess_mean(terms.reshape(chains, -1)))
     return float(terms.var() / terms.mean() ** 2 / effective)
-
-
-def _cheapest_density(target: Target, count: int) -> LogDensity:
-    if count * g.work(target.log_density) < COMPILE_WORK:
-        return batched(target)
-    from ..codegen import compile_kernel
-
-    kernel = compile_kernel([target.log_density], [target.point])
-    workspace, run = kernel.workspace(), ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(kernel.address)
-    arguments = workspace.ctypes.data, kernel.table.ctypes.data
-
-    def at(point: Array) -> float:
-        workspace[: len(point)] = point
-        run(*arguments)
-        return workspace[kernel.output_offset]
-
-    return batched(target, lambda points: np.array([at(point) for point in points]))
 
 
 def bridge(pairing: Pairing, rng: np.random.Generator) -> Estimate:

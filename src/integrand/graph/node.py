@@ -177,7 +177,8 @@ def holds_expression(value: Any) -> bool:
 
 def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
     """The simplified node for an operation of the table."""
-    args, key, shapes, is_constant, has_compact = [], [op, attrs], [], True, False
+    key: list[Hashable] = [op, attrs]
+    args, shapes, is_constant, has_compact = [], [], True, False
     for operand in operands:  # one pass, since building graphs is most of a small fit's time
         x = operand if type(operand) is Expr else constant(operand)
         args.append(x)

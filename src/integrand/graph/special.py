@@ -17,6 +17,7 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 STIRLING_FROM = 10.0  # the series below is good to rounding from here on
 STIRLING_SERIES = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156, -3617 / 122400)
 FEW_VALUES = 1024
+UNDERFLOWING = 1e-302
 FAR_TAIL = 1e-250  # below this, an incomplete gamma or beta function is found in logs
 FRACTION_TERMS = 12  # enough that far out, for shapes up to 1e8
 
@@ -87,6 +88,7 @@ def _stirling_remainder(x: Array) -> Array:
     remainder[is_small] += (
         (moved - 0.5) * np.log(moved) - (small - 0.5) * np.log(small) - np.log(product) - STIRLING_FROM
     )
+    remainder[x < UNDERFLOWING] = np.nan  # else a ratio that overflows beside it would make a density infinite
     return remainder
 
 

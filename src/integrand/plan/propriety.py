@@ -15,6 +15,7 @@ from ..engines.target import Target
 from ..errors import ImproperPosteriorError, element_name
 from ..graph import Array, Expr
 from ..graph.affine import TooLarge, coefficients, dense, nonlinear_arguments
+from ..graph.products import factorise
 from .coordinates import build_target, typical_values
 from .fields import flat_directions
 from .problem import Factor, Problem, Unknown, listed
@@ -158,6 +159,27 @@ def _direction(scaled: Array, scale: Array, variables: list[Expr]) -> str:
     shown = [f"{weight:.3g}" for weight in weights[:8] / np.abs(weights).max()]
     more = ", ..." if len(used) > 8 else ""
     return f"({', '.join(names[i] for i in used[:8])}{more}) = ({', '.join(shown)}{more})"
+
+
+def check_vanishing_scales(problem: Problem) -> None:
+    """Raise if a prior has infinite mass where effects have no spread, since the likelihood stays positive there.
+
+    This needs the model as written: once the effects are integrated out, rounding can hide a plateau so far down.
+    """
+    families = {
+        u.variable: prior.distribution for u in improper_unknowns(problem) if (prior := problem.prior_of(u.variable))
+    }
+    for factor in problem.factors:
+        if (
+            factor.role != "prior"
+            or factor.distribution is None
+            or families.keys().isdisjoint(factor.parameter_variables)
+        ):
+            continue
+        scale = factor.distribution.params.get("sd", factor.distribution.params.get("scale"))
+        for power in factorise(scale).powers if scale is not None else ():
+            if power.leaf in families and (power.exponent < 0 or type(families[power.leaf]) is not d.Flat):
+                return check_axes(problem, build_target(problem, centre=True))
 
 
 def check_axes(problem: Problem, target: Target) -> None:

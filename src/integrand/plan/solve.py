@@ -61,6 +61,7 @@ class _Imprecise(Exception):
 
 
 def solve(problem: Problem, options: Options) -> Solution:
+    propriety.check_vanishing_scales(problem)
     if options.method == "laplace":
         from .laplace import approximate
 
@@ -151,7 +152,7 @@ def _try_quadrature(part: Problem, options: Options, story: list[str]) -> Quadra
         return None
     target = build_target(part)
     try:
-        grid = integrate(target)
+        grid = integrate(target, threads=options.threads)
     except GridFailure as failure:
         if options.method == "grid":
             propriety.check_tails(part)

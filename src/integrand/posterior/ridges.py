@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
+from ..engines.density import batched
 from ..engines.tails import tail_indices
 from ..engines.target import Target
 from ..graph import Array, Expr
@@ -20,6 +21,7 @@ from ..plan.solution import Part, Quadrature, Sampled
 
 OUTER_MASS, OUTER_POINTS = 1e-3, 200
 FOLLOWING_SLACK = 1.2
+TRIAL_SCALE = 1e6
 
 
 def family_tails(family: d.Distribution) -> Iterator[tuple[Array, float]]:
@@ -74,7 +76,16 @@ class Ridges:
         for other in np.flatnonzero(slopes).tolist():
             if self.is_real[other] or not self.index(other, np.sign(slopes[other])) * abs(slopes[other]) <= heaviest:
                 slopes[other] = 0
-        return slopes
+        # The outer points are few, so a slope may be chance. A true one keeps the density higher than staying behind.
+        trials = np.vstack([slopes, slopes * (1 - np.eye(len(slopes)))])
+        along, *without = batched(self.target)(self._pushed(self.mode[None], axis, sign, trials, TRIAL_SCALE))
+        return np.where(along < np.array(without), 0, slopes)
+
+    def _pushed(self, usual: Array, axis: int, sign: int, drift: Array | float, scale: float) -> Array:
+        points = usual + drift * math.log(scale)
+        moved = np.round(scale * (1 + np.abs(usual[:, axis]))) if self.is_real[axis] else math.log(scale)
+        points[:, axis] = usual[:, axis] + sign * moved
+        return points
 
     def _slopes(self, axis: int, sign: int) -> Array:
         order = np.argsort(-sign * self.points[:, axis])
@@ -90,10 +101,7 @@ class Ridges:
     def far_values(self, count: int, axis: int, sign: int, drift: Array | float, scale: float) -> dict[Expr, Array]:
         """Typical values, but with one `scale` times further into a tail and the others drifting with it."""
         usual = np.random.default_rng(0).choice(self.points, count, p=self.weights)
-        points = usual + drift * math.log(scale)
-        moved = np.round(scale * (1 + np.abs(usual[:, axis]))) if self.is_real[axis] else math.log(scale)
-        points[:, axis] = usual[:, axis] + sign * moved
-        return dict(zip(self.variables, self._values(points), strict=True))
+        return dict(zip(self.variables, self._values(self._pushed(usual, axis, sign, drift, scale)), strict=True))
 
     @cached_property
     def _values(self) -> g.Evaluator:

@@ -6,7 +6,6 @@ neither the order of queries nor the number of threads changes a draw.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -15,6 +14,7 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
+from ..blas import cores
 from ..distributions.variates import SAFE_SHAPE, log_gamma_draws
 from ..graph import Array, Expr
 from ..plan.forward import draw
@@ -46,7 +46,7 @@ def in_chunks(
     if len(chunks) < THREADED_CHUNKS or threads == 1:
         list(map(fill, chunks))
     else:
-        with ThreadPoolExecutor(threads or min(os.cpu_count() or 1, 8)) as pool:
+        with ThreadPoolExecutor(threads or min(cores(), 8)) as pool:
             list(pool.map(fill, chunks))
     return result
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import graph as g
 from ..engines import diagnostics
+from ..errors import ModelError
 from ..graph import Array, Expr
 from ..plan.statements import Labels, labelled
 from .estimates import Estimates
@@ -44,6 +45,9 @@ def quantity_called(model: Any, name: str) -> Quantity:
         for place in range(s.expression.size if name.startswith(f"{s.name}[") else 0):
             if whole.row_name(place) == name:
                 return Quantity(name, g.take(s.expression, place))
+        if name.startswith(f"{s.name}[") and s.expression.shape and s.expression.size:
+            ends = f"{whole.row_name(0)} to {whole.row_name(s.expression.size - 1)}"
+            raise ModelError(f"No element of {s.name} is called {name!r}. They run from {ends}.")
     return Quantity(name, model[name], model.statement(name).labels)
 
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from ... import graph as g
 from ...graph import Array
-from ..density import LogDensity, batched, integer_ranges
+from ..density import LogDensity, batched, cheapest, integer_ranges
 from ..target import Target
 
 # Costs are array elements computed for one point.
 GIVEN_COST = 2_000  # assumed of a density that comes as a function
 CHEAP_COST = 300
+COMPILED_COST = 5_000  # below this, a call from Python for each point costs more than NumPy does
+USUAL_EVALUATIONS = (200, 1_500, 15_000)  # by dimension
 MAX_WORK = 1e9  # elements that the default budget pays for
 BUDGET_RANGE = (30_000, 3_000_000)
 
@@ -25,14 +27,17 @@ class GridFailure(Exception):
 class Problem:
     """Calling it evaluates the log density, and charges the budget."""
 
-    def __init__(self, target: Target, log_density: LogDensity | None, budget: int | None) -> None:
+    def __init__(self, target: Target, log_density: LogDensity | None, budget: int | None, threads: int | None) -> None:
         self.target = target
         self.integer, self.low, self.high = integer_ranges(target)
         cost = GIVEN_COST if log_density else 1 + g.work(target.log_density)
         self.is_cheap = cost <= CHEAP_COST
         self.budget = int(np.clip(MAX_WORK / cost, *BUDGET_RANGE)) if budget is None else budget
         self.evaluations = 0
-        self._evaluate = batched(target, log_density)
+        if log_density is None and cost >= COMPILED_COST:
+            self._evaluate = cheapest(target, USUAL_EVALUATIONS[target.dimension - 1], threads)
+        else:
+            self._evaluate = batched(target, log_density)
 
     def __call__(self, points: Array) -> Array:
         count = points.size // self.target.dimension

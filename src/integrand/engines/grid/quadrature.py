@@ -41,7 +41,9 @@ SHARING_POWER = 12.0  # a mode's claim on a point falls as this power of the dis
 HEAD_START = 25.0  # for each order of the axes: the first lattices that the likeliest may pay for before the rest start
 
 
-def integrate(target: Target, log_density: LogDensity | None = None, budget: int | None = None) -> Grid:
+def integrate(
+    target: Target, log_density: LogDensity | None = None, budget: int | None = None, threads: int | None = 1
+) -> Grid:
     """Integrate a density of one to three coordinates, or raise `GridFailure`.
 
     `log_density` stands in for the target's own. `budget` is the most points at which to evaluate it.
@@ -49,7 +51,7 @@ def integrate(target: Target, log_density: LogDensity | None = None, budget: int
     if not 1 <= target.dimension <= MAX_DIMENSION:
         raise GridFailure(f"A grid handles 1 to {MAX_DIMENSION} dimensions, and there are {target.dimension}.")
     with np.errstate(all="ignore"):
-        problem = Problem(target, log_density, budget)
+        problem = Problem(target, log_density, budget, threads)
         listed = _listed(problem)
         modes = find_modes(problem, listed)
         groups = _group(modes)

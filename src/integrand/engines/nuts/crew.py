@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ... import graph as g
-from ...blas import one_blas_thread
+from ...blas import cores, one_blas_thread
 from ...codegen import compile_kernel
 from ...graph import Array
 from ..progress import Progress
@@ -38,7 +37,7 @@ class Crew:
         self.kernel = compile_kernel(outputs, [target.point, *target.settings])
         self.dimension, self.gradient_cost = target.dimension, graph_cost(outputs)
         self.settings = np.zeros(self.kernel.input_size - self.dimension)
-        self._pool = ThreadPoolExecutor(min(threads or _cores(), CHAINS), thread_name_prefix="integrand")
+        self._pool = ThreadPoolExecutor(min(threads or cores(), CHAINS), thread_name_prefix="integrand")
         self._densities: dict[int, Density] = {}
         self._is_stopping = False
         self._progress = Progress()
@@ -120,7 +119,3 @@ def assembled(target: Target, threads: int | None) -> Iterator[Crew]:
 def _quietly(task: Callable[[Item], Result], item: Item) -> Result:
     with np.errstate(all="ignore"):
         return task(item)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
