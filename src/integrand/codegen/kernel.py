@@ -60,10 +60,11 @@ class Kernel:
         SIGNATURE(self.address)(workspace.ctypes.data, self.table.ctypes.data)
         return _parts(workspace[self.output_offset :][: self.output_size].copy(), self.output_shapes)
 
-    def at_each(self, rows: Array) -> Array:
-        """A row of joined outputs for each row of joined inputs."""
+    def at_each(self, rows: Array, shared: Any = ()) -> Array:
+        """A row of joined outputs for each row of joined inputs. `shared` completes every row."""
         workspace, run, results = self.workspace(), SIGNATURE(self.address), np.empty((len(rows), self.output_size))
-        inputs, outputs = workspace[: self.input_size], workspace[self.output_offset :][: self.output_size]
+        inputs, outputs = workspace[: rows.shape[1]], workspace[self.output_offset :][: self.output_size]
+        workspace[rows.shape[1] : self.input_size] = shared
         addresses = workspace.ctypes.data, self.table.ctypes.data
         for place, row in enumerate(rows):
             inputs[:] = row

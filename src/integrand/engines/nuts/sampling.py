@@ -10,7 +10,9 @@ from functools import partial
 import numpy as np
 
 from ... import graph as g
+from ...codegen import compile_kernel
 from ...graph import Array
+from ..density import COMPILE_WORK
 from ..diagnostics import ess_mean
 from ..target import Block, Target
 from . import faults, notes, trajectory
@@ -35,6 +37,7 @@ RETRY_WINDOWS = (160, 320, 640)
 MODE_BURN_IN = 20
 BUDGET, BUDGET_RANGE = 6e10, (5e5, 2e7)  # an estimated cost, held within these numbers of gradient evaluations
 WIDE_COORDINATE = 5.0
+DEAR_VALUES = 10  # array elements for each coordinate, from which generated code beats NumPy on all cores
 VALUE_COST, CHECK_COST = 3.0, 15.0  # for each number
 VALUES_AT_ONCE = 2**17
 
@@ -162,11 +165,16 @@ class _Fit:
         return Trace(*(x[:, burn_in:] for x in trace))
 
     def _values(self, points: Array) -> dict[str, Array]:
-        values = {block.name: np.empty((len(points), *block.value.shape)) for block in self.target.blocks}
+        blocks, evaluator = self.target.blocks, self.evaluator
+        if len(points) * (work := g.work(*evaluator.outputs)) >= COMPILE_WORK and work > DEAR_VALUES * points.shape[1]:
+            joined = compile_kernel(evaluator.outputs, evaluator.inputs).at_each(points, self.crew.settings)
+            parts = np.split(joined, np.cumsum([block.value.size for block in blocks])[:-1], axis=1)
+            return {x.name: part.reshape(len(points), *x.value.shape) for x, part in zip(blocks, parts, strict=True)}
+        values = {block.name: np.empty((len(points), *block.value.shape)) for block in blocks}
         size = max(VALUES_AT_ONCE // self.crew.dimension, 32)
 
         def fill(start: int) -> None:
-            parts = self.evaluator(points[start : start + size], *self.centring.settings)
+            parts = evaluator(points[start : start + size], *self.centring.settings)
             for x, part in zip(values.values(), parts, strict=True):
                 x[start : start + size] = part
 
