@@ -36,7 +36,6 @@ def test_agrees_with_arviz(x):
         (diagnostics.ess_tail(x), array_stats.ess(x, method="tail", prob=(0.05, 0.95), **axes)),
         (diagnostics.ess_mean(x), array_stats.ess(x, method="mean", **axes)),
         (diagnostics.mcse_mean(x), array_stats.mcse(x, method="mean", **axes)),
-        (diagnostics.mcse_quantile(x, 0.2), array_stats.mcse(x, method="quantile", prob=0.2, **axes)),
     ]
     for ours, theirs in pairs:
         np.testing.assert_allclose(ours, theirs, rtol=1e-8)

@@ -17,7 +17,6 @@ from ..graph import Array
 
 MIN_DRAWS = 4
 BATCH_ELEMENTS = 2**16  # so many numbers are sorted at a time, which bounds the memory and keeps them in the cache
-ONE_SIGMA = (0.1586553, 0.8413447)
 
 Mapper = Callable[[Callable[[Any], Any], Any], Iterable[Any]]
 
@@ -77,20 +76,6 @@ def mcse_sd(x: Array) -> Array:
         squares = np.square(x - np.mean(x, axis=(0, 1)))
         variance = squares.mean(axis=(0, 1))
         return np.sqrt(squares.var(axis=(0, 1)) / ess_mean(squares) / (4 * np.where(variance > 0, variance, 1)))
-
-
-def mcse_quantile(x: Array, q: float) -> Array:
-    """The Monte Carlo standard error of a quantile, from the draws whose ranks are one standard error away."""
-    from scipy.special import betaincinv
-
-    ascending = np.sort(np.reshape(x, (x.shape[0] * x.shape[1], *x.shape[2:])).astype(float), axis=0)
-    size = len(ascending)
-    ess = ess_mean(x <= ascending[int(q * (size - 1))])
-    low, high = (np.nan_to_num(betaincinv(ess * q + 1, ess * (1 - q) + 1, p)) * size - 1 for p in ONE_SIGMA)
-    places = np.clip([np.floor(low), np.ceil(high)], 0, size - 1).astype(int)
-    below, above = np.take_along_axis(ascending, places, axis=0)
-    with np.errstate(all="ignore"):
-        return np.where(np.isnan(ess) | np.isnan(ascending[-1]), np.nan, (above - below) / 2)[()]
 
 
 def _by_element(summarise: Callable[[Array, int], Array], x: Array, width: int, mapper: Mapper) -> Array:
