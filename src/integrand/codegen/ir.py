@@ -183,7 +183,7 @@ class Function:
 
     def run(self, callee: str | Value, *args: Value) -> None:
         """Call a function, by name or by pointer, for its side effects."""
-        if isinstance(callee, str):
+        if isinstance(callee, str) and callee not in self.module.functions:
             self.module.declarations[callee] = f"declare void @{callee}({', '.join(x.type for x in args)})"
         target = f"@{callee}" if isinstance(callee, str) else callee.name
         self.lines.append(f"call void {target}({', '.join(map(str, args))})")

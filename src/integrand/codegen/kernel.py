@@ -35,6 +35,7 @@ class Kernel:
     input_shapes: tuple[Shape, ...]
     output_shapes: tuple[Shape, ...]
     workspace_size: int
+    _run_each: int = field(repr=False)
     _owned: tuple[Any, ...] = field(repr=False)  # the machine code, callbacks and data that the table points to
 
     @property
@@ -60,16 +61,14 @@ class Kernel:
         SIGNATURE(self.address)(workspace.ctypes.data, self.table.ctypes.data)
         return _parts(workspace[self.output_offset :][: self.output_size].copy(), self.output_shapes)
 
-    def at_each(self, rows: Array, shared: Any = ()) -> Array:
+    def at_each(self, rows: Array, shared: Any = (), out: Array | None = None) -> Array:
         """A row of joined outputs for each row of joined inputs. `shared` completes every row."""
-        workspace, run, results = self.workspace(), SIGNATURE(self.address), np.empty((len(rows), self.output_size))
-        inputs, outputs = workspace[: rows.shape[1]], workspace[self.output_offset :][: self.output_size]
+        workspace, rows = self.workspace(), np.ascontiguousarray(rows, float)
+        results = np.empty((len(rows), self.output_size)) if out is None else out
         workspace[rows.shape[1] : self.input_size] = shared
-        addresses = workspace.ctypes.data, self.table.ctypes.data
-        for place, row in enumerate(rows):
-            inputs[:] = row
-            run(*addresses)
-            results[place] = outputs
+        sources, targets = (rows.ctypes.data, rows.shape[1]), (results.ctypes.data, self.output_size)
+        arguments = np.array([self.table.ctypes.data, len(rows), *sources, *targets, self.output_offset], np.int64)
+        SIGNATURE(self._run_each)(workspace.ctypes.data, arguments.ctypes.data)
         return results
 
 
@@ -106,7 +105,8 @@ def compile_kernel(outputs: Sequence[Expr], inputs: Sequence[Expr], lanes: int |
     table = _table(steps, [addresses[number] for number in called])
     callbacks = [step.function for step in steps if isinstance(step.function, SIGNATURE)]
     shapes = tuple(x.shape for x in inputs), tuple(x.shape for x in outputs)
-    return Kernel(addresses[0], table, *shapes, builder.memory.size, (code, libraries, callbacks, builder.memory.data))
+    owned = code, libraries, callbacks, builder.memory.data
+    return Kernel(addresses[0], table, *shapes, builder.memory.size, known["run_each"], owned)
 
 
 def _identity(function: Any) -> Any:

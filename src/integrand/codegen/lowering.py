@@ -18,10 +18,11 @@ from ..errors import ModelError
 from ..graph import Expr, Shape
 from .builder import Builder
 from .matrices import MATRIX_RULES
-from .memory import ITEM, View, squeeze
+from .memory import ITEM, Buffer, View, dense_strides, squeeze
 from .operations import is_native
 from .program import Step, Term
 from .routines import SIGNATURE
+from .slices import sliced
 
 
 def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builder:
@@ -101,6 +102,17 @@ def _cumsum(builder: Builder, node: Expr) -> View:
     return builder.routine("cumsum", result, [builder.dense(node.args[0])], [node.size // length, length])
 
 
+def _shear(builder: Builder, node: Expr) -> View:
+    memory, (x,), (shears,) = builder.memory, node.args, node.attrs
+    result = View(memory.reserve(node.size + 1, 0.0), node.shape, dense_strides(node.shape))
+    builder.accumulate("add", result, x)
+    slices = sliced(shears, node.size // shears.size, memory.width // 2)
+    sheared = result._replace(buffer=Buffer(result.buffer.origin))  # the same memory, once the routine has run
+    columns = [result.buffer.place(), *map(memory.keep, slices), len(slices.ends)]
+    builder.call(Step("shear", columns), [result.buffer], sheared.buffer)
+    return sheared
+
+
 def _call_numpy(builder: Builder, node: Expr) -> View:
     """The way of any operation without a native form: slow, since it holds the GIL, but always there."""
     compute, attrs = g.OPERATIONS[node.op].compute, node.attrs
@@ -132,5 +144,6 @@ _RULES: dict[str, Callable[[Builder, Expr], Any]] = {
     "sum": _reduction,
     "max": _reduction,
     "cumsum": _cumsum,
+    "shear": _shear,
     **MATRIX_RULES,
 }

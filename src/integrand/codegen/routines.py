@@ -14,7 +14,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .ir import DOUBLE, INT, INT32, POINTER, Function, Module, Value, select
+from .ir import DOUBLE, INT, INT32, POINTER, TRUTH, Function, Module, Value, select, vector
+from .memory import ITEM
 
 SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 HEADER = 2  # entries of a call before its arguments
@@ -65,6 +66,25 @@ def _run(code: Function, lanes: int, count: Value) -> None:
     code.loop(count, one_call, table.at(1))
 
 
+@_routine("core")
+def _run_each(
+    code: Function, lanes: int, table: Address, count: Value, inputs: Address, input_size: Value, outputs: Address,
+    output_size: Value, output_offset: Value,
+) -> None:  # fmt: skip
+    """Run a table on rows of inputs, and keep a row of outputs for each."""
+    workspace = code.parameters[0]
+
+    def copy(source: Value, target: Value, size: Value) -> None:
+        code.run("llvm.memcpy.p0.p0.i64", target, source, size * ITEM, code.constant(0, TRUTH))
+
+    def one_row(row: Value) -> None:
+        copy(inputs.at(row * input_size), workspace, input_size)
+        code.run("run", workspace, table)
+        copy(workspace.at(output_offset), outputs.at(row * output_size), output_size)
+
+    code.loop(count, one_row)
+
+
 def _fill_with(code: Function, target: Value, count: Value, value: float) -> None:
     code.loop(count, lambda i: target.at(i).store(code.constant(value, DOUBLE)))
 
@@ -105,6 +125,29 @@ def _add_runs(code: Function, lanes: int, target: Place, source: Place, records:
         _add_to(target.at(to), total.reduce(operator.add))
 
     code.loop(count, add_run)
+
+
+@_routine("core")
+def _shear(
+    code: Function, lanes: int, x: Place, rows: Address, columns: Address, weights: Address, ends: Address, count: Value
+) -> None:
+    """x[row] += the sum of weight x[column], for a vector of rows at a time; see `slices`."""
+
+    def places(address: Value, step: Value) -> list[Value]:
+        return [x.at(position) for position in _record(address, step, lanes)]
+
+    def one_slice(number: Value, start: Value) -> list[Value]:
+        def add(k: Value, total: Value) -> list[Value]:
+            gathered = vector([place.load() for place in places(columns, start + k)], lanes)
+            return [total + gathered * weights.at((start + k) * lanes).load(DOUBLE, lanes)]
+
+        (end,) = _record(ends, number, 1)
+        (total,) = code.loop(end - start, add, code.constant(0, DOUBLE, lanes))
+        for lane, place in enumerate(places(rows, number)):
+            _add_to(place, total.lane(lane))
+        return [end]
+
+    code.loop(count, one_slice, code.constant(0))
 
 
 @_routine("core")

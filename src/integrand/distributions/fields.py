@@ -14,7 +14,7 @@ from .. import graph as g
 from ..errors import ModelError, require
 from ..graph import Array, Expr, Shape
 from ..graph.special import LOG_SQRT_2PI
-from ..linalg import Level, chain_levels, graph_levels
+from ..linalg import Lifting, chain_lifting, graph_lifting
 from .base import Distribution
 from .domains import POSITIVE, VECTOR, Domain
 from .formulas import is_whole
@@ -74,7 +74,7 @@ class MarkovField(Field):
         """That of u."""
         raise NotImplementedError
 
-    def levels(self) -> list[Level]:
+    def lifting(self) -> Lifting:
         """A multiscale basis, in which that precision is not far from diagonal."""
         raise NotImplementedError
 
@@ -108,8 +108,8 @@ class Spatial(Field):
     def graph(self) -> Graph:
         return shared_graph(self.length, self.params["edges"].value)
 
-    def levels(self) -> list[Level]:
-        return graph_levels(self.graph.adjacency)
+    def lifting(self) -> Lifting:
+        return graph_lifting(self.graph.adjacency)
 
     def __repr__(self) -> str:
         return f"{self.family}({', '.join(map(repr, [self.graph, *list(self.params.values())[2:]]))})"
@@ -276,8 +276,8 @@ class RandomWalk(MarkovField):
             differences = differences[1:] - differences[:-1]
         return [(1, differences.T @ differences)]
 
-    def levels(self) -> list[Level]:
-        return chain_levels(self.length, self.length - self.rank)
+    def lifting(self) -> Lifting:
+        return chain_lifting(self.length, self.length - self.rank)
 
 
 class AR1(MarkovField):
@@ -296,8 +296,8 @@ class AR1(MarkovField):
         inner = following @ following.T + following.T @ following - same
         return [(1, same), (-rho, following + following.T), (g.square(rho), inner)]
 
-    def levels(self) -> list[Level]:
-        return chain_levels(self.length, 1)
+    def lifting(self) -> Lifting:
+        return chain_lifting(self.length, 1)
 
     def _moments(self, mean: Expr, rho: Expr, sd: Expr, **_: Expr) -> tuple[Any, Any]:
         return mean, (g.square(sd) / ((1 - rho) * (1 + rho)))[..., None]

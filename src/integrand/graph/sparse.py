@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..linalg import Ordering, order
+from ..linalg import Ordering, Shears, order
 from .arrays import concatenate, positions, scatter, take
 from .derivatives import gradient
 from .elementwise import log, sqrt, square
 from .matrices import cholesky, diagonal, solve_triangular
-from .node import Array, Expr, substitute, variable, wrap
+from .node import Array, Expr, apply, substitute, variable, wrap
 
 
 def _at(x: Expr, index: Array) -> Expr:
@@ -128,6 +128,11 @@ class Pattern:
         a, b = variable("diagonal", on_diagonal.shape), variable("edges", off_diagonal.shape)
         by_a, by_b = gradient(self.factor(a, b).half_log_determinant(), [a, b])
         return substitute([2 * by_a, by_b], {a: on_diagonal, b: off_diagonal})
+
+
+def shear(shears: Shears, x: Expr) -> Expr:
+    """The map of each vector along the last axis."""
+    return apply("shear", x, attrs=(shears,)) if shears.stages else x
 
 
 def times(matrix: Any, x: Expr) -> Expr:

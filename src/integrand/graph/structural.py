@@ -226,7 +226,13 @@ _row(
     _prepare_scatter,
 )
 
-# These three run along the last axis.
+# These four run along the last axis. A shear's attribute is a `linalg.Shears`.
+_row(
+    "shear",
+    lambda shears, x: x,
+    lambda shears, x: np.moveaxis(shears(np.moveaxis(x, -2, 0)), 0, -2),
+    lambda g, node, _: apply("shear", g, attrs=(node.attrs[0].transposed,)),
+)
 _row("cumsum", lambda x: x, lambda x: x.cumsum(-2), lambda g, *_: g[..., ::-1].cumsum(-1)[..., ::-1])
 _row("argmax", lambda x: x[:-1], lambda x: x.argmax(-2).astype(float))
 _row("rank", lambda x: x, _rank)

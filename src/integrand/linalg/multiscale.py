@@ -7,94 +7,109 @@ smoothing prior and pointwise data are both close to diagonal in them. The whole
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .ordering import independent_set
+from .shears import Shear, Shears, compressed
 
 Array = np.ndarray
 
 NEGLIGIBLE_WEIGHT = 0.05  # in a prediction
 
 
-@dataclass(frozen=True)
-class Level:
-    """x[coarse] = means - update @ details, and x[fine] = details + predict @ x[coarse]. The matrices are sparse."""
+class Lifting(NamedTuple):
+    """Each node holds a coefficient: a detail, or one of the last means."""
+
+    synthesis: Shears  # from the coefficients to the values
+    means: Array  # their nodes
+
+
+class _Level(NamedTuple):
+    """In terms of the nodes that the level before kept."""
 
     coarse: Array
-    fine: Array
-    predict: Any
-    update: Any
+    prediction: Shear  # of the other nodes, from those
 
 
-def chain_levels(size: int, order: int) -> list[Level]:
+def chain_lifting(size: int, order: int) -> Lifting:
     """Down to `order` nodes, which stand for the polynomials of lower degree than that."""
-    from scipy import sparse
+    return _lifted(size, _chain_levels(size, order))
 
-    times, mass, levels = np.arange(float(size)), np.ones(size), []
+
+def graph_lifting(adjacency: Any) -> Lifting:
+    """Down to one node for each component, which stands for its mean."""
+    edges = adjacency.tocoo()
+    return _lifted(adjacency.shape[0], _graph_levels(adjacency.shape[0], edges.row, edges.col, edges.data))
+
+
+def _lifted(size: int, levels: Iterator[_Level]) -> Lifting:
+    """Give each prediction the update under which its details leave the total unchanged."""
+    nodes, mass = np.arange(size), np.ones(size)  # what each node that is left stands for
+    stages: list[Shear] = []
+    for coarse, (rows, columns, weights) in levels:
+        shares = weights * mass[rows]
+        mass = mass + np.bincount(columns, shares, len(mass))
+        update = Shear(nodes[columns], nodes[rows], -shares / mass[columns])
+        stages = [update, Shear(nodes[rows], nodes[columns], weights), *stages]
+        nodes, mass = nodes[coarse], mass[coarse]
+    return Lifting(Shears(size, tuple(stages)), nodes)
+
+
+def _chain_levels(size: int, order: int) -> Iterator[_Level]:
+    times = np.arange(float(size))
     while len(times) > order:
         count = max((len(times) + 1) // 2, order)
         coarse = np.round(np.linspace(0, len(times) - 1, count)).astype(np.intp)
         fine, width = np.delete(np.arange(len(times)), coarse), min(2 * order, len(coarse))
         first = np.clip(np.searchsorted(coarse, fine) - width // 2, 0, len(coarse) - width)
-        stencil = first[:, None] + np.arange(width)
-        weights = _lagrange(times[coarse][stencil], times[fine])
-        rows = np.repeat(np.arange(len(fine)), width)
-        predict = sparse.csr_array((weights.ravel(), (rows, stencil.ravel())), shape=(len(fine), len(coarse)))
-        level, mass = _lifted(coarse, fine, predict, mass)
-        levels.append(level)
+        stencil = coarse[first[:, None] + np.arange(width)]
+        yield _Level(coarse, Shear(np.repeat(fine, width), stencil.ravel(), _lagrange(times[stencil], times[fine])))
         times = times[coarse]
-    return levels
 
 
 def _lagrange(nodes: Array, at: Array) -> Array:
-    """For each row of nodes, the weights that interpolate a polynomial through them."""
+    """For each row of nodes, the weights that interpolate a polynomial through them; flattened."""
     is_other = ~np.eye(nodes.shape[1], dtype=bool)
     gaps = np.where(is_other, nodes[:, :, None] - nodes[:, None, :], 1)
-    return np.where(is_other, (at[:, None] - nodes)[:, None, :] / gaps, 1).prod(-1)
+    return np.where(is_other, (at[:, None] - nodes)[:, None, :] / gaps, 1).prod(-1).ravel()
 
 
-def graph_levels(adjacency: Any) -> list[Level]:
-    """Down to one node for each component, which stands for its mean."""
-    from scipy import sparse
-
-    mass, levels = np.ones(adjacency.shape[0]), []
-    while adjacency.nnz:
-        size, edges = adjacency.shape[0], sparse.tril(adjacency).tocoo()
-        is_coarse = independent_set(np.zeros(size), edges.row, edges.col)
-        coarse, fine = np.flatnonzero(is_coarse), np.flatnonzero(~is_coarse)
-        across, among = adjacency[fine][:, coarse], adjacency[fine][:, fine]
-        smoothed = _averaging(across + among @ _averaging(across))
-        smoothed = smoothed.multiply((smoothed > NEGLIGIBLE_WEIGHT) + (across > 0))
-        level, mass = _lifted(coarse, fine, _averaging(smoothed), mass)
-        levels.append(level)
+def _graph_levels(size: int, rows: Array, columns: Array, weights: Array) -> Iterator[_Level]:
+    """From weighted edges, listed both ways. Each node that goes is merged with the kept neighbour it follows most."""
+    while len(rows):
+        is_coarse = independent_set(np.zeros(size), rows, columns)
+        prediction, is_adjacent = _graph_prediction(is_coarse, rows, columns, weights)
+        yield _Level(np.flatnonzero(is_coarse), prediction)
         owner = np.cumsum(is_coarse) - 1
-        owner[fine] = np.asarray(level.predict.multiply(across > 0).argmax(axis=1)).ravel()
-        merge = sparse.csr_array((np.ones(size), (np.arange(size), owner)))
-        upper = sparse.triu(merge.T @ adjacency @ merge, 1)
-        adjacency = sparse.csr_array(upper + upper.T)
-    return levels
+        ranked = np.lexsort((-prediction.weights * is_adjacent, prediction.rows))
+        best = ranked[np.flatnonzero(np.diff(prediction.rows[ranked], prepend=-1))]
+        owner[prediction.rows[best]] = owner[prediction.columns[best]]
+        size, is_kept = int(is_coarse.sum()), owner[rows] != owner[columns]
+        rows, columns, weights = _merged(size, owner[rows[is_kept]], owner[columns[is_kept]], weights[is_kept])
 
 
-def _averaging(weights: Any) -> Any:
-    return (weights * (1 / weights.sum(axis=1))[:, None]).tocsr()
+def _graph_prediction(is_coarse: Array, rows: Array, columns: Array, weights: Array) -> tuple[Shear, Array]:
+    """The mean of a node's neighbours, for which any that goes stands in by the mean of its own kept neighbours.
+
+    Also returns which of the entries are edges.
+    """
+    size, parts = len(is_coarse), (is_coarse[columns], ~is_coarse[rows] & ~is_coarse[columns])
+    across, among = (Shear(rows[is_part], columns[is_part], weights[is_part]) for is_part in parts)
+    second = (compressed(*among, (size, size)) @ compressed(*_averaging(*across), (size, size))).tocoo()
+    smoothed = _averaging(*_merged(size, *map(np.append, across, (second.row, second.col, second.data))))
+    is_adjacent = np.isin(smoothed.rows * size + smoothed.columns, across.rows.astype(np.intp) * size + across.columns)
+    is_kept = is_adjacent | (smoothed.weights > NEGLIGIBLE_WEIGHT)
+    return _averaging(*(x[is_kept] for x in smoothed)), is_adjacent[is_kept]
 
 
-def _lifted(coarse: Array, fine: Array, predict: Any, mass: Array) -> tuple[Level, Array]:
-    """The level whose details leave the total unchanged, and the mass that each coarse node then stands for."""
-    carried = mass[coarse] + predict.T @ mass[fine]
-    return Level(coarse, fine, predict, (predict.T * mass[fine] * (1 / carried)[:, None]).tocsr()), carried
+def _averaging(rows: Array, columns: Array, weights: Array) -> Shear:
+    return Shear(rows, columns, weights / np.bincount(rows, weights)[rows])
 
 
-def synthesis(levels: list[Level], size: int) -> Any:
-    """The sparse matrix that takes the details of each level, and then the last means, to the values."""
-    from scipy import sparse
-
-    values = sparse.csr_array(sparse.identity(len(levels[-1].coarse) if levels else size))
-    for level in reversed(levels):
-        coarse = sparse.hstack([-level.update, values], format="csr")
-        fine = level.predict @ coarse + sparse.eye(len(level.fine), coarse.shape[1])
-        values = sparse.csr_array(sparse.vstack([coarse, fine]))[np.argsort(np.r_[level.coarse, level.fine])]
-    return values
+def _merged(size: int, rows: Array, columns: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """With the weights of repeated entries summed."""
+    places, repeats = np.unique(rows.astype(np.intp) * size + columns, return_inverse=True)
+    return *np.divmod(places, size), np.bincount(repeats, weights)

@@ -7,25 +7,23 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
-from ..graph.sparse import times
-from ..linalg import synthesis
+from ..graph.sparse import shear
 from .problem import Problem, total
 
 
 class Wavelets:
-    """The coefficients run along the last axis: the details of each level, then those last means that the prior holds.
+    """The coefficients run along the last axis: the details, and those last means that the prior holds.
 
     The other last means are zero in an ICAR field, and flat in a random walk.
     """
 
     def __init__(self, family: d.MarkovField) -> None:
-        self.family, self.levels = family, family.levels()
-        self.matrix = synthesis(self.levels, family.length)
-        self.details = sum(len(level.fine) for level in self.levels)
-        is_held = np.ones(family.length, bool)
+        self.family, (self.synthesis, self.means) = family, family.lifting()
+        matrix, is_held = self.synthesis.matrix().tocsc(), np.ones(family.length, bool)
         if family.rank < family.length:
-            is_held[self.details :] = np.diff(self.matrix[:, self.details :].tocsc().indptr) == 1  # islands
-        self.held, self.trends = np.flatnonzero(is_held), self.matrix[:, np.flatnonzero(~is_held)]
+            is_held[self.means] = np.diff(matrix.indptr)[self.means] == 1  # islands
+        self.held = np.flatnonzero(is_held)
+        self.basis, self.trends = matrix[:, self.held], matrix[:, np.flatnonzero(~is_held)]
 
     @property
     def log_jacobian(self) -> float:
@@ -34,42 +32,22 @@ class Wavelets:
 
     @property
     def squared_norms(self) -> Array:
-        return np.asarray((self.matrix * self.matrix).sum(axis=0)).ravel()[self.held]
+        return (self.basis * self.basis).sum(axis=0)
 
     def units(self) -> Expr:
         """The sd of each coefficient given the others, in a field whose own sd is 1."""
-        basis = self.matrix[:, self.held]
-        terms = [(g.constant(weight), _quadratic_forms(matrix, basis)) for weight, matrix in self.family.precision()]
-        return 1 / g.sqrt(total(weight[..., None] * forms for weight, forms in terms))
+        terms = [(g.constant(weight), self.basis * (matrix @ self.basis)) for weight, matrix in self.family.precision()]
+        return 1 / g.sqrt(total(weight[..., None] * products.sum(axis=0) for weight, products in terms))
 
     def values(self, coefficients: Expr) -> Expr:
-        batch, end = coefficients.shape[:-1], self.details
-        x = _placed((*batch, self.family.length - end), (coefficients[..., end:], self.held[end:] - end))
-        for level in reversed(self.levels):
-            details, end = coefficients[..., end - len(level.fine) : end], end - len(level.fine)
-            coarse = x - times(level.update, details)
-            fine = details + times(level.predict, coarse)
-            x = _placed((*batch, len(level.coarse) + len(level.fine)), (coarse, level.coarse), (fine, level.fine))
-        return x
+        shape = (*coefficients.shape[:-1], self.family.length)
+        if coefficients.shape != shape:
+            coefficients = g.scatter(shape, [(coefficients, g.wrap(g.positions(shape)[..., self.held]))])
+        return shear(self.synthesis, coefficients)
 
     def coefficients(self, x: Expr) -> Expr:
         """The inverse of `values`. A last axis of length 1 stands for a constant field."""
-        if x.shape[-1] == 1:
-            return x * (self.held >= self.details)
-        pieces = []
-        for level in self.levels:
-            pieces.append(x[..., level.fine] - times(level.predict, x[..., level.coarse]))
-            x = x[..., level.coarse] + times(level.update, pieces[-1])
-        return g.concatenate([*pieces, x], -1)
-
-
-def _quadratic_forms(matrix: Array, basis: Array) -> Array:
-    return np.asarray((basis * (matrix @ basis)).sum(axis=0)).ravel()
-
-
-def _placed(shape: g.Shape, *pieces: tuple[Expr, Array]) -> Expr:
-    used = [(x, g.positions(shape)[..., places]) for x, places in pieces if len(places)]
-    return g.scatter(shape, used) if used else g.wrap(np.zeros(shape))
+        return x * np.isin(self.held, self.means) if x.shape[-1] == 1 else shear(self.synthesis.inverse, x)
 
 
 def joined_effects(problem: Problem) -> dict[Expr, Expr]:
@@ -113,15 +91,38 @@ def is_root(problem: Problem, x: Expr) -> bool:
 
 
 def _companions(x: Expr, roots: list[Expr]) -> Expr | None:
-    """If the roots see x only through one sum x + r, that r."""
+    """If the roots see x only through one sum x + r, or as x[index] + r[index], that r."""
     readers: dict[Expr, list[Expr]] = {}
     for node in g.dependents(roots, [x]):
         for arg in node.args:
             readers.setdefault(arg, []).append(node)
-    top = x
-    while top not in set(roots) and len(readers.get(top, ())) == 1:
-        (reader,) = readers[top]
-        if reader.shape != x.shape or not (reader.op == "add" or (reader.op == "subtract" and reader.args[0] is top)):
-            break
-        top = reader
-    return None if top is x else g.substitute([top], {x: 0})[0]
+
+    def only_reader(node: Expr) -> Expr | None:
+        return readers[node][0] if node not in set(roots) and len(readers.get(node, ())) == 1 else None
+
+    def added_to(term: Expr) -> Expr | None:
+        top = term
+        while (reader := only_reader(top)) is not None and reader.shape == term.shape:
+            if not (reader.op == "add" or (reader.op == "subtract" and reader.args[0] is top)):
+                break
+            top = reader
+        return None if top is term else g.substitute([top], {term: 0})[0]
+
+    rows = only_reader(x)
+    if rows is None or rows.op != "take" or not rows.args[1].is_constant:
+        return added_to(x)
+    rest = added_to(rows)
+    return None if rest is None else _before_indexing(rest, rows)
+
+
+def _before_indexing(rest: Expr, like: Expr) -> Expr:
+    """Those terms of a sum that are numbers, or are indexed as `like` is, as they were before that."""
+    (x, index), kept, terms = like.args, [], [rest]
+    for term in terms:
+        if term.op == "add":
+            terms += term.args
+        elif term.op == "take" and term.args[0].shape == x.shape and np.array_equal(term.args[1].value, index.value):
+            kept.append(term.args[0])
+        elif not (compact := term if term.compact is None else term.compact).shape:
+            kept.append(compact)
+    return g.broadcast_to(total(kept), x.shape)

@@ -28,6 +28,8 @@ def graph_cost(outputs: Sequence[Expr]) -> float:
 
 
 def _operations(node: Expr) -> float:
+    if node.op == "shear":
+        return node.size * node.attrs[0].entries / node.shape[-1] * SPECIAL_FACTOR
     if node.op == "matmul" or node.op in FACTORISATIONS:
         return node.size * node.args[0].shape[-1]
     return max(node.size, *(x.size for x in node.args)) * (SPECIAL_FACTOR if node.op in SPECIAL_FUNCTIONS else 1)

@@ -167,7 +167,9 @@ class _Fit:
     def _values(self, points: Array) -> dict[str, Array]:
         blocks, evaluator = self.target.blocks, self.evaluator
         if len(points) * (work := g.work(*evaluator.outputs)) >= COMPILE_WORK and work > DEAR_VALUES * points.shape[1]:
-            joined = compile_kernel(evaluator.outputs, evaluator.inputs).at_each(points, self.crew.settings)
+            kernel = compile_kernel(evaluator.outputs, evaluator.inputs)
+            joined, settings = np.empty((len(points), kernel.output_size)), self.crew.settings
+            self.crew.split(lambda rows: kernel.at_each(points[rows], settings, joined[rows]), len(points), points.size)
             parts = np.split(joined, np.cumsum([block.value.size for block in blocks])[:-1], axis=1)
             return {x.name: part.reshape(len(points), *x.value.shape) for x, part in zip(blocks, parts, strict=True)}
         values = {block.name: np.empty((len(points), *block.value.shape)) for block in blocks}

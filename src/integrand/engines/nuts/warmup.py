@@ -27,6 +27,7 @@ FIRST_WINDOW = 20
 SHORTEST_FINAL_WINDOW = 40  # for a posterior close to normal; otherwise twice this
 SETTLED_MISMATCH = 0.33  # in the log of a standard deviation, after the shortest final window, and so in proportion
 GROSS_MISMATCH = 1.0
+STALLED = 0.8  # a low-rank metric that leaves this much of the last window's mismatch has no axes to spare
 SETTLED_DISAGREEMENT = 0.5  # the variance between chains over that within them
 NORMAL_RESIDUAL = 0.3
 RETRY_BIAS = 4  # towards a dense metric
@@ -77,7 +78,7 @@ def warm_up(
     effort: Effort,
 ) -> None:
     """Tune one region, with every chain held in it, until its metric and step have settled and the chains agree."""
-    region, window = regions[mode], effort.first_window
+    region, window, previous = regions[mode], effort.first_window, math.inf
     while True:
         crew.begin("Warming up", CHAINS * window)
         before = crew.evaluations
@@ -88,12 +89,13 @@ def warm_up(
         mismatch, disagreement = _learn(crew, region, kept, centring if window > FIRST_WINDOW else None, effort)
         is_long_enough = window >= SHORTEST_FINAL_WINDOW * (1 if region.residual < NORMAL_RESIDUAL else 2)
         tolerance = min(SETTLED_MISMATCH * window / SHORTEST_FINAL_WINDOW, GROSS_MISMATCH)
-        is_settled = is_long_enough and mismatch < tolerance and disagreement < SETTLED_DISAGREEMENT
+        is_saturated = not region.is_dense and STALLED * previous < mismatch < GROSS_MISMATCH
+        is_settled = is_long_enough and (mismatch < tolerance or is_saturated) and disagreement < SETTLED_DISAGREEMENT
         if is_settled or window >= effort.last_window or crew.evaluations > effort.evaluations:
             return
         if mismatch > GROSS_MISMATCH:
             region.step = math.sqrt(region.step * FIRST_STEP)
-        window *= 2
+        window, previous = 2 * window, mismatch
 
 
 def _learn(crew: Crew, region: Region, trace: Trace, centring: Centring | None, effort: Effort) -> tuple[float, float]:
