@@ -162,8 +162,9 @@ class Distribution:
 
     def at(self, values: Mapping[Expr, Array], shape: Shape) -> Self:
         """Constant parameters from a batch of draws, with a batch shape that broadcasts to `(count, *shape)`."""
-        unknown = [x for x in dict.fromkeys(self.expressions()) if not x.is_constant]
-        drawn = dict(zip(unknown, g.evaluate(unknown, values), strict=True)) if unknown else {}
+        if not (unknown := [x for x in dict.fromkeys(self.expressions()) if not x.is_constant]):
+            return self
+        drawn = dict(zip(unknown, g.evaluate(unknown, values), strict=True))
 
         def fill(x: Expr, rank: int) -> Expr:
             if x.is_constant:
@@ -238,15 +239,18 @@ class Distribution:
                 "Use m.simulate before the fit, or post.predict or post.new after it."
             )
 
+    @cached_property
+    def _is_all_valid(self) -> bool:
+        return all(condition.value.min(initial=1) for condition in self._conditions())
+
     def _where_valid(self, shape: Shape, function: Callable[..., Array], *arrays: Any) -> Array:
         """`function(distribution, shape, *arrays)` on the valid part of the batch, and NaN on the rest."""
         if g.broadcast_shapes(self.batch_shape, shape) != shape:
             raise ModelError(f"{self!r} has batch shape {self.batch_shape}, which does not broadcast to {shape}.")
-        is_valid = self.is_valid().value != 0
         with np.errstate(all="ignore"):
-            if is_valid.all():
+            if self._is_all_valid:
                 return np.asarray(function(self, shape, *arrays), dtype=float)
-            result, mask = np.full(shape + self.event_shape, np.nan), np.broadcast_to(is_valid, shape)
+            result, mask = np.full(shape + self.event_shape, np.nan), np.broadcast_to(self.is_valid().value != 0, shape)
             if mask.any():
                 subsets = (np.broadcast_to(x, shape)[mask] for x in arrays)
                 result[mask] = function(self.select(mask), (int(mask.sum()),), *subsets)

@@ -29,8 +29,7 @@ def log_dirichlet_draws(rng: np.random.Generator, alpha: Array, size: Shape) -> 
 
 def beta_draws(rng: np.random.Generator, a: Array, b: Array, size: Shape) -> Array:
     if min(np.min(a), np.min(b)) > SAFE_SHAPE:
-        first = rng.standard_gamma(a, size)
-        return first / (first + rng.standard_gamma(b, size))
+        return rng.beta(a, b, size)
     return np.exp(-np.logaddexp(0, log_gamma_draws(rng, b, size) - log_gamma_draws(rng, a, size)))
 
 

@@ -84,6 +84,8 @@ def check_batch(count: int, shape: tuple[int, ...]) -> None:
 
 def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, Any]) -> list[Array]:
     """The outputs for a batch of values; see `Evaluator`."""
+    if len(outputs) == len(values) == 1 and outputs[0] in values:
+        return [np.array(values[outputs[0]], dtype=float, order="C")]
     return Evaluator(outputs, list(values))(*values.values())
 
 

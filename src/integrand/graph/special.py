@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -70,17 +71,25 @@ def stirling_series(order: int, x: Any) -> Any:
     """A derivative of Stirling's remainder, for x >= STIRLING_FROM."""
     inverse = 1 / x
     square = inverse * inverse
-    total: Any = 0.0
-    for k, coefficient in reversed(list(enumerate(STIRLING_SERIES))):
-        total = total * square + coefficient * math.prod(-(2 * k + 1 + j) for j in range(order))
+    total, *coefficients = _stirling_coefficients(order)
+    for coefficient in coefficients:
+        total *= square
+        total += coefficient
     for _ in range(order + 1):
-        total = total * inverse
+        total *= inverse
     return total
+
+
+@cache
+def _stirling_coefficients(order: int) -> list[Any]:
+    """From the highest power down."""
+    return [c * math.prod(-(2 * k + 1 + j) for j in range(order)) for k, c in enumerate(STIRLING_SERIES)][::-1]
 
 
 def _stirling_remainder(x: Array) -> Array:
     """A small x is moved up by Gamma(x + 10) = x (x + 1) ... (x + 9) Gamma(x), whose factors pair off."""
-    is_small = x < STIRLING_FROM
+    if not (is_small := x < STIRLING_FROM).any():
+        return stirling_series(0, x)
     remainder = np.asarray(stirling_series(0, x + STIRLING_FROM * is_small))
     small = x[is_small]
     moved, pair = small + STIRLING_FROM, small * (small + 9)
