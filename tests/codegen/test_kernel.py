@@ -16,6 +16,8 @@ from integrand.codegen.lowering import lower
 from integrand.codegen.program import Loop
 from integrand.codegen.schedule import schedule
 from integrand.errors import ModelError
+from integrand.graph.sparse import shear
+from integrand.linalg import chain_lifting
 
 NATIVE_CALL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
@@ -120,6 +122,14 @@ def test_stacks_of_matrices_and_failed_factorisations(side):
     point[a][1] = 0
     factors, solutions, *_ = agree(results, point)
     assert np.isnan(factors[1]).all() and np.isnan(solutions[1]).all() and np.isfinite(factors[[0, 2]]).all()
+
+
+@pytest.mark.parametrize("shape", [(2,), (37,), (3, 37), (40, 5)])
+def test_shears(shape):
+    x, shears = g.variable("x", shape), chain_lifting(shape[-1], 1).synthesis
+    y = shear(shears, g.sin(x))
+    _, back, *_ = agree([y, shear(shears.inverse, y), *with_gradient(g.cos(y).sum(), x)], {x: g.positions(shape) / 9})
+    np.testing.assert_allclose(back, np.sin(g.positions(shape) / 9), atol=1e-14)
 
 
 def test_operations_without_a_native_form_call_numpy():

@@ -6,9 +6,12 @@ import pytest
 from scipy import linalg, special, stats
 
 from integrand import graph as g
+from integrand.graph.sparse import shear
+from integrand.linalg import chain_lifting
 
 STEP = 6e-6
 ROWS, MASK = np.array([2, 0, 2, 2, 1]), np.array([True, False, True])
+WAVELETS = chain_lifting(7, 2).synthesis
 
 REAL, POSITIVE, UNIT, NEGATIVE = (-2, 2), (0.3, 14), (0.1, 0.9), (-3, -0.1)
 
@@ -94,6 +97,7 @@ CASES = {
     "matrix by vector": same(lambda a, b: (a @ b) @ a @ b),
     "matrix by matrix": same(np.matmul, shapes=[(2, 3, 4), (4, 2)]),
     "constant matrices": same(lambda a: np.tri(4, 3) @ a @ np.tri(2, 5), shapes=[(3, 2)]),
+    "shear": pair(lambda a: shear(WAVELETS, a), lambda a: a @ WAVELETS.matrix().toarray().T, shapes=[(2, 7)]),
     "cholesky": same(lambda a: np.linalg.cholesky(definite(a)), shapes=[(2, 3, 3)]),
     "solve": same(lambda a, b: np.linalg.solve(dominant(a), b), shapes=[(2, 3, 3), (3, 2)]),
     "inv": same(lambda a: np.linalg.inv(dominant(a)), shapes=[(3, 3)]),

@@ -47,6 +47,14 @@ def test_stable_spellings_and_their_slopes(spelling, points):
     np.testing.assert_allclose(slopes, np.array(rises, float), rtol=1e-12, atol=1e-300)
 
 
+def test_stable_logs_pass_through_stacks():
+    x = g.variable("x", (2,))
+    weights = g.stack([g.expit(x), 1 - g.expit(x)], axis=1)
+    assert weights[:, 0] is g.expit(x)
+    found = g.evaluate_at([g.log(weights), g.log(weights[[0, 1], [1, 0]])], {x: [800.0, -800.0]})
+    assert found[0].tolist() == [[0, -800], [-800, 0]] and found[1].tolist() == [-800, -800]
+
+
 def test_stable_logs_pass_through_indexing_and_choices():
     x, y, group = g.variable("x", (2,)), np.array([1, 0, 0, 1]), [0, 0, 1, 1]
     p = g.expit(x)[group]

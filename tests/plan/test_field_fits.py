@@ -12,6 +12,7 @@ import integrand as ig
 from integrand import graph as g
 from integrand.plan.coordinates import build_target
 from integrand.plan.statements import problem_of
+from integrand.plan.wavelets import joined_effects
 
 GRAPH = ig.Graph(9, [(0, 2), (2, 4), (4, 0), (4, 6), (6, 7), (7, 8), (8, 2), (1, 5)])  # area 3 is an island
 Y = np.array([0.3, -1.2, 1.1, 2.0, 0.4, 0.9, -0.6, -1.5, 0.2])
@@ -91,6 +92,18 @@ def test_wavelet_coordinates_keep_the_density(field, shape):
     volume = np.log(np.linalg.svd((ahead - behind) / 2e-5, compute_uv=False)).sum()
     declared = m.log_density({block.name: v[0] for block, v in zip(target.blocks, values, strict=True)})
     assert density[0] == pytest.approx(declared + volume, abs=1e-6)
+
+
+@pytest.mark.parametrize("is_added_first", [True, False])
+def test_effects_join_a_field_however_the_sum_is_indexed(is_added_first):
+    m, area = ig.Model(), np.arange(18) % 9
+    level, sd = m.param("level", ig.Normal(0, 1)), m.param("sd", ig.LogNormal(0, 1), shape=2)
+    x, local = m.param("x", FIELDS["ICAR"](sd[0])), m.param("local", ig.Normal(0, sd[1]), shape=9)
+    eta = (level + x + local)[area] if is_added_first else level + x[area] + level * area + local[area]
+    m.observe("y", ig.Poisson(ig.exp(eta)), np.ones(18))
+    joined = joined_effects(problem_of(m.statements))
+    assert list(joined) == [local]
+    np.testing.assert_allclose(g.evaluate_at([joined[local]], {level: 2, x: Y})[0], Y + 2)
 
 
 def test_car_conditional_uses_the_neighbours_means():

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from . import arrays, matrices
 from .elementwise import (
     exp,
@@ -24,12 +26,13 @@ from .elementwise import (
     weigh,
     where,
 )
-from .facts import TRUTHS, VIEWS, bounds
+from .facts import TRUTHS, VIEWS, bounds, fills_once
 from .node import OPERATIONS, RULES, Expr, Shape, apply, wrap
 
 Rule = Callable[..., Expr | None]
 
 LOOK_DEPTH = 8  # how far into a product to look for an exponential
+MAX_PIECES = 16  # of a stack that rules look into; a loop of statements can make thousands
 SYMMETRIC_CDFS = ("expit", "normal_cdf")
 
 
@@ -144,12 +147,18 @@ _SMALL_POWERS: dict[float, Callable[[Expr], Expr]] = {
 }
 
 
+def _is_short_stack(x: Expr) -> bool:
+    return x.op == "scatter" and len(x.args) <= 2 * MAX_PIECES and all(index.is_constant for index in x.args[1::2])
+
+
 def _has_stable_log(x: Expr, depth: int = LOOK_DEPTH) -> bool:
     """Whether a rule can find log(x) without forming x, which may have overflowed or underflowed."""
     x = _under_views(x)
     if x.op in ("multiply", "divide", "sqrt", "square", "power") and depth:
         factors = x.args[:1] if x.op == "power" else x.args
         return all(bounds(a)[0] >= 0 for a in factors) and any(_has_stable_log(a, depth - 1) for a in factors)
+    if _is_short_stack(x) and depth:
+        return any(_has_stable_log(piece, depth - 1) for piece in x.args[::2]) and fills_once(x)
     return x.op in ("exp", *SYMMETRIC_CDFS) or (x.op == "negative" and x.args[0].op == "expm1")
 
 
@@ -169,6 +178,8 @@ _LOGS: dict[str, Callable[..., Expr]] = {
 @rule("log")
 def _log(x: Expr) -> Expr | None:
     if _has_stable_log(x):
+        if x.op == "scatter":
+            return arrays.scatter(x.shape, list(zip(map(log, x.args[::2]), x.args[1::2], strict=True)))
         return _through_view(log, x) if x.op in VIEWS else _LOGS[x.op](*x.args)
     if x.op == "where" and any(map(_has_stable_log, x.args[1:])):
         return where(x.args[0], log(x.args[1]), log(x.args[2]))
@@ -256,6 +267,10 @@ def _take(x: Expr, index: Expr) -> Expr | None:
         return arrays.take(x.args[0], arrays.take(x.args[1], index))
     if x.compact is not None and x.compact.size == 1 and index.is_constant:
         return x.compact.reshape(())
+    if _is_short_stack(x) and index.is_constant:
+        for piece, places in zip(x.args[::2], x.args[1::2], strict=True):
+            if np.array_equal(places.value, index.value) and fills_once(x):
+                return piece
     return None
 
 
