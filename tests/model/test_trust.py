@@ -186,6 +186,7 @@ def test_repeated_fits_keep_no_memory(case, method):
             post = textbook.model(case).fit(seed=seed, method=method)
             post.mean(post.model.statements[0].expression)
         del post
+        sys._clear_type_cache()  # it keeps up to 4,096 of the attribute names that Numba's dispatcher makes
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
