@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 from pathlib import Path
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
+MAX_FILES = 2000  # of each kind; a model's code takes some tens of kilobytes
+OWN_NAME = re.compile(r"[0-9a-f]{64}|\w+-[0-9a-f]{32}\.bin")  # the directory may be one that holds other files
 
 
 def cache_directory() -> Path | None:
@@ -46,6 +49,15 @@ def write_checked(path: Path, content: bytes) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+        _prune(path.parent)
+
+
+def _prune(directory: Path) -> None:
+    """Past the limit, the older half goes."""
+    files = [path for path in directory.iterdir() if OWN_NAME.fullmatch(path.name)]
+    if len(files) > MAX_FILES:
+        for path in sorted(files, key=os.path.getmtime)[: len(files) // 2]:
+            path.unlink(missing_ok=True)
 
 
 def _checksum(path: Path, content: bytes) -> bytes:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from integrand import cache
 from integrand import graph as g
 from integrand.cache import cache_directory
 from integrand.codegen import compile_kernel, jit
@@ -108,3 +109,14 @@ def test_a_forked_child_can_compile(compiled):
     child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_full_cache_drops_its_older_files_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_FILES", 5)
+    (tmp_path / "notes.txt").write_text("mine")
+    os.utime(tmp_path / "notes.txt", (0, 0))
+    paths = [tmp_path / f"{number:064x}" for number in range(6)]
+    for age, path in enumerate(paths):
+        cache.write_checked(path, b"code")
+        os.utime(path, (age, age))
+    assert sorted(tmp_path.iterdir()) == [*paths[3:], tmp_path / "notes.txt"]

@@ -61,15 +61,12 @@ class Kernel:
         SIGNATURE(self.address)(workspace.ctypes.data, self.table.ctypes.data)
         return _parts(workspace[self.output_offset :][: self.output_size].copy(), self.output_shapes)
 
-    def at_each(self, rows: Array, shared: Any = (), out: Array | None = None) -> Array:
-        """A row of joined outputs for each row of joined inputs. `shared` completes every row."""
-        workspace, rows = self.workspace(), np.ascontiguousarray(rows, float)
-        results = np.empty((len(rows), self.output_size)) if out is None else out
-        workspace[rows.shape[1] : self.input_size] = shared
+    def at_each(self, rows: Array, results: Array, workspace: Array) -> None:
+        """Fill a row of joined outputs for each row of joined inputs. The results must be in C order."""
+        rows = np.ascontiguousarray(rows, float)
         sources, targets = (rows.ctypes.data, rows.shape[1]), (results.ctypes.data, self.output_size)
         arguments = np.array([self.table.ctypes.data, len(rows), *sources, *targets, self.output_offset], np.int64)
         SIGNATURE(self._run_each)(workspace.ctypes.data, arguments.ctypes.data)
-        return results
 
 
 def _parts(flat: Array, shapes: Sequence[Shape]) -> list[Array]:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from .. import graph as g
-from ..blas import cores, one_blas_thread
 from ..graph import Array
+from . import batches
 from .target import Target
 
 LogDensity = Callable[[Array], Array]  # (count, dimension) -> (count,)
-
-COMPILE_WORK = 2e7  # array elements, over all points, from which compiling costs less than NumPy does
-THREADED_POINT, THREADED_BATCH = 10_000, 1e6  # array elements from which threads pay: each call takes Python's lock
 
 
 def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity:
@@ -34,22 +30,8 @@ def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity
 
 def cheapest(target: Target, count: float, threads: int | None = 1) -> LogDensity:
     """The target's log density, on generated code if `count` evaluations would repay the compiling."""
-    work = g.work(target.log_density)
-    if count * work < COMPILE_WORK:
-        return batched(target)
-    from ..codegen import compile_kernel
-
-    kernel = compile_kernel([target.log_density], [target.point])
-
-    def evaluate(points: Array) -> Array:
-        is_long = work >= THREADED_POINT and work * len(points) >= THREADED_BATCH
-        with one_blas_thread():
-            if not is_long or (workers := threads or cores()) == 1:
-                return kernel.at_each(points)[:, 0]
-            with ThreadPoolExecutor(workers) as pool:
-                return np.concatenate(list(pool.map(kernel.at_each, np.array_split(points, workers))))[:, 0]
-
-    return batched(target, evaluate)
+    evaluate = batches.evaluator([target.log_density], [target.point], count, threads)
+    return batched(target, lambda points: evaluate(points)[0])
 
 
 def integer_ranges(target: Target) -> tuple[Array, Array, Array]:

@@ -16,6 +16,8 @@ from .elementwise import broadcast_shapes, where
 from .facts import bounds
 from .node import OPERATIONS, Array, Expr, Operation, Shape, apply
 
+LONG_CALL = 2000  # numbers, from which the overhead of a call to NumPy hardly matters
+
 
 def _reduced(axes: tuple[int, ...], shape: Shape) -> Shape:
     return tuple(n for axis, n in enumerate(shape) if axis not in axes)
@@ -93,10 +95,19 @@ def _grouped_sum(places: Array) -> tuple[Array, Callable[[Array], Array] | None]
     if len(starts) == len(places):
         return places, None
     counts = np.diff(starts, append=len(places))
-    if np.all(counts == counts[0]):
-        table = order.reshape(len(starts), -1).T
-        return places[order[starts]], lambda rows: rows.take(table, 0).sum(0)
-    return places[order[starts]], lambda rows: np.add.reduceat(rows.take(order, 0), starts)
+    alike = [np.flatnonzero(counts == count) for count in np.flatnonzero(np.bincount(counts))]
+    tables = [order[starts[same] + np.arange(counts[same[0]])[:, None]] for same in alike]
+
+    def add_up(rows: Array) -> Array:
+        """`reduceat` takes one call, but is several times slower for each number."""
+        if len(tables) > 1 and rows.size < LONG_CALL * len(tables):
+            return np.add.reduceat(rows.take(order, 0), starts)
+        sums = np.empty((len(starts), rows.shape[1]))
+        for same, table in zip(alike, tables, strict=True):
+            sums[same] = rows.take(table, 0).sum(0)
+        return sums
+
+    return places[order[starts]], add_up
 
 
 def _rank(x: Array) -> Array:

@@ -44,7 +44,7 @@ def record(statement: Statement, true_values: Array) -> Array:
 
 def typed(values: Array, kind: str) -> Array:
     """Truth values as booleans and whole numbers as integers, where they all are."""
-    if kind == "real" or not np.all(np.abs(values) < 2**62):
+    if kind == "real" or not -(2**62) < values.min(initial=0) <= values.max(initial=0) < 2**62:
         return values
     return values.astype(bool if kind == "boolean" else np.int64)
 

@@ -12,6 +12,7 @@ import numpy as np
 from .. import graph as g
 from ..errors import ModelError, require
 from ..graph import Array
+from .estimates import read_level
 from .sample import stream
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Average:
 
     def interval(self, level: float = 0.95) -> Array:
         """The lower and upper ends of the central interval."""
-        require(0 < level < 1, "level", level, "it must be between 0 and 1", "Divide a percentage by 100.")
+        level = read_level(level)
         return self.quantile([(1 - level) / 2, (1 + level) / 2])
 
     def __repr__(self) -> str:

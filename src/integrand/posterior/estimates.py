@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .. import graph as g
-from ..engines import diagnostics
+from ..engines import batches, diagnostics
 from ..engines.tails import hill_index
+from ..errors import require
 from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..plan.solution import Quadrature, Solution
@@ -40,6 +41,13 @@ _ROUGH = (
     "rank",
     "divide",
 )
+
+
+def read_level(level: object) -> float:
+    """The mass of an interval."""
+    value = g.to_floats(level, "level")
+    require((value > 0) & (value < 1), "level", value, "it must be between 0 and 1", "Divide a percentage by 100.")
+    return float(value)
 
 
 @dataclass(frozen=True)
@@ -101,6 +109,7 @@ class Estimates:
     source: Source
     event: Expr | None = None
     _points: dict[Expr, Points] = field(default_factory=dict)
+    _last_marginal: list[tuple[Expr | None, Marginal | None]] = field(default_factory=lambda: [(None, None)])
 
     def points(self, x: Expr) -> Points:
         if x not in self._points:
@@ -126,8 +135,12 @@ class Estimates:
             )
 
     def _marginal(self, x: Expr) -> Marginal | None:
-        solution = self.source.solution
-        return None if self.event is not None else find_marginal(solution.expand(x)[0], solution)
+        if self.event is not None:
+            return None
+        if (last := self._last_marginal[0])[0] is not x:  # a summary asks for each one twice
+            solution = self.source.solution
+            last = self._last_marginal[0] = x, find_marginal(solution.expand(x)[0], solution)
+        return last[1]
 
     def quantile(self, x: Expr, levels: Array) -> Array:
         """For a vector of levels, along a new first axis."""
@@ -213,9 +226,8 @@ class Estimates:
         is_given = variance is not None and not variance.is_constant  # the rules' own formulas are smooth
         if not is_given and not _is_smooth(roots[0], parts[0]):
             return None
-        means, variances = g.evaluate(
-            g.substitute(roots, parts[0].values), {parts[0].target.point: parts[0].grid.points}
-        )
+        nodes = {parts[0].target.point: parts[0].grid.points}
+        means, variances = batches.evaluate(g.substitute(roots, parts[0].values), nodes, self.source.threads)
         return _weighted(Points(means, parts[0].grid.weights), variances)
 
     def _by_scores(self, x: Expr) -> tuple[Array, Array, Array] | None:

@@ -21,7 +21,7 @@ from ..plan.solve import Options, solve
 from ..plan.statements import problem_of
 from . import conditioning, prediction
 from .closed_forms import joint_law
-from .estimates import Estimates, Source
+from .estimates import Estimates, Source, read_level
 from .grids import GridView, solve_on_given_grid, view
 from .joint import Joint, closed_joint
 from .labels import label_probabilities
@@ -100,7 +100,7 @@ class Posterior:
     def summary(self, *names: Any, level: float = 0.95) -> Summary:
         """A table of the named quantities; by default, of every unknown and derived quantity."""
         return Summary(
-            self._estimates, list(self.quantities(names or self.model.shown())), _level(level), self._notes()
+            self._estimates, list(self.quantities(names or self.model.shown())), read_level(level), self._notes()
         )
 
     def _notes(self) -> list[str]:
@@ -210,11 +210,11 @@ class Posterior:
 
     def interval(self, x: Query, level: float = 0.95) -> Array:
         """The lower and upper ends of the central interval."""
-        return self.quantile(x, [(1 - _level(level)) / 2, (1 + level) / 2])
+        return self.quantile(x, [(1 - read_level(level)) / 2, (1 + level) / 2])
 
     def hdi(self, x: Query, level: float = 0.95) -> Array:
         """The lower and upper ends of the shortest interval."""
-        return self._estimates.shortest_interval(self.expression(x), _level(level))
+        return self._estimates.shortest_interval(self.expression(x), read_level(level))
 
     def prob(self, event: Query) -> Any:
         return _plain(self._estimates.probability(self._event(event)))
@@ -387,12 +387,6 @@ class Posterior:
         """What any figure that is computed from the draws should carry with it."""
         failure = ["THE FIT FAILED ITS CHECKS, so do not rely on this."] * self.failed
         return failure + ["This rests on the draws of a Laplace approximation."] * (self.method == "laplace")
-
-
-def _level(level: Any) -> float:
-    value = g.to_floats(level, "level")
-    require((value > 0) & (value < 1), "level", value, "it must be between 0 and 1", "Divide a percentage by 100.")
-    return float(value)
 
 
 def _plain(values: Any) -> Any:

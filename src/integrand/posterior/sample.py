@@ -16,6 +16,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..blas import cores
 from ..distributions.variates import SAFE_SHAPE, log_gamma_draws
+from ..engines import batches
 from ..graph import Array, Expr
 from ..plan.forward import draw
 from ..plan.solution import OWN_NOISE, Quadrature, Solution
@@ -82,7 +83,7 @@ class Sample:
         """Each with a row for every draw, or for the first `rows` of them."""
         encoded, values = self.prepare(expressions)
         count = min(rows or self.count, self.count)
-        results = g.evaluate(encoded, {x: value[:count] for x, value in values.items()})
+        results = batches.evaluate(encoded, {x: value[:count] for x, value in values.items()}, self.threads)
         return [x if len(x) == count else np.repeat(x, count, axis=0) for x in results]
 
     def prepare(self, expressions: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
@@ -96,7 +97,8 @@ class Sample:
         reached = {*expanded, *(arg for node in g.walk(expanded, known=self._blocks) for arg in node.args)}
         for block in {id(block): block for x, block in self._blocks.items() if x in reached}.values():
             if next(iter(block.values())) not in self._values:
-                self._values |= zip(block.values(), g.evaluate(*self._prepare_expanded(list(block))), strict=True)
+                drawn = batches.evaluate(*self._prepare_expanded(list(block)), self.threads)
+                self._values |= zip(block.values(), drawn, strict=True)
         return g.substitute(expanded, {x: block[x] for x, block in self._blocks.items() if x in reached})
 
     @cached_property

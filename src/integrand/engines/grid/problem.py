@@ -14,7 +14,6 @@ from ..target import Target
 # Costs are array elements computed for one point.
 GIVEN_COST = 2_000  # assumed of a density that comes as a function
 CHEAP_COST = 300
-COMPILED_COST = 5_000  # below this, a call from Python for each point costs more than NumPy does
 USUAL_EVALUATIONS = (200, 1_500, 15_000)  # by dimension
 MAX_WORK = 1e9  # elements that the default budget pays for
 BUDGET_RANGE = (30_000, 3_000_000)
@@ -34,7 +33,7 @@ class Problem:
         self.is_cheap = cost <= CHEAP_COST
         self.budget = int(np.clip(MAX_WORK / cost, *BUDGET_RANGE)) if budget is None else budget
         self.evaluations = 0
-        if log_density is None and cost >= COMPILED_COST:
+        if log_density is None:
             self._evaluate = cheapest(target, USUAL_EVALUATIONS[target.dimension - 1], threads)
         else:
             self._evaluate = batched(target, log_density)

@@ -37,7 +37,8 @@ class Crew:
         self.kernel = compile_kernel(outputs, [target.point, *target.settings])
         self.dimension, self.gradient_cost = target.dimension, graph_cost(outputs)
         self.settings = np.zeros(self.kernel.input_size - self.dimension)
-        self._pool = ThreadPoolExecutor(min(threads or cores(), CHAINS), thread_name_prefix="integrand")
+        self.threads = min(threads or cores(), CHAINS)
+        self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="integrand")
         self._densities: dict[int, Density] = {}
         self._is_stopping = False
         self._progress = Progress()

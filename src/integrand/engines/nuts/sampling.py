@@ -10,9 +10,8 @@ from functools import partial
 import numpy as np
 
 from ... import graph as g
-from ...codegen import compile_kernel
 from ...graph import Array
-from ..density import COMPILE_WORK
+from .. import batches
 from ..diagnostics import ess_mean
 from ..target import Block, Target
 from . import faults, notes, trajectory
@@ -37,7 +36,6 @@ RETRY_WINDOWS = (160, 320, 640)
 MODE_BURN_IN = 20
 BUDGET, BUDGET_RANGE = 6e10, (5e5, 2e7)  # an estimated cost, held within these numbers of gradient evaluations
 WIDE_COORDINATE = 5.0
-DEAR_VALUES = 10  # array elements for each coordinate, from which generated code beats NumPy on all cores
 VALUE_COST, CHECK_COST = 3.0, 15.0  # for each number
 VALUES_AT_ONCE = 2**17
 
@@ -166,12 +164,9 @@ class _Fit:
 
     def _values(self, points: Array) -> dict[str, Array]:
         blocks, evaluator = self.target.blocks, self.evaluator
-        if len(points) * (work := g.work(*evaluator.outputs)) >= COMPILE_WORK and work > DEAR_VALUES * points.shape[1]:
-            kernel = compile_kernel(evaluator.outputs, evaluator.inputs)
-            joined, settings = np.empty((len(points), kernel.output_size)), self.crew.settings
-            self.crew.split(lambda rows: kernel.at_each(points[rows], settings, joined[rows]), len(points), points.size)
-            parts = np.split(joined, np.cumsum([block.value.size for block in blocks])[:-1], axis=1)
-            return {x.name: part.reshape(len(points), *x.value.shape) for x, part in zip(blocks, parts, strict=True)}
+        if batches.pays_to_compile(evaluator.outputs, [self.target.point], len(points)):
+            evaluate = batches.compiled(evaluator.outputs, evaluator.inputs, self.crew.threads)
+            return dict(zip([x.name for x in blocks], evaluate(points, *self.centring.settings), strict=True))
         values = {block.name: np.empty((len(points), *block.value.shape)) for block in blocks}
         size = max(VALUES_AT_ONCE // self.crew.dimension, 32)
 

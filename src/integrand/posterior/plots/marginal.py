@@ -12,6 +12,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...errors import Error
 from ...plan.solve import read_count
+from ..estimates import read_level
 from ..posterior import Posterior
 from . import canvas
 from .distribution import draw_univariate, own_window, read_limits
@@ -143,8 +144,8 @@ def forest(
     A mapping adds labelled rows, as in `forest("theta", {"new study": post.new(...)})`. `reference` draws a line.
     """
     elements, omitted = choose(posterior, quantities, MAX_ROWS if not quantities else 10 * MAX_ROWS)
-    outer = np.transpose([posterior.interval(element.x, level) for element in elements])
-    first, median, third = np.transpose([posterior.quantile(element.x, [0.25, 0.5, 0.75]) for element in elements])
+    levels = [0.25, 0.5, 0.75, (1 - read_level(level)) / 2, (1 + level) / 2]
+    first, median, third, *outer = np.transpose([posterior.quantile(element.x, levels) for element in elements])
     axes = canvas.one_panel(ax, (canvas.PANEL_SIZE[0] + 1, 0.9 + ROW_HEIGHT * len(elements)))
     rows, colour = np.arange(len(elements)), canvas.next_colour(axes)
     axes.hlines(rows, *outer, color=colour, linewidth=1)
