@@ -202,9 +202,10 @@ def _chains(part: Problem, options: Options, story: list[str]) -> tuple[str, Cha
     # However few the rows, so that the generated code is the same for all sizes of the data.
     factors = [new for old in part.factors for new in sufficient.reduce(old, 2)]
     reduced = Problem(part.unknowns.values(), sorted(factors, key=lambda factor: factor.name))
-    target = build_target(reduced, centre=True, init=options.init)
+    target = build_target(reduced, centre=True)
+    start = build_target(reduced, centre=True, init=options.init).start if options.init else None
     story.append(f"Sampled {what} by NUTS, on generated code.")
-    return "nuts", nuts.sample(target, options.draws, seed, options.threads, target.start if options.init else None)
+    return "nuts", nuts.sample(target, options.draws, seed, options.threads, start)
 
 
 def _losses(plan: Plan, part: Problem) -> list[Expr]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -101,6 +102,17 @@ class Centring:
             new = replace(old, information=new.information, pull=new.pull)
             has_changed |= self._adopt(k, old, new, draws, is_better)
         return has_changed
+
+    def without_settings(self, find: Callable[[], Array]) -> Array:
+        """The points that `find` gives with no effect centred, carried across to the current settings."""
+        settings, tuned = self._crew.settings.copy(), [view.copy() for view in self._views]
+        self._crew.settings[:] = 0
+        points = find()
+        for k in reversed(range(len(self._effects))):
+            old, z = self._conditional(k, points), points[:, self._effects[k].coordinates]
+            z[:] = replace(old, information=tuned[2 * k], pull=tuned[2 * k + 1]).standardised(old.distance(z))
+        self._crew.settings[:] = settings
+        return points
 
     def centredness(self, point: Array) -> list[Array]:
         """For each effect, how far each element is centred, from 0 to 1."""

@@ -13,7 +13,7 @@ from .centring import Centring
 from .crew import Crew
 from .laplace import Ascent, Peak, ascend, measured, polished
 from .metric import Metric
-from .starts import dispersed_starts, first_start, prior_spread
+from .starts import dispersed_starts, first_start, population_starts, prior_spread
 
 MAX_BATCHES = 8
 MAX_PEAKS = 40
@@ -59,6 +59,8 @@ def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, r
     hills, starts = [first], 1
     for batch in range(MAX_BATCHES):
         points = dispersed_starts(target, crew, [hill.peak.metric for hill in hills], rng)
+        if crew.settings.any():
+            points = np.concatenate([points, _afresh(target, crew, centring, rng)])
         starts, known = starts + len(points), len(hills)
         metric = hills[0].peak.metric
         limit = int(np.clip(CLIMB_COST / crew.cost(1, metric), *CLIMB_RANGE))
@@ -77,6 +79,23 @@ def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, r
     if len(heavy) == 1 and heavy[0] is not first and peaks[0].is_regular:
         peaks = [_centred(target, crew, centring, peaks[0], rng)]
     return Survey(peaks, len(hills) - len(heavy), starts, is_complete)
+
+
+def _afresh(target: Target, crew: Crew, centring: Centring, rng: np.random.Generator) -> Array:
+    """Summits with every effect held at its prior location, as leads to modes in which all the effects differ at once.
+
+    Centring ties the effects of any other start to the first mode's.
+    """
+    spread = prior_spread(target).copy()
+    for effect in target.effects:
+        spread[effect.coordinates] = 0
+
+    def climbed() -> Array:
+        metric, starts = Metric.diagonal(target.start, np.minimum(spread, 1)), population_starts(target, crew, spread, rng)
+        return np.array([ascent.point for ascent in ascend(crew, metric, starts)])
+
+    points = centring.without_settings(climbed)
+    return points[crew.heights(points) > -np.inf]
 
 
 def _first_hill(target: Target, crew: Crew, centring: Centring, start: Array, rng: np.random.Generator) -> _Hill:

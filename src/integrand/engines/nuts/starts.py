@@ -14,6 +14,7 @@ from .crew import Crew
 from .metric import Metric
 
 RADII = np.array([1.0, 2.0, 5.0, 20.0])  # in units of the prior's spread
+POPULATION_RADII = np.array([[1.0], [2.0]])
 FULL_REACH = 8  # with more coordinates the radii shrink towards 1, since one absurd coordinate spoils a start
 SCREENING_COST = 3e5
 SCREENED_RANGE = (16, 1024)  # points about the priors' guess, and as many about the best mode
@@ -73,6 +74,13 @@ def dispersed_starts(target: Target, crew: Crew, known: Sequence[Metric], rng: n
     reach = np.geomspace(*NEIGHBOURHOOD, count)[:, None] * _patterns(count, target.dimension, rng)
     screened = np.concatenate([target.start + prior_spread(target) * moves, known[0].place(reach)])
     return np.concatenate([pairs, _leads(crew, screened, known)])
+
+
+def population_starts(target: Target, crew: Crew, spread: Array, rng: np.random.Generator) -> Array:
+    """Opposite pairs about the priors' guess: some as far out as `spread` says, and some nearer in case it is vague."""
+    radii = np.concatenate([POPULATION_RADII * spread, POPULATION_RADII * np.minimum(spread, 1)])
+    moves = radii * rng.standard_normal(radii.shape)
+    return retreated(crew, target.start + np.concatenate([moves, -moves]), target.start, -np.inf)
 
 
 def _leads(crew: Crew, points: Array, known: Sequence[Metric]) -> Array:
