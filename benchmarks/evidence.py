@@ -67,8 +67,24 @@ def funnel(groups=100):
     return m, height + np.log(integrate.quad(lambda tau: np.exp(log_joint(tau) - height), 0, 12, points=[1])[0])
 
 
-MODELS = {make.__name__: make for make in (separation, regression, counts, funnel)}
-ESTIMATORS = ("bridge", "chib")
+def series(length=500):
+    """A latent autoregression under noise, which no normal proposal overlaps."""
+    rng, times = np.random.default_rng(0), np.arange(length)
+    variances, axes = np.linalg.eigh(0.9 ** np.abs(times - times[:, None]) / (1 - 0.9**2))
+    rotated = rng.normal(0, np.sqrt(0.3**2 * variances + 1))
+    m = ig.Model()
+    level = m.param("level", ig.AR1(length, 0, 0.9, m.param("sd", ig.HalfNormal(1))))
+    m.observe("y", ig.Normal(level, 1), axes @ rotated)
+
+    def log_joint(sd):
+        return stats.norm.logpdf(rotated, 0, np.sqrt(sd**2 * variances + 1)).sum() + stats.halfnorm.logpdf(sd)
+
+    height = log_joint(0.3)
+    return m, height + np.log(integrate.quad(lambda sd: np.exp(log_joint(sd) - height), 0, 2, points=[0.3])[0])
+
+
+MODELS = {make.__name__: make for make in (separation, regression, counts, funnel, series)}
+ANNEALED = {"series"}  # only the bridge goes on to annealing
 
 
 def timed(function, *args, **kwargs):
@@ -79,11 +95,11 @@ def timed(function, *args, **kwargs):
 def trials(name, seeds):
     """By estimator, a row for each seed: the miss, the stated error, and evaluations and time over the fit's."""
     model, truth = MODELS[name]()
-    rows = {estimator: [] for estimator in ESTIMATORS}
+    rows = {"bridge": []} if name in ANNEALED else {"bridge": [], "chib": []}
     for seed in range(seeds):
         post, fit_seconds = timed(model.fit, seed=seed, method="nuts")
         gradients = post.source.solution.sampled.statistics["steps"].sum()  # warm-up is not counted
-        for estimator in ESTIMATORS:
+        for estimator in rows:
             found, seconds = timed(post.log_evidence, estimator)
             rows[estimator].append(
                 (found.value - truth, found.error, found.evaluations / gradients, seconds / fit_seconds)

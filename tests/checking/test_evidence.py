@@ -26,7 +26,7 @@ def with_draws(model, method, **values):
     return replace(seed.fit(seed=1), model=model).solved_as(Solution(sampled=sampled))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "series"])
 def test_estimates_after_mcmc_agree_with_the_known_evidence(name):
     model, truth = MODELS[name]()
     post = model.fit(seed=1, method="nuts")
@@ -114,11 +114,18 @@ def test_gibbs_and_laplace_fits_of_a_hierarchy():
         assert abs(found.value - truth) < 5 * found.error + 1e-4 < 0.2
 
 
+def test_the_bridge_is_annealed_where_no_normal_overlaps():
+    model, truth = MODELS["series"]()
+    found = model.fit(seed=1, method="nuts").log_evidence()
+    assert abs(found.value - truth) < 3 * found.error < 0.4
+    assert found.evaluations > 2 * 4000
+
+
 def test_a_poor_overlap_or_too_few_draws_is_refused():
     m = ig.Model()
     m.param("x", ig.Gamma(0.3, 1), shape=1000)
     with pytest.raises(ig.UnreliableFitError, match="too far from any normal shape"):
-        m.fit(seed=1, draws=400).log_evidence("bridge")
+        m.fit(seed=1, draws=400).log_evidence("chib")
     with pytest.raises(ig.UnreliableFitError, match="400 draws or more"):
         m.fit(seed=1, draws=100).log_evidence("bridge")
 

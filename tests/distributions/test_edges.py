@@ -240,3 +240,11 @@ def test_building_and_drawing_load_no_scipy():
     code = "import sys, integrand.distributions as d; d.Normal(0, 1).logpdf(d.Gamma(2, 1).sample(3))"
     check = "; sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code + check], timeout=60).returncode == 0
+
+
+def test_a_list_of_weights_that_vary_by_row_has_an_entry_for_each_component():
+    p, parts = np.array([0.1, 0.5, 0.8]), [d.Normal(0, 1), d.Normal(3, 1)]
+    np.testing.assert_allclose(d.Mixture([p, 1 - p], parts).pdf(1), p * stats.norm.pdf(1) + (1 - p) * stats.norm.pdf(2))
+    q = g.variable("q", (2,))
+    with pytest.raises(ModelError, match="rows or components"):
+        d.Mixture([q, 1 - q], parts)

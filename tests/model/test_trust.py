@@ -8,16 +8,18 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import textbook
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import integrand as ig
 from integrand import graph as g
 from integrand.distributions import Interval
+from integrand.engines.nuts import checks, sampling
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
@@ -233,3 +235,81 @@ def test_summits_of_no_mass_do_not_trap_a_short_test_of_many_people():
     post = m.fit(seed=1)
     assert "of no consequence" in post.explain()
     assert np.all(np.abs(post.mean(slope) - 0.8) < 4 * post.std(slope))
+
+
+def absorption(prior_mean, prior_sd):
+    """Swapping the two rates of every subject leaves the likelihood as it is."""
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(12), 9)
+    hours = np.tile([0.25, 0.5, 1, 2, 4, 6, 9, 12, 24], 12)
+
+    def log_concentration(logs):
+        uptake, loss, clearance = (np.exp(logs[subject, k]) for k in range(3))
+        return np.log(uptake * loss / clearance * (np.exp(-loss * hours) - np.exp(-uptake * hours)) / (uptake - loss))
+
+    truth, m = np.log([1.5, 0.1, 3]) + rng.normal(0, [0.4, 0.25, 0.2], (12, 3)), ig.Model()
+    mu, sd = m.param("mu", ig.Normal(prior_mean, prior_sd)), m.param("sd", ig.HalfNormal(0.5), shape=3)
+    fitted = log_concentration(m.param("logs", ig.Normal(mu, sd), shape=(12, 3)))
+    m.observe("y", ig.Normal(fitted, m.param("sigma", ig.HalfNormal(0.5))), rng.normal(log_concentration(truth), 0.15))
+    return m, mu[0] < mu[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mode_in_which_every_effect_differs_is_found(seed):
+    m, is_swapped = absorption(np.zeros(3), 2)
+    assert m.fit(seed=seed).prob(is_swapped) == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_init_at_a_minor_mode_does_not_hide_the_major_one(seed):
+    m, is_swapped = absorption([0, -2, 1], 0.5)
+    assert m.fit(seed=seed, init={"mu": np.log([0.1, 1.5, 3])}).prob(is_swapped) == 0
+
+
+def test_modes_that_are_partly_explored_are_refused(monkeypatch):
+    """A component can fall empty, and its mean then runs along a thin, curved ridge."""
+    monkeypatch.setattr(sampling, "BUDGET_RANGE", (5e5, 5e5))
+    rng, m = np.random.default_rng(1), ig.Model()
+    means = m.param("means", ig.Normal(0, 1000), shape=2, ordered=True)
+    sd, weights = m.param("tau", ig.Gamma(0.001, 0.001)) ** -0.5, m.param("w", ig.Dirichlet([1, 1]))
+    m.observe("y", ig.Mixture(weights, ig.Normal(means, sd)), rng.normal(np.repeat([537, 549], [29, 19]), 3.7))
+    monkeypatch.setattr(sampling.Fit, "_checked", passing(sampling.Fit._checked))
+    with pytest.raises(ig.UnreliableFitError, match=r"held in one mode(.|\n)*fall empty"):
+        m.fit(seed=1)
+
+
+def passing(checked):
+    """As when the chains pass their usual gates by luck."""
+    return lambda *args: replace(checked(*args), problems=[])
+
+
+def test_a_retry_that_overruns_the_budget_is_abandoned(monkeypatch):
+    monkeypatch.setattr(sampling, "OVERRUN", 0)
+    monkeypatch.setattr(checks, "LEAST_ESS", 1e5)
+    post = funnel()[0].fit(seed=1, method="nuts", check=False)
+    assert post.failed and "Attempt" not in post.explain()
+
+
+def test_independent_elements_with_two_modes_each_are_not_taken_for_labels():
+    m = ig.Model()
+    x = m.param("x", ig.Mixture([0.5, 0.5], ig.Normal([-4, 4], 1)), shape=2)
+    np.testing.assert_allclose(m.fit(seed=1, method="nuts").prob(x > 0), 0.5, atol=0.05)
+
+
+@pytest.mark.parametrize("prior", [ig.StudentT(4, 0, 100), ig.Cauchy(0, 2.5)])
+def test_both_ends_of_a_thin_ridge_have_the_same_quantiles(prior):
+    m, y = ig.Model(), np.random.default_rng(0).normal(1, 1, 30)
+    a, b = m.param("a", prior), m.param("b", prior)
+    m.observe("y", ig.Normal(a + b, m.param("s", ig.HalfNormal(2))), y)
+    post, levels = m.fit(seed=1, method="grid"), [0.025, 0.3, 0.5, 0.9]
+    np.testing.assert_allclose(post.prob(b < post.quantile(a, levels)), levels, atol=5e-4)
+
+
+def test_the_log_of_a_rate_that_underflows():
+    m = ig.Model()
+    rate = m.param("rate", ig.Gamma(0.001, 0.001), shape=2)
+    m.observe("y", ig.Poisson(100 * rate), [0, 5])
+    post, log_ratio = m.fit(seed=1), ig.log(rate[0] / rate[1])
+    law = stats.loggamma(0.001, -special.digamma(5.001))  # the other rate adds next to no spread
+    assert post.prob(log_ratio < -1000) == pytest.approx(law.cdf(-1000), abs=0.006)
+    found = [post.quantile(log_ratio, 0.1), post.mean(log_ratio), post.std(log_ratio)]
+    np.testing.assert_allclose(found, [law.ppf(0.1), law.mean(), law.std()], rtol=0.02)

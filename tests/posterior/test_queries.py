@@ -211,3 +211,19 @@ def test_rows_can_be_asked_for_by_their_names():
         "(2 * effect)[0]",
         "(2 * effect)[1]",
     ]
+
+
+def test_the_conditional_of_a_change_point_is_a_table():
+    m, y = ig.Model(), np.array([4, 5, 3, 1, 0, 1])
+    k, rate = m.param("k", ig.DiscreteUniform(1, 5)), m.param("rate", ig.Gamma(1, 1), shape=2)
+    m.observe("y", ig.Poisson(ig.where(np.arange(6) < k, rate[0], rate[1])), y)
+    heights = np.array([stats.poisson.pmf(y, np.where(np.arange(6) < k, 4, 1)).prod() for k in range(1, 6)])
+    law = m.fit(seed=1).conditional("k", at={"rate": [4, 1]})
+    np.testing.assert_allclose(law.pdf(np.arange(1, 6)), heights / heights.sum())
+
+
+def test_elements_are_named_with_or_without_spaces():
+    m = ig.Model()
+    m.param("x", ig.Normal([[1, 2], [3, 4]], 1))
+    post = m.fit(seed=1)
+    assert post.mean("x[1,0]") == post.mean("x[1, 0]") == 3

@@ -38,11 +38,14 @@ class Mixture(Univariate):
         if len(listed) == 1 and isinstance(components, Sequence):
             listed = [listed[0].map_batch(_with_component_axis)]
         self.parts = tuple(listed)
-        super().__init__(weights)
+        super().__init__(_by_component(weights, self._count) if isinstance(weights, list | tuple) else weights)
+
+    @property
+    def _count(self) -> int:
+        return (self.parts[0].batch_shape or (1,))[-1] if self._is_stacked else len(self.parts)
 
     def _check(self, weights: Expr) -> None:
-        count = (self.parts[0].batch_shape or (1,))[-1] if self._is_stacked else len(self.parts)
-        if count != weights.shape[-1]:
+        if (count := self._count) != weights.shape[-1]:
             raise ModelError(
                 f"Mixture has {weights.shape[-1]} weights but {count} components. Give a list of distributions, "
                 "or one whose parameters' last axis runs over the components."
@@ -198,6 +201,19 @@ class Mixture(Univariate):
             self._separate[0]._check_data(name, values)  # components of one kind ask the same of their data
         else:
             super()._check_data(name, values)
+
+
+def _by_component(weights: Sequence[Any], count: int) -> Any:
+    """A list of arrays with one for each component, as in [p, 1 - p], is stacked along the last axis."""
+    entries = [g.constant(weight, "Mixture's weights") for weight in weights] if len(weights) == count else []
+    if all(x.shape[-1:] == (count,) for x in entries):
+        if g.variables(*entries):
+            raise ModelError(
+                f"Mixture's weights are {count} arrays of {count}, which could be rows or components. Say which: "
+                "ig.stack(weights, axis=-1) if there is one for each component, or axis=0 if one for each row."
+            )
+        return weights
+    return g.stack(entries, -1)
 
 
 def _with_component_axis(x: Expr, rank: int) -> Expr:

@@ -33,6 +33,10 @@ class EstimateFailure(Exception):
     """The estimate cannot be trusted. The message is a sentence for the user."""
 
 
+class NoOverlap(EstimateFailure):
+    """Too few draws of either density are likely under the other."""
+
+
 @dataclass(frozen=True)
 class Estimate:
     log_integral: float
@@ -68,15 +72,16 @@ class Pairing:
             heights = np.logaddexp(heights, self.heights(-white, integers)) - math.log(2)
         return heights + (0.5 * np.square(white) + LOG_SQRT_2PI).sum(1) - self.proposal.log_mass(integers)
 
-    def estimate(self, log_integral: float, *averaged: tuple[Array, int | None]) -> Estimate:
-        """Check a product of averages. Each comes as its terms and, unless they are independent, their chains."""
-        variance = sum(_relative_variance(terms, chains) for terms, chains in averaged)
-        overlap = min(np.nan_to_num(terms.sum() ** 2 / np.square(terms).sum()) for terms, _ in averaged)
-        if not (overlap >= MIN_OVERLAP and variance <= MAX_ERROR**2 and math.isfinite(log_integral)):
-            raise EstimateFailure(
-                f"The posterior is too far from any normal shape: the estimate would rest on about {overlap:.0f} draws."
-            )
-        return Estimate(float(log_integral), math.sqrt(variance), self.evaluations)
+
+def _estimate(log_integral: float, evaluations: int, *averaged: tuple[Array, int | None]) -> Estimate:
+    """Check a product of averages. Each comes as its terms and, unless they are independent, their chains."""
+    variance = sum(_relative_variance(terms, chains) for terms, chains in averaged)
+    overlap = min(np.nan_to_num(terms.sum() ** 2 / np.square(terms).sum()) for terms, _ in averaged)
+    if not (overlap >= MIN_OVERLAP and variance <= MAX_ERROR**2 and math.isfinite(log_integral)):
+        raise NoOverlap(
+            f"The posterior is too far from any normal shape: the estimate would rest on about {overlap:.0f} draws."
+        )
+    return Estimate(float(log_integral), math.sqrt(variance), evaluations)
 
 
 def _relative_variance(terms: Array, chains: int | None) -> float:
@@ -85,12 +90,14 @@ def _relative_variance(terms: Array, chains: int | None) -> float:
 
 
 def bridge(pairing: Pairing, rng: np.random.Generator) -> Estimate:
-    """Meng and Wong's (1996) optimal bridge to the mirrored target, which is warp III of Meng and Schilling (2002).
-
-    With w = p / q, the integral m solves E_q[w / (w + m)] = E_p[m / (w + m)], for as many draws of each.
-    """
+    """Meng and Wong's (1996) optimal bridge to the mirrored target, which is warp III of Meng and Schilling (2002)."""
     at_posterior = pairing.ratios(*pairing.proposal.whiten(pairing.held_out), mirrored=True)
     at_proposal = pairing.ratios(*pairing.proposal.draw(rng, len(at_posterior)), mirrored=True)
+    return bridged(at_posterior, at_proposal, pairing.chains, pairing.evaluations)
+
+
+def bridged(at_posterior: Array, at_proposal: Array, chains: int | None, evaluations: int) -> Estimate:
+    """From log w = log(p / q) at as many draws of each: the integral m solves E_q[w / (w + m)] = E_p[m / (w + m)]."""
     expit, log_integral = scipy_special("expit"), np.median(at_posterior)
     for _ in range(MAX_ROUNDS):
         above, below = expit(at_proposal - log_integral), expit(log_integral - at_posterior)
@@ -98,7 +105,7 @@ def bridge(pairing: Pairing, rng: np.random.Generator) -> Estimate:
         log_integral += step
         if not abs(step) > TOLERANCE:
             break
-    return pairing.estimate(log_integral, (above, None), (below, pairing.chains))
+    return _estimate(log_integral, evaluations, (above, None), (below, chains))
 
 
 def chib(pairing: Pairing, rng: np.random.Generator) -> Estimate:
@@ -114,7 +121,7 @@ def chib(pairing: Pairing, rng: np.random.Generator) -> Estimate:
     arriving = np.exp(np.minimum(anchor - pairing.ratios(*proposal.whiten(pairing.held_out)), 0))
     leaving = np.exp(np.minimum(pairing.ratios(*proposal.draw(rng, pairing.count)) - anchor, 0))
     log_integral = anchor + np.log(leaving.mean() / arriving.mean())
-    return pairing.estimate(log_integral, (leaving, None), (arriving, pairing.chains))
+    return _estimate(log_integral, pairing.evaluations, (leaving, None), (arriving, pairing.chains))
 
 
 def importance(pairing: Pairing, rng: np.random.Generator) -> Estimate:
@@ -133,4 +140,4 @@ def importance(pairing: Pairing, rng: np.random.Generator) -> Estimate:
     terms = np.exp(ratios - ratios.max())
     if hill_index(np.maximum(terms, np.median(terms)))[0] < MIN_TAIL_INDEX:
         raise EstimateFailure("The posterior reaches further than the approximation to it does.")
-    return pairing.estimate(ratios.max() + np.log(terms.mean()), (terms, None))
+    return _estimate(ratios.max() + np.log(terms.mean()), pairing.evaluations, (terms, None))

@@ -14,6 +14,8 @@ from ..distributions import Distribution, Integers, Interval, Ordered, Simplex, 
 from ..errors import listed
 from ..graph import Expr
 
+LEFT_BY = "left by integrating out "
+
 Family = TypeVar("Family", bound=Distribution)
 
 
@@ -63,9 +65,11 @@ def _range(support: Support) -> tuple[float, float]:
     low, high = g.bounds(support.low)[0], g.bounds(support.high)[1]
     if isinstance(support, Integers):
         return low, high
-    return math.nextafter(low, high) if math.isfinite(low) else low, math.nextafter(high, low) if math.isfinite(
-        high
-    ) else high
+    return _just_inside(low, high), _just_inside(high, low)
+
+
+def _just_inside(end: float, other: float) -> float:
+    return math.nextafter(end, other) if math.isfinite(end) else end
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +120,11 @@ class Factor:
 
     @classmethod
     def left_by(cls, unknown: Expr, log_density: Expr) -> Factor:
-        return cls(f"left by integrating out {unknown.name}", "term", log_density)
+        return cls(LEFT_BY + unknown.name, "term", log_density)
+
+    @property
+    def is_marginal(self) -> bool:
+        return self.name.startswith(LEFT_BY)
 
     def is_prior_of(self, variable: Expr) -> bool:
         return self.role == "prior" and self.value is variable and variable not in self.parameter_variables

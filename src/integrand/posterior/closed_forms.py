@@ -22,7 +22,7 @@ MAX_DEPTH = 20
 
 def law(x: Expr, solution: Solution) -> d.Distribution | None:
     """The marginal distribution of each element."""
-    for find in (_drawn_directly, _of_gammas, _of_dirichlet_cells, _of_noise, _covariance_diagonal):
+    for find in (_drawn_directly, _shifted_category, _of_gammas, _of_dirichlet_cells, _of_noise, _covariance_diagonal):
         try:
             family = find(x, solution)
         except TooLarge:
@@ -84,6 +84,16 @@ def _drawn_directly(x: Expr, solution: Solution) -> d.Distribution | None:
         )
 
     return family.map_batch(pick)
+
+
+def _shifted_category(x: Expr, solution: Solution) -> d.Distribution | None:
+    """A whole number that was summed out over a range which does not start at 0."""
+    if x.op != "add" or x.shape or len(shifts := [arg.value for arg in x.args if arg.is_constant]) != 1:
+        return None
+    family = solution.conditionals.get(next(arg for arg in x.args if not arg.is_constant))
+    if type(family) is not d.Categorical:
+        return None
+    return d.Discrete(shifts[0] + np.arange(family.params["p"].size), family.params["p"])
 
 
 def _compound(x: Expr, family: d.Distribution, solution: Solution) -> d.Distribution | None:

@@ -111,7 +111,15 @@ def _estimate(problem: Problem, posterior: Posterior, method: str, place: int) -
         with np.errstate(all="ignore"):
             _check_labels(problem, values, posterior)
             pairing = bridge.Pairing(target, list(_hierarchies(problem, target)), chains, is_independent)
-            return ESTIMATORS[method](pairing, stream(posterior.source.seed, STREAM, place))
+            try:
+                return ESTIMATORS[method](pairing, stream(posterior.source.seed, STREAM, place))
+            except bridge.NoOverlap:
+                if method != "bridge" or any(unknown.is_discrete for unknown in problem.unknowns.values()):
+                    raise
+            from ..engines.annealing import annealed_bridge
+
+            seed = np.random.SeedSequence(posterior.source.seed, spawn_key=(STREAM, place))
+            return annealed_bridge(build_target(problem, centre=True), seed, posterior.options.threads)
     except bridge.EstimateFailure as failure:
         remedy = "Fit with more draws" if posterior.options.method == "auto" else 'Fit with method="auto" or more draws'
         raise UnreliableFitError(

@@ -28,7 +28,7 @@ MILD_SCALES = (1e2, 1e4)  # for formulas that would cancel further out
 LEAST_GROWTH = 0.15  # a logarithm seems to grow almost this fast
 MAX_INDEX = 8  # a source with lighter tails than this is not followed
 SLACK = 1.02  # indices are measured, and one that is exactly 1 or 2 must count as such
-HUGE = 1e9
+HUGE, TINY = 1e9, 1e-100
 MAX_SOURCES = 24
 
 
@@ -60,7 +60,7 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
 
     @cache
     def usual() -> dict[Expr, Array]:
-        return dict(zip(basic, sample.evaluate(*basic, rows=PROBES), strict=True))
+        return dict(zip(basic, map(_afloat, basic, sample.evaluate(*basic, rows=PROBES)), strict=True))
 
     def growth(way: Way) -> Array:
         """The power of the extremeness by which each element grows, at a quarter of the probes or more."""
@@ -81,6 +81,11 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
         reason = source.reason if np.any((found <= 2) & (found < index)) and not reason else reason
         index = np.minimum(index, found)
     return index, reason
+
+
+def _afloat(x: Expr, draws: Array) -> Array:
+    """A positive draw that has underflowed would look as extreme as any."""
+    return np.maximum(draws, TINY) if g.bounds(x)[0] > 0 else draws
 
 
 def _towards(end: float, node: Expr, usual: Array, chosen: Array, scale: float) -> dict[Expr, Array]:
@@ -139,7 +144,7 @@ def _conditional_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
         for indices, end in family_tails(family.map(typical.__getitem__)):
             indices = np.broadcast_to(indices, x.shape)
             for index in np.unique(np.round(indices[indices < MAX_INDEX], 2))[:MAX_SOURCES]:
-                way = partial(_towards, end, x, usual, np.round(indices, 2) == index)
+                way = partial(_towards, end, x, _afloat(x, usual), np.round(indices, 2) == index)
                 yield Extreme(way, float(index), f"{x.name} has a tail of index {index:g}")
 
 

@@ -24,6 +24,7 @@ MIXTURE_WORK = 30_000_000  # components times the elements computed for each
 MIXTURE_POINTS = (2**12, 2**15)  # in one dimension, and in more
 LEAST_MIXTURE_POINTS = 2**11
 NEWTON_STEPS = 50
+LOST_MASS = 1e-6
 SETTLED = 1e-7  # in normal scores
 
 
@@ -167,9 +168,28 @@ def find_marginal(x: Expr, solution: Solution) -> Marginal | None:
             return None
         layers.append(layer)
         x = layer.inner
+    if layers and isinstance(found, Named | Mixed) and _magnifies_rounding(found, layers):
+        return None
     for layer in reversed(layers):
         found = Transformed(found, layer)
     return found
+
+
+def _magnifies_rounding(core: Named | Mixed, layers: list[Layer]) -> bool:
+    """Whether the layers spread out mass that floats cannot tell from an end of its range, as a log can."""
+    support, shape = core.family.support, layers[-1].inner.shape
+    if core.family.is_discrete or g.bounds(support.low) != (0, 0):
+        return False
+    is_share = g.bounds(support.high) == (1, 1)
+    for is_upper, ends in enumerate([(1e-300, 1e-150), (1 - 1e-15, 1 - 1e-13) if is_share else (1e300, 1e150)]):
+        values = np.multiply.outer(ends, np.ones(shape))
+        is_lost = core.mass(values[:1], bool(is_upper), False)[0] > LOST_MASS
+        if is_lost.any():
+            for layer in reversed(layers):
+                values = layer.forward(values)
+            if not np.allclose(*values[:, is_lost]):
+                return True
+    return False
 
 
 def _core(x: Expr, solution: Solution, part: Quadrature | None) -> Marginal | None:

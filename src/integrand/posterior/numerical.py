@@ -179,7 +179,8 @@ def _smooth(source: Marginal | Points, points: Points, support: d.Range, worth: 
     t = np.unique(np.round(t) + 0.5 if points.is_discrete else t)
     t = t[(continuous(support).low.value < t) & (t < continuous(support).high.value)]
     v, once = np.unique(to_coordinate(t), return_index=True)
-    below, above = (_mass(source, t[once], upper) for upper in (False, True))
+    lower, upper = (_mass(source, t[once][(t[once] > centre) == side], side) for side in (False, True))
+    below, above = np.append(lower, 1 - upper), np.append(1 - lower, upper)
     kept = np.minimum(below, above) > max(LEAST_DRAWS / worth, LEAST_MASS)
     v, below, above = v[kept], below[kept], above[kept]
     if len(np.unique(below)) < 2:

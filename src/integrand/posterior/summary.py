@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import graph as g
 from ..engines import diagnostics
-from ..errors import ModelError
+from ..errors import ModelError, listed
 from ..graph import Array, Expr
 from ..plan.statements import Labels, labelled
 from .estimates import Estimates
@@ -43,7 +43,7 @@ def quantity_called(model: Any, name: str) -> Quantity:
     for s in model.statements if name not in model and name.endswith("]") else ():
         whole = Quantity(s.name, s.expression, s.labels)
         for place in range(s.expression.size if name.startswith(f"{s.name}[") else 0):
-            if whole.row_name(place) == name:
+            if whole.row_name(place) in (name, ", ".join(map(str.strip, name.split(",")))):
                 return Quantity(name, g.take(s.expression, place))
         if name.startswith(f"{s.name}[") and s.expression.shape and s.expression.size:
             ends = f"{whole.row_name(0)} to {whole.row_name(s.expression.size - 1)}"
@@ -77,9 +77,12 @@ class Summary:
             figures = np.full((3, *x.shape), np.nan) if chains is None else diagnostics.rank_diagnostics(chains)
             columns |= {"ess_bulk": figures[1], "ess_tail": figures[2], "r_hat": figures[0]}
         lacks = "mean or sd" if not np.isfinite(moments.mean).all() else "sd"
-        notes = [f"{quantity.name} has no {lacks} to report: {moments.reason}."] if moments.reason else []
         flat = {name: np.broadcast_to(values, x.shape).ravel() for name, values in columns.items()}
-        return Rows([quantity.row_name(place) for place in places], flat, notes)
+        names = [quantity.row_name(place) for place in places]
+        lacking = [name for name, sd in zip(names, flat["sd"], strict=True) if not np.isfinite(sd)]
+        whose = listed(lacking) if 0 < len(lacking) < len(names) else quantity.name
+        verb = "have" if 1 < len(lacking) < len(names) else "has"
+        return Rows(names, flat, [f"{whose} {verb} no {lacks} to report: {moments.reason}."] if moments.reason else [])
 
     def _shown(self) -> Iterator[tuple[Rows, int]]:
         """Each quantity's rows, and the number left out."""
@@ -158,7 +161,8 @@ def _format_row(row: dict[str, Any]) -> list[str]:
             return f"{value:g}"
         if -3 <= decimals <= 8 and abs(value) < 1e12 and high != low:
             return f"{value:z.{max(decimals, 0)}f}"
-        return f"{value:.{min(max(math.floor(math.log10(abs(value))) + decimals + 1, 3), 15)}g}"
+        size = min(abs(value), max(abs(low), abs(high)) or math.inf)  # a mean far outside the interval needs no more
+        return f"{value:.{min(max(math.floor(math.log10(size)) + decimals + 1, 3), 15)}g}"
 
     formats = {"mcse": "{:.2g}", "ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
     return [

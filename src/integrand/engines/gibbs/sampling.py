@@ -12,8 +12,8 @@ from ... import graph as g
 from ...graph import Array
 from ..nuts import NoStartError, trajectory
 from ..nuts.chain import Trace
-from ..nuts.crew import CHAINS, Crew, assembled
-from ..nuts.sampling import CHECK_COST, LEAST_DRAWS, REJECTION, Chains, generators, named_statistics, thinned
+from ..nuts.crew import CHAINS, Crew, Exhausted, assembled
+from ..nuts.sampling import CHECK_COST, LEAST_DRAWS, OVERRUN, REJECTION, Chains, generators, named_statistics, thinned
 from ..nuts.scheduling import MAX_THINNING_GROWTH
 from ..nuts.warmup import GROSS_MISMATCH, SETTLED_DISAGREEMENT, chain_disagreement
 from ..subsets import Subsets
@@ -78,8 +78,12 @@ class Sweeper:
         thinning, most = int(np.clip(CHEAP_RUN / run_cost, 1, MAX_CHEAP_THINNING)), BUDGET * max(length / 1000, 1)
         was_stuck = False
         for attempt in range(RETRIES + 1):
-            self._warm_up(SETTLED_WINDOW if attempt else FIRST_WINDOW, thinning, rejection)
-            chains = self._checked(*self.run(self.program.rows, length, thinning, "Sampling"))
+            try:
+                self._warm_up(SETTLED_WINDOW if attempt else FIRST_WINDOW, thinning, rejection)
+                chains = self._checked(*self.run(self.program.rows, length, thinning, "Sampling"))
+            except Exhausted:  # which only a retry can be
+                break
+            self.crew.allowance = OVERRUN * most / self.cost * TRAJECTORY_STEPS
             figures = chains.diagnostics
             growth = min(2 * figures.shortfall, MAX_THINNING_GROWTH) if figures.shortfall > 1 else 1
             longer, is_stuck = int(min(math.ceil(thinning * growth), most / run_cost)), not figures.rhat < STUCK_RHAT

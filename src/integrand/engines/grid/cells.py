@@ -39,9 +39,10 @@ class Cells:
     tilts: list[Array]
 
     @classmethod
-    def of(cls, lattice: Lattice) -> Cells:
+    def of(cls, lattice: Lattice, finer: int | None = None) -> Cells:
+        """With smaller cells along the axis `finer`."""
         dimension = len(lattice.axes)
-        edges = [_edges(lattice, k) for k in range(dimension)]
+        edges = [_edges(lattice, k, k == finer) for k in range(dimension)]
         root = lattice.root
         for k, axis in enumerate(lattice.axes):
             root = axis.resample(root, k, axis.gauss_points(edges[k]))
@@ -95,10 +96,10 @@ class Cells:
         return self.lattice.place(u)
 
 
-def _edges(lattice: Lattice, k: int) -> Array:
+def _edges(lattice: Lattice, k: int, is_finer: bool) -> Array:
     """The edges of the cells along axis k, over the part of it that has mass."""
     axis, dimension = lattice.axes[k], len(lattice.axes)
-    least = 2 if lattice.heights.size * 2**dimension <= MAX_CELLS else 1
+    least = 3 if is_finer else 2 if lattice.heights.size * 2**dimension <= MAX_CELLS else 1
     edges = axis.edges(max(least, math.ceil(CELLS_PER_AXIS[dimension] / len(axis.nodes))))
     first, last = np.flatnonzero(faces(lattice.weights, k) > EMPTY)[[0, -1]]
     low, high = axis.nodes.take([first - 1, last + 1], mode="clip")

@@ -9,12 +9,15 @@ import numpy as np
 
 from ...graph import Array
 from .axes import Axis, locate
-from .cells import tilt
+from .cells import Cells, tilt
+from .checks import faces
 from .lattice import ROOT, Lattice, pad, raise_root
 
 MAX_CELLS = 2**21
 CELLS_PER_GAP = (4, 256)  # least and most
 MAX_SHIFT = 0.25  # between neighbouring lines, in their scales; more, and the sum would rise in steps
+GAPING_SHIFT, MAX_STEP = 1.5, 1e-4  # lines this far apart may leave steps of this much mass
+POOLED_POINTS = 2**17
 CHUNK = 2**18
 
 
@@ -27,11 +30,14 @@ class Marginal:
     tilts: Array
 
     @classmethod
-    def of(cls, lattice: Lattice, coordinate: int) -> Marginal:
+    def of(cls, lattice: Lattice, coordinate: int) -> Marginal | Pooled:
         k = list(lattice.order).index(coordinate)
+        splits, steps = _splits(lattice, k)
+        if steps.max(initial=0) > MAX_STEP:
+            return Pooled.of(lattice, coordinate, int(steps.argmax()))
         axis, table, heights = lattice.axes[k], lattice.tables[k], lattice.marginals[k]
         root, volumes = np.exp((heights - heights.max()) / ROOT), np.ones(())
-        for j, split in enumerate(_splits(lattice, k)):
+        for j, split in enumerate(splits):
             outer, weights = lattice.axes[j], lattice.axes[j].weights
             if split > 1:
                 edges = outer.edges(split)
@@ -59,19 +65,42 @@ class Marginal:
         return (start + (end - start) * s * (1 + self.tilts[line, cell] * (s - 1))).sum(axis=0)
 
 
-def _splits(lattice: Lattice, k: int) -> list[int]:
-    """How many lines to put in each gap of each outer axis, so that neighbours overlap."""
+@dataclass(frozen=True)
+class Pooled:
+    """The same from low-discrepancy points, for a ridge so thin that no affordable number of lines would overlap."""
+
+    values: Array
+    below: Array
+
+    @classmethod
+    def of(cls, lattice: Lattice, coordinate: int, along: int) -> Pooled:
+        """The ridge runs `along` an outer axis."""
+        points, weights = Cells.of(lattice, along).spread(POOLED_POINTS)
+        order = np.argsort(points[:, coordinate])
+        return cls(points[order, coordinate], weights[order].cumsum() - weights[order] / 2)
+
+    def cdf(self, t: Array) -> Array:
+        return np.interp(t, self.values, self.below, 0, 1)
+
+
+def _splits(lattice: Lattice, k: int) -> tuple[list[int], Array]:
+    """How many lines to put in each gap of each outer axis, so that neighbours overlap.
+
+    Also the largest step that each axis leaves in the distribution function, where there is no room for so many.
+    """
     table = lattice.tables[k]
     if not k or lattice.axes[k].integer:
-        return [1] * k
+        return [1] * k, np.zeros(k)
     masses = lattice.line_masses(k)
-    wanted = np.ones(k)
+    wanted, shifts = np.ones(k), np.zeros((k, *masses.shape))
     for j, axis in enumerate(lattice.axes[:k]):
         if not axis.is_complete:
-            shifts = np.abs(np.gradient(table[0], axis=j)) / np.exp(table[1]) + np.abs(np.gradient(table[1], axis=j))
+            shifts[j] = np.abs(np.gradient(table[0], axis=j)) / np.exp(table[1]) + np.abs(np.gradient(table[1], axis=j))
             # A wall puts a kink in each line's distribution function, and only many lines smooth that out.
-            wanted[j] = max(2 if len(table) == 2 else 32, shifts[masses > 1e-6 * masses.max()].max() / MAX_SHIFT)
+            wanted[j] = max(2 if len(table) == 2 else 32, shifts[j][masses > 1e-6 * masses.max()].max() / MAX_SHIFT)
     room = MAX_CELLS / CELLS_PER_GAP[0] / lattice.marginals[k].size
     while wanted.prod() > max(room, 1):
         wanted = np.maximum(wanted / 1.1, 1)
-    return [math.floor(x) for x in wanted]
+    splits = [math.floor(x) for x in wanted]
+    steps = [faces(masses * (shift > splits[j] * GAPING_SHIFT), j).max() / splits[j] for j, shift in enumerate(shifts)]
+    return splits, np.array(steps)

@@ -13,7 +13,7 @@ from ...graph import Array
 from .axes import Axis
 from .cells import Cells
 from .lattice import Lattice
-from .marginal import Marginal
+from .marginal import Marginal, Pooled
 
 SECTIONS, ROUNDS = 8, 14  # a quantile is found to SECTIONS ** -ROUNDS of the stretched range
 LEVEL_ROUNDING = 1e-10  # an integer whose probability falls this short of a level has reached it
@@ -27,7 +27,7 @@ class Grid:
     error: float  # of the log integral
     mode: Array  # to a small part of a standard deviation; with integer coordinates, the highest node
     evaluations: int
-    _marginals: dict[int, list[Marginal]] = field(default_factory=dict, repr=False)
+    _marginals: dict[int, list[Marginal | Pooled]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def log_integral(self) -> float:

@@ -78,7 +78,7 @@ def check(
     divergences, sizes, problems = int(diverging.sum()), np.minimum(bulks, tails), []
     if not (rhats <= rhat_limit).all():
         problems.append(
-            f"The chains disagree about {_listed(series, rhat_limit - rhats)}: R-hat is up to {rhats.max():.3f}, and "
+            f"The chains disagree about {_listed(series, rhat_limit - rhats)}: R-hat is up to {rhats.max():.4g}, and "
             f"the limit is {rhat_limit:.3f}. The data may not identify these unknowns, or the posterior may be "
             "improper or have several modes. Give them more informative priors, or remove redundant ones."
         )

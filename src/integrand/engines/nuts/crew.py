@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -29,6 +30,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+class Exhausted(Exception):
+    """The work has passed `Crew.allowance`. It is still running, so the crew must be dismissed."""
+
+
 class Crew:
     """Long work runs on the pool, so the calling thread stays free to show progress and to hear Ctrl-C."""
 
@@ -40,6 +45,7 @@ class Crew:
         self.threads = min(threads or cores(), CHAINS)
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="integrand")
         self._densities: dict[int, Density] = {}
+        self.allowance = math.inf  # gradient evaluations
         self._is_stopping = False
         self._progress = Progress()
         self.begin("Searching for modes")
@@ -73,7 +79,10 @@ class Crew:
         while True:
             stage, before, total = self._stage
             self._progress.update(stage, self._count(ITERATIONS) - before, total)
-            if not wait(futures, POLL_SECONDS).not_done:
+            is_running = wait(futures, POLL_SECONDS).not_done
+            if self.evaluations > self.allowance:
+                raise Exhausted
+            if not is_running:
                 return [future.result() for future in futures]
 
     def split(self, task: Callable[[slice], Any], count: int, cost: float) -> None:

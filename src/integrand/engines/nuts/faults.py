@@ -20,19 +20,27 @@ MAX_ANISOTROPY = 1e11  # near this ratio of widths, rounding error makes false w
 FLOAT_EDGE = 1e100  # near the sizes whose squares or cubes overflow
 NOTABLE_MASS = 0.01
 UNDERVISITED = 50
+SLOW_WITHIN_A_MODE = "Chains that are held in one mode move too slowly through it for its weight to be trusted."
 
 
 def switching_labels(survey: Survey, values: Mapping[str, Array]) -> str | None:
     """`values` has a row for each mode."""
-    for i, j in itertools.combinations(range(len(survey.modes)), 2):
-        is_level = abs(survey.modes[i].height - survey.modes[j].height) < SAME_HEIGHT
-        if is_level and (names := _permuted({name: x[[i, j]] for name, x in values.items()})):
+    heights = np.array([peak.height for peak in survey.modes])
+    for first, height in enumerate(heights):
+        twins = [other for other in np.flatnonzero(np.abs(heights - height) < SAME_HEIGHT).tolist() if other != first]
+        found = [_permuted({name: x[[first, other]] for name, x in values.items()}) for other in twins]
+        # Weights also trade places when each component in turn is empty.
+        if found and all(any(not _are_weights(values[name]) for name in names) for names in found):
             return (
-                f"The labels of {listed(names)} switch: the posterior has modes that are permutations of one another, "
-                "so a summary of one component would mix them all. Identify the components by declaring one such "
-                "unknown as a vector with ordered=True."
+                f"The labels of {listed(found[0])} switch: the posterior has modes that are permutations of one "
+                "another, so a summary of one component would mix them all. Identify the components by declaring one "
+                "such unknown as a vector with ordered=True."
             )
     return None
+
+
+def _are_weights(rows: Array) -> bool:
+    return rows.ndim == 2 and np.allclose(rows.sum(axis=1), 1, rtol=0, atol=1e-9)
 
 
 def _permuted(values: Mapping[str, Array]) -> list[str]:
@@ -68,6 +76,15 @@ def neglected_mode(target: Target, regions: Sequence[Region], modes: Array) -> s
     return (
         f"The posterior has {len(regions)} modes in {_differing(target, [region.metric for region in regions])}, and "
         "the chains could not move between them, so their weights are unknown. Choose one with a constraint or a prior."
+    )
+
+
+def several_modes(target: Target, regions: Sequence[Region]) -> str:
+    """For a fit that has failed."""
+    return (
+        f"The posterior has {len(regions)} modes in {_differing(target, [region.metric for region in regions])}. In a "
+        "mixture, a vague prior lets one component fall empty and wander far from the data: give the components' "
+        "means and sds priors on the scale of the data."
     )
 
 

@@ -91,7 +91,8 @@ def _afresh(target: Target, crew: Crew, centring: Centring, rng: np.random.Gener
         spread[effect.coordinates] = 0
 
     def climbed() -> Array:
-        metric, starts = Metric.diagonal(target.start, np.minimum(spread, 1)), population_starts(target, crew, spread, rng)
+        metric = Metric.diagonal(target.start, np.minimum(spread, 1))
+        starts = population_starts(target, crew, spread, rng)
         return np.array([ascent.point for ascent in ascend(crew, metric, starts)])
 
     points = centring.without_settings(climbed)

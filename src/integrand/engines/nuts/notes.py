@@ -47,7 +47,7 @@ def on_tuning(regions: Sequence[Region], schedule: Schedule, failures: Sequence[
         notes.append(f"Whitening worked, so {1 - 1 / schedule.nuts_every:.0%} of trajectories had a fixed length.")
     for number, figures in enumerate(failures, 1):
         notes.append(
-            f"Attempt {number} failed (R-hat {figures.rhat:.3f}, ESS {min(figures.ess_bulk, figures.ess_tail):.0f}, "
+            f"Attempt {number} failed (R-hat {figures.rhat:.4g}, ESS {min(figures.ess_bulk, figures.ess_tail):.0f}, "
             f"{figures.divergences} divergences), so warm-up went on and the draws were made again with smaller steps."
         )
     if schedule.thinning > 1:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +19,7 @@ from . import faults, notes, trajectory
 from .centring import Centring
 from .chain import Schedule, Trace
 from .checks import Diagnostics, check
-from .crew import CHAINS, Crew, assembled
+from .crew import CHAINS, Crew, Exhausted, assembled
 from .laplace import Peak
 from .metric import Metric
 from .modes import HOPELESS_MASS, Survey, survey
@@ -35,6 +36,7 @@ LAST_WINDOW = 640
 RETRY_WINDOWS = (160, 320, 640)
 MODE_BURN_IN = 20
 BUDGET, BUDGET_RANGE = 6e10, (5e5, 2e7)  # an estimated cost, held within these numbers of gradient evaluations
+OVERRUN = 3  # a retry is abandoned at this many times the budget, since a stiff region can foil any forecast
 WIDE_COORDINATE = 5.0
 VALUE_COST, CHECK_COST = 3.0, 15.0  # for each number
 VALUES_AT_ONCE = 2**17
@@ -56,7 +58,7 @@ def sample(
 ) -> Chains:
     """Draw from the target. A fit that fails its checks is returned with its problems."""
     with assembled(target, threads) as crew:
-        fit = _Fit(target, crew, *generators(seed), init)
+        fit = Fit(target, crew, *generators(seed), init)
         chains = fit.persevere(max(math.ceil(draws / CHAINS), LEAST_DRAWS))
     return thinned(chains, draws)
 
@@ -74,7 +76,9 @@ def precompile() -> None:
     ess_mean(np.eye(4))
 
 
-class _Fit:
+class Fit:
+    points: Array  # the last attempt's draws, by chain
+
     def __init__(
         self, target: Target, crew: Crew, streams: Sequence[Array], rng: np.random.Generator, init: Array | None
     ) -> None:
@@ -93,11 +97,20 @@ class _Fit:
         incurable = self._vet_modes(effort)
         self._warm_up(effort._replace(last_window=FIRST_WINDOW) if incurable else effort)
         schedule = first_schedule(crew, self.regions)
-        failures: list[Diagnostics] = []
-        chains = self._attempt(schedule, length, incurable, failures)
+        chains = self._attempt(schedule, length, incurable, [])
+        crew.allowance = OVERRUN * budget
+        with suppress(Exhausted):
+            for retried in () if incurable else self._retries(chains, schedule, effort, budget, length):
+                chains = retried
+        return chains
+
+    def _retries(
+        self, chains: Chains, schedule: Schedule, effort: Effort, budget: float, length: int
+    ) -> Iterator[Chains]:
+        crew, failures = self.crew, []
         for window in RETRY_WINDOWS:
             figures = chains.diagnostics
-            if figures.passed or incurable or self._affordable(budget, length) < 1:
+            if figures.passed or self._affordable(budget, length) < 1:
                 break
             rejection = effort.rejection / (DIVERGENCE_CAUTION if figures.divergences else RETRY_CAUTION)
             effort = Effort(rejection, window, 2 * window, (crew.evaluations + budget) / 2, is_retry=True)
@@ -106,8 +119,7 @@ class _Fit:
             if schedule.thinning < 1:
                 break
             failures.append(figures)
-            chains = self._attempt(schedule, length, None, failures)
-        return chains
+            yield (chains := self._attempt(schedule, length, None, failures))
 
     def _warm_up(self, effort: Effort) -> None:
         centring = self.centring if len(self.regions) == 1 else None  # modes share the settings, so none may move them
@@ -121,12 +133,31 @@ class _Fit:
 
     def _attempt(self, schedule: Schedule, length: int, incurable: str | None, failures: list[Diagnostics]) -> Chains:
         trace = self._draw(schedule, length)
+        self.points = trace.points
         story = [
             notes.on_modes(self.survey, self.regions, trace.statistics[..., trajectory.MODE]),
             *notes.on_centring(self.target, self.centring.centredness(self.regions[0].metric.centre)),
             *notes.on_tuning(self.regions, schedule, failures),
         ]
-        return replace(self._checked(trace, incurable), notes=story)
+        chains = self._checked(trace, incurable)
+        if len(self.regions) > 1 and not incurable:
+            if not chains.problems:
+                chains = self._checked_within_modes(chains, schedule)
+            if chains.problems:
+                chains.problems.append(faults.several_modes(self.target, self.regions))
+        return replace(chains, notes=story)
+
+    def _checked_within_modes(self, chains: Chains, schedule: Schedule) -> Chains:
+        """Jumps hide slow mixing within a mode, which would then be explored only in part and get too little weight."""
+        held = schedule._replace(roams=False)
+        for mode in np.flatnonzero(masses(self.regions) > faults.NOTABLE_MASS).tolist():
+            self.crew.begin("Checking each mode", CHAINS * LEAST_DRAWS * held.thinning)
+            points = run(self.crew, self.streams, self.regions, [mode] * CHAINS, held, LEAST_DRAWS).points
+            series = {f"{x.name}, within one mode": points[..., x.coordinates] for x in self.target.blocks}
+            figures, problems = check(series, np.zeros(points.shape[:2], bool), self.crew.evaluations, map)
+            if problems:
+                return replace(chains, diagnostics=figures, problems=[faults.SLOW_WITHIN_A_MODE])
+        return chains
 
     def _vet_modes(self, effort: Effort) -> str | None:
         """Keep the modes that matter. Returns the fault, if they show one that no more sampling would cure."""

@@ -10,7 +10,7 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
-from ...graph.affine import affine_subset, offsets
+from ...graph.affine import offsets
 from ...graph.sparse import SparseFactor
 from ...graph.special import LOG_SQRT_2PI
 from ...linalg import order
@@ -18,14 +18,14 @@ from ..problem import Elimination, Factor, Problem, total
 from ..rules.design import Design
 from ..rules.features import NoMatch
 from ..rules.gaussian import FREE_WORK, WORK_RATIO
-from ..rules.whitening import whiten
+from ..rules.whitening import linear_in, whiten
 
 
 def is_gaussian(problem: Problem, block: list[Expr]) -> bool:
     if not all(problem.unknowns[x].ranges_over(-np.inf, np.inf) for x in block):
         return False
     forms = [whiten(factor) for factor in problem.touching(*block)]
-    return all(forms) and len(affine_subset([form[0] for form in forms if form], block)) == len(block)
+    return all(forms) and len(linear_in(forms, block)) == len(block)
 
 
 def normal_conditional(problem: Problem, block: list[Expr]) -> Elimination:

@@ -11,14 +11,14 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
-from ...graph.affine import TooLarge, affine_subset
+from ...graph.affine import TooLarge
 from ...graph.pencil import PencilFactor
 from ...graph.sparse import SparseFactor
 from ...graph.special import LOG_SQRT_2PI
 from ...linalg import Ordering, order
 from ..problem import Declined, Elimination, Factor, Problem, total
 from .design import Design
-from .whitening import whiten
+from .whitening import linear_in, whiten
 
 MAX_WORK_ONCE = 3e8  # indexed updates, for a factorisation that is done once
 WORK_RATIO = 5  # one that is repeated may cost this many passes over the coefficients
@@ -57,7 +57,7 @@ def gaussian_blocks(problem: Problem) -> Iterator[Elimination | Declined]:
             yield Declined((x.name,), f"{other.describe()} is not normal")
         else:
             candidates.append(x)
-    linear = affine_subset([form[0] for factor in problem.touching(*candidates) if (form := forms[factor])], candidates)
+    linear = linear_in([forms[factor] for factor in problem.touching(*candidates)], candidates)
     kept = set(linear)
     yield from (
         Declined((x.name,), "it does not enter the normal densities linearly") for x in candidates if x not in kept

@@ -10,11 +10,11 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
-from ...graph.affine import Entries, TooLarge, affine_subset, coefficients
+from ...graph.affine import Entries, TooLarge, coefficients
 from ...graph.products import factorise
 from ..coordinates import MAX_SEQUENTIAL_EFFECTS
 from ..problem import Elimination, Factor, Problem, total
-from .whitening import whiten
+from .whitening import linear_in, whiten
 
 MAX_ROWS = 3000
 NUGGET = 1e-11  # of the variances: it lets a covariance that is singular to rounding error be drawn from
@@ -41,7 +41,7 @@ def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) 
     if not forms or len(forms) < len(children):
         return
     residuals = g.concatenate([form[0].ravel() for form in forms])
-    if residuals.size > max(MAX_ROWS, x.size) or not affine_subset([residuals], [x]):
+    if residuals.size > max(MAX_ROWS, x.size) or not linear_in(forms, [x]):
         return
     times = _Coefficients(coefficients([residuals], [x])[0], residuals.size, x.size)
     (at_mean,) = g.substitute([residuals], {x: mean})

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
+from ...graph.affine import affine_subset
 from ...graph.products import Product, factorise
 from ...graph.special import LOG_SQRT_2PI
 from ..problem import Factor
+from .quadratic import as_squares
 
 
 def _normal(x: Expr, mean: Expr, sd: Expr) -> tuple[Expr, Expr]:
@@ -52,12 +54,21 @@ FORMS: dict[type[d.Distribution], Callable[..., tuple[Expr, Expr] | None]] = {
 }
 
 
+def linear_in(forms: Iterable[tuple[Expr, Expr] | None], candidates: Sequence[Expr]) -> list[Expr]:
+    """As many of the candidates as enter the residuals of these forms linearly, all at once, and not their rest."""
+    found = [form for form in forms if form]
+    elsewhere = set(g.variables(*(rest for _, rest in found)))
+    return affine_subset([residuals for residuals, _ in found], [x for x in candidates if x not in elsewhere])
+
+
 def whiten(factor: Factor) -> tuple[Expr, Expr] | None:
     """The residuals and the summed rest; None unless the factor is Gaussian."""
     family = factor.distribution
     form = FORMS[type(family)](factor.value, **family.params) if family and type(family) in FORMS else None
     if isinstance(family, d.MarkovField):
         form = family.whiten(factor.value)
+    if family is None and factor.role == "term" and factor.weight is None and not factor.is_marginal:
+        return as_squares(factor.value)
     if form is None:
         return None
     residuals, rest = form[0], g.broadcast_to(form[1], factor.shape)
