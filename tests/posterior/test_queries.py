@@ -227,3 +227,59 @@ def test_elements_are_named_with_or_without_spaces():
     m.param("x", ig.Normal([[1, 2], [3, 4]], 1))
     post = m.fit(seed=1)
     assert post.mean("x[1,0]") == post.mean("x[1, 0]") == 3
+
+
+@pytest.mark.parametrize("chance", [1e-2, 1e-4])
+def test_points_and_ranges_of_an_integer_with_many_values(chance):
+    m, law, k = ig.Model(), stats.nbinom(51, chance, loc=50), round(50 / chance)
+    n = m.param("n", ig.DiscreteUniform(0, 10**9))
+    m.observe("y", ig.Binomial(n, chance), 50)
+    post = m.fit(seed=1)
+    found = [post.prob(event) for event in (n == k, (n >= k) & (n <= k + 100), n - 2 * ig.floor(n / 2) == 1)]
+    np.testing.assert_allclose(found, [law.pmf(k), law.cdf(k + 100) - law.cdf(k - 1), 0.5], rtol=0.01)
+
+
+def test_compound_events_of_one_unknown_are_exact():
+    m = ig.Model()
+    z, k = m.param("z", ig.Normal([0, 1], 1)), m.param("k", ig.Poisson(3))
+    post, normal, count = m.fit(seed=1), stats.norm([0, 1]), stats.poisson(3)
+    np.testing.assert_allclose(post.prob(abs(z) > 7), normal.sf(7) + normal.cdf(-7))
+    np.testing.assert_allclose(post.prob((z > 8) & (z <= 9)), normal.sf(8) - normal.sf(9))
+    np.testing.assert_array_equal(post.prob(z == 1), 0)
+    assert post.prob((k == 2) | ((k >= 2) & (k < 5) & (k != 3))) == pytest.approx(count.pmf([2, 4]).sum())
+
+
+def test_draws_that_round_to_an_end_keep_their_order():
+    m = ig.Model()
+    rate, p = m.param("rate", ig.Gamma(0.001, 1), shape=2), m.param("p", ig.Beta(10, 0.01))
+    post = m.fit(seed=1)
+    assert post.prob(rate[0] > rate[1]) == pytest.approx(0.5, abs=0.005)
+    assert post.mean(ig.logit(p)) == pytest.approx(special.digamma(10) - special.digamma(0.01), rel=0.01)
+
+
+def test_moments_that_exist_beside_heavy_tails():
+    m = ig.Model()
+    n, p = m.param("n", ig.FlatInteger(1)), m.param("p", ig.Uniform(0, 1))
+    m.factor("prior", -ig.log(n))
+    m.observe("y", ig.Binomial(n, p), [53, 57, 66, 67, 72])
+    rare = m.param("rare", ig.Bernoulli(1e-7))
+    m.observe("z", ig.Normal(rare, 1), 1)
+    post = m.fit(seed=1)
+    assert post.mean(n) == np.inf and post.mean(n * p) == pytest.approx(63.085, abs=0.05)
+    assert post.mean(rare) == pytest.approx(1e-7 * np.exp(0.5), rel=1e-5)
+
+
+def test_the_exponential_of_a_t_has_no_mean():
+    m = ig.Model()
+    mu = m.param("mu", ig.Flat())
+    m.observe("y", ig.Normal(mu, m.param("sigma", ig.LogFlat())), np.linspace(-1, 1, 20))
+    post = m.fit(seed=1)
+    assert post.mean(ig.exp(mu)) == np.inf and post.mean(ig.exp(-(mu**2))) < 1
+
+
+def test_data_that_lie_past_what_was_read_of_a_carried_prior_are_refused():
+    first, second = ig.Model(), ig.Model()
+    first.observe("y", ig.Normal(first.param("x", ig.Cauchy(0, 1)), 1), 1)
+    second.observe("y", ig.Normal(second.param("x", first.fit(seed=1).marginal("x")), 1), 20)
+    with pytest.raises(ig.UnreliableFitError, match="new data conflict"):
+        second.fit(seed=1)

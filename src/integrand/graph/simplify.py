@@ -216,12 +216,18 @@ def _where(condition: Expr, a: Expr, b: Expr) -> Expr | None:
 
 @rule("less")
 def _less(a: Expr, b: Expr) -> Expr | None:
-    return wrap(1) if bounds(a)[1] < bounds(b)[0] else None
+    return wrap(1) if bounds(a)[1] < bounds(b)[0] else _in_logs("less", a, b)
 
 
 @rule("less_equal")
 def _less_equal(a: Expr, b: Expr) -> Expr | None:
-    return wrap(1) if bounds(a)[1] <= bounds(b)[0] else None
+    return wrap(1) if bounds(a)[1] <= bounds(b)[0] else _in_logs("less_equal", a, b)
+
+
+def _in_logs(comparison: str, a: Expr, b: Expr) -> Expr | None:
+    """Two numbers that both underflow still have an order."""
+    is_stable = all(_has_stable_log(x) and bounds(x)[0] >= 0 for x in (a, b))
+    return apply(comparison, log(a), log(b)) if is_stable else None
 
 
 @rule("equal")

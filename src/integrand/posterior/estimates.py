@@ -15,6 +15,7 @@ from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..plan.solution import Quadrature, Solution
 from . import closed_forms
+from .events import Cuts
 from .existence import HUGE, is_bounded, tail_index
 from .marginals import Marginal, Mixed, OnAxes, Points, Transformed, find_marginal
 from .sample import LARGE, Sample
@@ -181,6 +182,9 @@ class Estimates:
     def probability(self, event: Expr) -> Array:
         if event.op == "logical_not":
             return 1 - self.probability(event.args[0])
+        is_simple = event.op in ("less", "less_equal") and all(arg.op != "abs" for arg in event.args)
+        if not is_simple and (cuts := Cuts.of(event)) and (marginal := self._marginal(cuts.subject)):
+            return cuts.probability(marginal)
         if event.op in ("less", "less_equal"):
             a, b = event.args
             x, t = (b, a.value) if a.is_constant else (a, b.value) if b.is_constant else (a - b, 0.0)
@@ -204,6 +208,7 @@ class Estimates:
             return Moments(mean, sd, zero, reason)
         found = (exact and self._on_nodes(*exact)) or self._by_scores(x)
         mean, sd, error, settled = (*found[:2], zero, found[2]) if found else self._from_points(x)
+        settled = settled | (is_bounded(x) & np.isfinite(mean))
         index, reason = tail_index(x, self.event, self.source.draws)
         has_mean, has_sd = (index > 1) & settled[0], (index > 2) & settled[0] & settled[1]
         low, high = g.bounds(x)
@@ -272,10 +277,15 @@ def _innermost(marginal: Marginal | None) -> Marginal | None:
 
 
 def _is_smooth(x: Expr, part: Quadrature) -> bool:
-    """Far out on an unbounded integer axis the nodes are sparse, so a jump matters there too."""
-    moving = g.dependents(
-        [x], [u.variable for u in part.unknowns if not (u.is_discrete and np.isfinite(g.bounds(u.variable)).all())]
-    )
+    """Along an integer with many values the nodes are sparse, so a jump matters there too."""
+    sparse = {
+        coordinate
+        for lattice in part.grid.lattices
+        for coordinate, axis in zip(lattice.order.tolist(), lattice.axes, strict=True)
+        if not axis.is_complete
+    }
+    spans = [range(block.coordinates.start, block.coordinates.stop) for block in part.target.blocks]
+    moving = g.dependents([x], [y for y, span in zip(part.variables, spans, strict=True) if sparse.intersection(span)])
     return not any(node.op in _ROUGH and not (node.op == "divide" and g.bounds(node.args[1])[0] > 0) for node in moving)
 
 

@@ -28,7 +28,7 @@ MILD_SCALES = (1e2, 1e4)  # for formulas that would cancel further out
 LEAST_GROWTH = 0.15  # a logarithm seems to grow almost this fast
 MAX_INDEX = 8  # a source with lighter tails than this is not followed
 SLACK = 1.02  # indices are measured, and one that is exactly 1 or 2 must count as such
-HUGE, TINY = 1e9, 1e-100
+HUGE, TINY, NEARLY_ONE = 1e9, 1e-100, 0.999
 MAX_SOURCES = 24
 
 
@@ -56,15 +56,16 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
         return index, reason
     roots = sample.solution.expand(x, g.wrap(1) if event is None else event)
     basic = g.variables(*roots)
-    scales = MILD_SCALES if any(node.op == "cholesky" for node in g.walk(roots)) else SCALES
+    scales = MILD_SCALES if any(node.op == "cholesky" and node.size > 1 for node in g.walk(roots)) else SCALES
 
     @cache
     def usual() -> dict[Expr, Array]:
-        return dict(zip(basic, map(_afloat, basic, sample.evaluate(*basic, rows=PROBES)), strict=True))
+        known = list(sample.solution.ancestors(*basic))
+        return dict(zip(known, map(_afloat, known, sample.evaluate(*known, rows=PROBES)), strict=True))
 
     def growth(way: Way) -> Array:
         """The power of the extremeness by which each element grows, at a quarter of the probes or more."""
-        near, far = ({**usual(), **way(scale)} for scale in scales)
+        near, far = (_followed(usual(), way(scale), basic, sample) for scale in scales)
         values, holds = g.evaluate(roots, {node: np.concatenate([near[node], far[node]]) for node in near})
         before, after = np.split(values, 2)
         with np.errstate(all="ignore"):
@@ -72,8 +73,12 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
         powers = np.where(np.isinf(before), 1e9, np.nan_to_num(powers, posinf=1e9, neginf=0))
         return np.sort(powers * holds[len(before) :].reshape(-1, *[1] * x.ndim), axis=0)[-len(powers) // 4]
 
+    is_exponential = any(node.op in ("exp", "expm1") for node in g.walk([x]))  # it outgrows any power
+    lightest = math.inf if is_exponential else MAX_INDEX
     sources = chain(
-        _denominators(x, event, sample), _conditional_tails(basic, sample), _engine_tails(basic, sample, growth)
+        _denominators(x, event, sample),
+        _conditional_tails(basic, sample, lightest),
+        _engine_tails(basic, sample, growth),
     )
     for source in islice(sources, MAX_SOURCES):
         power = growth(source.way)
@@ -83,9 +88,24 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
     return index, reason
 
 
+def _followed(
+    usual: Mapping[Expr, Array], moved: Mapping[Expr, Array], basic: list[Expr], sample: Sample
+) -> dict[Expr, Array]:
+    """The values after a move. Gamma and beta draws keep their ratio to their conditional means."""
+    values = {**usual, **moved}
+    for x in basic:
+        family = sample.solution.conditionals.get(x)
+        if isinstance(family, d.Gamma | d.Beta) and not family.is_constant and x not in moved:
+            mean = g.broadcast_to(family.moments()[0], x.shape)
+            before, after = (g.evaluate([mean], each)[0] for each in (usual, values))
+            values[x] = np.minimum(usual[x] * after / before, g.bounds(x)[1])
+    return values
+
+
 def _afloat(x: Expr, draws: Array) -> Array:
-    """A positive draw that has underflowed would look as extreme as any."""
-    return np.maximum(draws, TINY) if g.bounds(x)[0] > 0 else draws
+    """A draw that has rounded to 0 or 1 would look as extreme as any."""
+    low, high = g.bounds(x)
+    return np.clip(draws, TINY, NEARLY_ONE if NEARLY_ONE < high <= 1 else np.inf) if low > 0 else draws
 
 
 def _towards(end: float, node: Expr, usual: Array, chosen: Array, scale: float) -> dict[Expr, Array]:
@@ -134,7 +154,7 @@ def _is_wall(term: Expr) -> bool:
     return term.op == "where" and term.args[1].is_constant and term.args[2].is_constant
 
 
-def _conditional_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
+def _conditional_tails(basic: list[Expr], sample: Sample, lightest: float) -> Iterator[Extreme]:
     for x in basic:
         family = sample.solution.conditionals.get(x)
         if family is None or type(family) in (d.Normal, d.MvNormal):
@@ -143,7 +163,7 @@ def _conditional_tails(basic: list[Expr], sample: Sample) -> Iterator[Extreme]:
         typical = dict(zip(family.expressions(), [g.wrap(np.median(p, axis=0)) for p in parameters], strict=True))
         for indices, end in family_tails(family.map(typical.__getitem__)):
             indices = np.broadcast_to(indices, x.shape)
-            for index in np.unique(np.round(indices[indices < MAX_INDEX], 2))[:MAX_SOURCES]:
+            for index in np.unique(np.round(indices[indices < lightest], 2))[:MAX_SOURCES]:
                 way = partial(_towards, end, x, _afloat(x, usual), np.round(indices, 2) == index)
                 yield Extreme(way, float(index), f"{x.name} has a tail of index {index:g}")
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..distributions.numerical import Numerical
 from ..plan.recorded import Bracketed
-from ..plan.solution import Solution
 from ..plan.statements import Statement
-from .estimates import Source
+from .estimates import Estimates, Source
+from .numerical import LEAST_MASS
+
+MAX_BEYOND = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,29 @@ class Checks:
     approximation_error: float | None = None  # of nested Laplace: the worst in any mean, in posterior sds
 
 
-def checks_of(solution: Solution) -> Checks:
+def checks_of(source: Source, statements: Sequence[Statement]) -> Checks:
+    solution = source.solution
     error = sum(part.grid.error for part in solution.quadratures) if solution.quadratures else None
-    if solution.sampled is None:
-        return Checks(solution.method, True, (), error)
-    figures: dict[str, Any] = solution.sampled.figures
-    return Checks(solution.method, not solution.sampled.problems, solution.sampled.problems, error, **figures)
+    problems = (*(solution.sampled.problems if solution.sampled else ()), *_beyond_priors(source, statements))
+    figures: dict[str, Any] = solution.sampled.figures if solution.sampled else {}
+    return Checks(solution.method, not problems, problems, error, **figures)
+
+
+def _beyond_priors(source: Source, statements: Sequence[Statement]) -> Iterator[str]:
+    """A prior that was fitted to an earlier posterior is only a guess so far out in its tails."""
+    for s in statements:
+        if s.kind == "param" and isinstance(s.distribution, Numerical) and not s.is_inherited:
+            low, high, x = *map(s.distribution.ppf, (LEAST_MASS, 1 - LEAST_MASS)), s.expression
+            if np.max(Estimates(source).probability((x < low) | (x > high))) > MAX_BEYOND:
+                yield (
+                    f"The data take {s.name} further into a tail of its prior than the earlier posterior was read (a "
+                    f"probability of {LEAST_MASS:g}), so the answer would rest on a guess at that tail. The old and "
+                    "new data conflict. Fit them in one model, or carry the first over with m.params(post.joint(...))."
+                )
 
 
 def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
-    checks, draws = checks_of(source.solution), f"{source.count:,}"
+    checks, draws = checks_of(source, statements), f"{source.count:,}"
     if checks.rhat is not None:
         accuracy = (
             f"{draws} draws in 4 chains; over what was sampled, R-hat at most {checks.rhat:.3f}, effective draws at "

@@ -67,7 +67,7 @@ class Posterior:
 
     @property
     def diagnostics(self) -> Checks:
-        return checks_of(self.source.solution)
+        return checks_of(self.source, self.model.statements)
 
     @property
     def grid(self) -> GridView:

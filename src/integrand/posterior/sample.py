@@ -24,6 +24,7 @@ from ..plan.solution import OWN_NOISE, Quadrature, Solution
 CHUNK_ELEMENTS = 2**15
 KEPT_ELEMENTS = 2**22
 THREADED_CHUNKS = 4
+SAFE_SECOND_SHAPE = 0.4
 DRAWS, LARGE, PREDICTIONS = range(3)  # the first key of a stream
 
 
@@ -55,6 +56,11 @@ def in_chunks(
 def _factorisation(*expressions: Expr) -> Expr | None:
     """The last one that the expressions need."""
     return next(reversed([node for node in g.walk(expressions) if node.op == "cholesky"]), None)
+
+
+def _rounds_to_an_end(a: Array, b: Array) -> bool:
+    """Whether a beta draw might. Floats are far sparser near 1 than near 0."""
+    return bool(np.min(a) < SAFE_SHAPE or np.min(b) < SAFE_SECOND_SHAPE)
 
 
 class Sample:
@@ -161,6 +167,10 @@ class Sample:
             self._values[logs] = log_gamma_draws(stream(self.seed, *key), shapes.value, (self.count, *x.shape))
             value = g.softmax(logs) if isinstance(family, d.Dirichlet) else g.exp(logs) / family.params["rate"]
             self._encodings[x] = self._encode([value])[0][0]
+        elif type(family) is d.Beta and family.is_constant and _rounds_to_an_end(family.a, family.b):
+            rng, log_odds = stream(self.seed, *key), g.variable(x.name, x.shape)
+            first, second = (log_gamma_draws(rng, shape, (self.count, *x.shape)) for shape in (family.a, family.b))
+            self._values[log_odds], self._encodings[x] = first - second, g.expit(log_odds)
         elif type(family) is d.MvNormal:  # centred noise, whose drawn covariance needs no check
             standard = g.variable(x.name, x.shape)
             self._values[standard] = self._draw(
