@@ -106,6 +106,16 @@ def test_effects_join_a_field_however_the_sum_is_indexed(is_added_first):
     np.testing.assert_allclose(g.evaluate_at([joined[local]], {level: 2, x: Y})[0], Y + 2)
 
 
+def test_the_moments_of_a_long_smooth_walk_come_from_draws():
+    """Its coefficients on the noise would have an entry for every path through the factorisation."""
+    m, y = ig.Model(), np.random.default_rng(0).normal(np.sin(np.arange(300) / 50), 0.5)
+    x = m.param("x", ig.RandomWalk(300, m.param("sd", ig.LogNormal(np.log(0.01), 1e-3)), 2))
+    m.observe("y", ig.Normal(x, m.param("sigma", ig.LogNormal(np.log(0.5), 1e-3))), y)
+    post, differences = m.fit(seed=1), np.diff(np.eye(300), 2, axis=0)
+    expected = np.linalg.solve(1e4 * differences.T @ differences + 4 * np.eye(300), 4 * y)
+    assert np.all(np.abs(post.mean(x) - expected) < 5 * post.mcse(x))
+
+
 def test_car_conditional_uses_the_neighbours_means():
     m = ig.Model()
     m.param("x", ig.CAR(ig.Graph(3, [(0, 1), (1, 2)]), [0, 1, 10], 1, 0.8))

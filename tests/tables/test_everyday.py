@@ -55,6 +55,10 @@ def test_summary_rows_are_refused(read, end):
         read(CSV + end)
 
 
+def test_bands_are_levels_although_their_ends_look_like_numbers(read):
+    assert read(with_levels("<25", "25-34", ">34").to_csv(index=False))["g"].kind == "levels"
+
+
 def test_levels_that_sound_like_summaries_are_data(read):
     assert len(read(with_levels("poor", "good", "average").to_csv(index=False))) == 60
     assert len(read("state,y\nAL,1\nNY,2\nSD,3\n")) == 3

@@ -14,6 +14,7 @@ from .node import Array, Expr, apply, dependents, variables, wrap
 from .products import Power, Product, factorise, is_fixed_view, sources
 
 MAX_ENTRIES = 60_000_000
+PART_COST = 500  # the overhead of an array, in its elements
 
 _PRODUCTS = ("multiply", "weigh", "matmul")  # linear in either argument, but not in both at once
 _SUMS = ("add", "subtract", "where", "scatter")  # these can mix a constant in
@@ -64,8 +65,11 @@ class Entries:
     values: Product
 
 
-def coefficients(roots: Sequence[Expr], inputs: Sequence[Expr]) -> list[list[Entries]]:
-    """For each affine root, its Jacobian: a row for each of its elements, a column for each element of the inputs."""
+def coefficients(roots: Sequence[Expr], inputs: Sequence[Expr], budget: float = np.inf) -> list[list[Entries]]:
+    """For each affine root, its Jacobian: a row for each of its elements, a column for each element of the inputs.
+
+    Every path through the graph has an entry, so a recursion can make very many. `budget` limits the numbers written.
+    """
     found: dict[Expr, list[Entries]] = {}
     start = 0
     for x in inputs:
@@ -82,6 +86,9 @@ def coefficients(roots: Sequence[Expr], inputs: Sequence[Expr]) -> list[list[Ent
             if arg in active
             for entries in _push(found[arg], node, position)
         ]
+        budget -= sum((len(part.rows) + PART_COST) * (1 + len(part.values.powers)) for part in parts)
+        if budget < 0:
+            raise TooLarge
         found[node] = merge(parts)
         for arg in set(node.args):
             if readers[arg] is node:

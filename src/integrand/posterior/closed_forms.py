@@ -17,6 +17,7 @@ from ..graph.products import Power, Product, factorise, is_fixed_view
 from ..plan.solution import Solution
 
 MAX_COEFFICIENTS = 2_000_000
+COEFFICIENT_BUDGET = 10_000_000
 MAX_DEPTH = 20
 
 
@@ -214,7 +215,7 @@ def in_noise(x: Expr, solution: Solution) -> tuple[list[Expr], list[Entries], Ex
         or len(affine_subset([x], noise)) < len(noise)
     ):
         return None
-    return noise, coefficients([x], noise)[0], offsets([x], dict.fromkeys(noise, np.zeros(())))[0]
+    return noise, coefficients([x], noise, COEFFICIENT_BUDGET)[0], offsets([x], dict.fromkeys(noise, np.zeros(())))[0]
 
 
 def _studentised(parts: list[Entries], size: int, solution: Solution) -> tuple[Expr, Expr] | None:

@@ -189,6 +189,7 @@ def text_column(name: str, codes: Array, texts: Sequence[str], decimal: str, mis
         is_gap[i], is_numeral[i] = word in cells.MISSING_NUMBER, cells.resembles_number(word) or values[i] >= 0
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     is_numeric = 2 * counts[is_numeral].sum() >= max(counts[~is_gap].sum(), 1)
+    is_numeric &= len(words) < len(texts) or (is_numeral | is_gap).all()  # <25, 25-34 and >34 are bands
     absent = cells.MISSING_NUMBER if is_numeric else missing
     if any(word and not word.strip("+±/-") and word.strip("/-") for word in words.values()):
         absent -= cells.DASHES

@@ -63,7 +63,7 @@ def too_many_modes(target: Target, survey: Survey, regions: Sequence[Region]) ->
     return (
         f"{survey.starts} starts kept finding new modes in {_differing(target, [each.metric for each in regions])}"
         ", so some have surely been missed. Remove the symmetry or the ambiguity with constraints (such as "
-        "ordered=True for the components of a mixture) or with more informative priors."
+        "ordered=True for the components of a mixture), with more informative priors, or with fewer components."
     )
 
 

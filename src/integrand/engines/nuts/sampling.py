@@ -34,6 +34,7 @@ REJECTION = 0.15
 RETRY_CAUTION, DIVERGENCE_CAUTION = 1.3, 3.0  # a retry divides the chance of rejection by one of these
 LAST_WINDOW = 640
 RETRY_WINDOWS = (160, 320, 640)
+PATIENT_WINDOW = 320
 MODE_BURN_IN = 20
 BUDGET, BUDGET_RANGE = 6e10, (5e5, 2e7)  # an estimated cost, held within these numbers of gradient evaluations
 OVERRUN = 3  # a retry is abandoned at this many times the budget, since a stiff region can foil any forecast
@@ -168,7 +169,12 @@ class Fit:
         values = self._values(np.array([peak.point for peak in self.survey.modes]))
         if fault := faults.switching_labels(self.survey, values):
             return fault
-        self.regions = distinct(self.crew, self.streams, self.regions, effort)
+        self.regions = distinct(
+            self.crew, self.streams, self.regions, effort._replace(last_window=SHORTEST_FINAL_WINDOW)
+        )
+        if len(self.regions) > 1 and not self.survey.is_complete:  # before refusing, see if they only needed longer
+            patient = effort._replace(first_window=PATIENT_WINDOW // 2, last_window=PATIENT_WINDOW)
+            self.regions = distinct(self.crew, self.streams, self.regions, patient)
         return faults.too_many_modes(self.target, self.survey, self.regions)
 
     def _drop_empty_summits(self, effort: Effort) -> None:

@@ -53,15 +53,15 @@ def settle_in(crew: Crew, peak: Peak, rng: np.random.Generator) -> Region:
 
 
 def distinct(crew: Crew, streams: Sequence[Array], regions: list[Region], effort: Effort) -> list[Region]:
-    """Release chains briefly at each mode, and drop the modes from which they end up where a heavier one's do.
+    """Release chains at each mode, and drop the modes from which they end up where a heavier one's do.
 
     The joint density of a large model has many little summits, far above where the mass lies and of no consequence.
     """
     scouts: dict[Region, Metric] = {}
     for region in regions:
         scout = replace(region)
-        warm_up(crew, streams, [scout], 0, None, effort._replace(last_window=SHORTEST_FINAL_WINDOW))
-        chance = math.sqrt(crew.dimension / SHORTEST_FINAL_WINDOW)
+        warm_up(crew, streams, [scout], 0, None, effort)
+        chance = math.sqrt(crew.dimension / effort.last_window)
         gaps = (np.linalg.norm(metric.whiten(scout.metric.centre)) for metric in scouts.values())
         returns = (np.linalg.norm(scout.metric.whiten(metric.centre)) for metric in scouts.values())
         if all(max(pair) > math.hypot(SAME_PLACE, 2 * chance) for pair in zip(gaps, returns, strict=True)):
