@@ -47,7 +47,7 @@ def listed(names: Iterable[str], most: int = 6) -> str:
 
 def require(ok: Any, name: str, values: Any, need: str, remedy: str = "") -> None:
     """Raise a DataError that names the first of `values` where `ok` is false."""
-    if np.all(ok):
+    if ok is True or np.asarray(ok).all():
         return
     ok, values = np.broadcast_arrays(np.asarray(ok, dtype=bool), values)
     index = tuple(int(i) for i in np.unravel_index(np.argmin(ok), ok.shape))

@@ -75,7 +75,7 @@ class Even(Univariate):
             require(ok.value, "high", params["high"].value, need, "Give the two ends, not a start and a width.")
 
     def _agree(self, **params: Expr) -> Any:
-        start, end = self._ends()
+        start, end = self._outer_ends
         return True if is_surely(start == -np.inf) or is_surely(end == np.inf) else start < end
 
     def _ends(self, low: Any = -np.inf, high: Any = np.inf) -> tuple[Expr, Expr]:
@@ -86,17 +86,21 @@ class Even(Univariate):
         )
         return self._coordinate(low), self._coordinate(high)
 
+    @cached_property
+    def _outer_ends(self) -> tuple[Expr, Expr]:
+        return self._ends()
+
     def has_finite_mass(self, low: Any = -np.inf, high: Any = np.inf) -> Expr:
         start, end = self._ends(low, high)
         return is_finite(start) & is_finite(end)
 
     @cached_property
     def is_proper(self) -> bool:
-        return is_surely(self.has_finite_mass())
+        return all(is_surely(is_finite(end)) for end in self._outer_ends)
 
     def _log_total(self) -> Expr:
-        start, end = self._ends()
-        return g.where(self.has_finite_mass(), g.log(end - start), 0)
+        start, end = self._outer_ends
+        return g.where(is_finite(start) & is_finite(end), g.log(end - start), 0)
 
     def _log_density(self, x: Expr, **_: Expr) -> Expr:
         return self._log_slope(x) - self._log_total()

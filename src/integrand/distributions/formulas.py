@@ -26,6 +26,8 @@ def if_exists(condition: Expr, moment: Any, otherwise: Any = np.inf) -> Expr:
 
 def is_finite(x: Expr) -> Expr:
     """Where a bound is finite. One made from unknowns and finite numbers alone is taken to be so."""
+    if x.is_constant:
+        return g.wrap(np.isfinite(x.value))
     may_be_infinite = any(node.is_constant and not np.isfinite(node.value).all() for node in g.walk([x]))
     return g.abs(x) < np.inf if may_be_infinite else g.wrap(1)
 

@@ -115,7 +115,7 @@ def keep_axes(reduced: Expr, axes: tuple[int, ...], shape: Shape) -> Expr:
 
 def _reduce(op: str, x: Any, axis: Axis, keepdims: bool) -> Expr:
     x = constant(x)
-    axes = tuple(sorted(_axes(axis, x)))
+    axes = tuple(range(x.ndim) if axis is None else sorted(_axes(axis, x)))
     reduced = apply(op, x, attrs=(axes,)) if axes else x
     return reshape(reduced, [1 if i in axes else n for i, n in enumerate(x.shape)]) if keepdims else reduced
 

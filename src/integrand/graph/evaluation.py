@@ -29,17 +29,25 @@ class Evaluator:
     """
 
     def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr]) -> None:
-        nodes = list(walk(outputs, known=set(inputs)))
+        nodes = walk(outputs, known=set(inputs))
         if missing := [node.name for node in nodes if node.op == "variable"]:
             raise ModelError(f"No value is known for {', '.join(missing)}. Does it belong to another model?")
         self.outputs, self.inputs = list(outputs), list(inputs)
         self._constants = {node: node.value[..., None] for node in nodes if node.is_constant}
-        last_reader = {arg: node for node in nodes for arg in node.args} | dict.fromkeys(outputs)
-        self._steps = [
-            (node, _function(node), {x for x in node.args if last_reader[x] is node}) for node in nodes if node.args
-        ]
-        largest = max([1] + [node.size for node in nodes if node.args])
-        self._uses_blas = any(node.op in _BLAS_OPERATIONS and node.size > THREADED_BLAS_SIZE for node in nodes)
+        self._steps: list[tuple[Expr, Callable[..., Array], list[Expr]]] = []  # with what each is the last to read
+        largest, needed, self._uses_blas = 1, set(outputs), False
+        for node in reversed(nodes):
+            if node.args:
+                spent = []
+                for x in node.args:
+                    if x not in needed:
+                        needed.add(x)
+                        spent.append(x)
+                self._steps.append((node, _function(node), spent))
+                if node.size > 1:
+                    largest = max(largest, node.size)
+                    self._uses_blas |= node.size > THREADED_BLAS_SIZE and node.op in _BLAS_OPERATIONS
+        self._steps.reverse()
         self._chunk = max(CHUNK_ELEMENTS // largest, MIN_CHUNK) if largest * MIN_CHUNK <= MAX_CHUNK_ELEMENTS else 1
 
     def __call__(self, *batches: Any) -> list[Array]:
@@ -61,8 +69,9 @@ class Evaluator:
         values = dict(self._constants)
         for node, x in zip(self.inputs, arrays, strict=True):
             values[node] = np.ascontiguousarray(x.transpose(*range(1, x.ndim), 0))
+        read = values.__getitem__
         for node, compute, spent in self._steps:
-            values[node] = compute(*[values[x] for x in node.args])
+            values[node] = compute(*map(read, node.args))
             for arg in spent:
                 del values[arg]
         return values

@@ -12,7 +12,7 @@ import os
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -57,23 +57,19 @@ RULES: dict[str, list[Callable[..., Expr | None]]] = defaultdict(list)
 class Expr(Operators):
     """An immutable array expression with a static shape. It follows NumPy's arithmetic, indexing and broadcasting."""
 
-    __slots__ = ("__weakref__", "args", "attrs", "bounds", "compact", "op", "serial", "shape", "size", "value")
+    __slots__ = (
+        "__weakref__", "args", "attrs", "bounds", "compact", "is_constant", "ndim", "op", "places", "serial", "shape",
+        "size", "value",
+    )  # fmt: skip
 
     def __init__(self, op: str, args: tuple[Expr, ...], attrs: tuple[Any, ...], shape: Shape, value: Any = None):
         self.op, self.args, self.attrs, self.shape = op, args, attrs, shape
-        self.size = math.prod(shape)
+        self.size, self.ndim, self.is_constant = math.prod(shape), len(shape), op == "constant"
         self.value: Any = value  # a constant's read-only array; otherwise None
         self.compact: Expr | None = None  # the smaller expression that this one merely broadcasts
         self.bounds: tuple[float, float] | None = None  # remembered by `bounds`
+        self.places: Any = None  # of a constant index, remembered by the evaluator
         self.serial = next(_serials)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def is_constant(self) -> bool:
-        return self.op == "constant"
 
     @property
     def name(self) -> str:
@@ -125,12 +121,12 @@ def variable(
 
 def wrap(value: Any) -> Expr:
     """A constant that takes over `value` without a check or a copy."""
-    if not isinstance(value, float | int) and (array := np.asarray(value, dtype=float)).ndim:
+    if type(value) is not float and type(value) is not int and (array := np.asarray(value, float)).ndim:
         array = array.view()
-        array.flags.writeable = False
+        array.setflags(write=False)
         return Expr("constant", (), (), array.shape, array)
     number = float(value)
-    if (node := _shared.find(key := number.hex())) is None:
+    if (reference := _shared.get(key := number.hex())) is None or (node := reference()) is None:
         node = _shared.keep(key, Expr("constant", (), (), (), np.array(number)))
         node.bounds = (number, number) if number == number else None
     return node
@@ -159,7 +155,7 @@ def constant(value: Any, name: str = "constant") -> Expr:
     """Numbers as an expression. Expressions pass through, and lists that hold expressions are stacked."""
     if isinstance(value, Expr):
         return value
-    if isinstance(value, float | int) and value == value:
+    if isinstance(value, (float, int)) and value == value:
         return wrap(value)
     if isinstance(value, list | tuple) and holds_expression(value):
         from .arrays import stack
@@ -177,31 +173,36 @@ def holds_expression(value: Any) -> bool:
 
 def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
     """The simplified node for an operation of the table."""
-    key: list[Hashable] = [op, attrs]
-    args, shapes, is_constant, has_compact = [], [], True, False
-    for operand in operands:  # one pass, since building graphs is most of a small fit's time
-        x = operand if type(operand) is Expr else constant(operand)
+    parts: list[Hashable] = [op, attrs]
+    args, is_constant, has_compact, is_uniform = [], True, False, True
+    shape: Shape = ()
+    for x in operands:  # one pass, since building graphs is most of a small fit's time
+        if type(x) is not Expr:
+            x = constant(x)
         args.append(x)
-        key.append(x.serial)
-        shapes.append(x.shape)
-        is_constant &= x.value is not None
-        has_compact |= x.compact is not None
-    if (node := _shared.find(tuple(key))) is not None:
+        parts.append(x.serial)
+        if x.value is None:
+            is_constant = False
+        if x.shape:
+            is_uniform, shape = is_uniform and shape in ((), x.shape), x.shape
+            has_compact = has_compact or x.compact is not None
+    if (reference := _shared.get(key := tuple(parts))) is not None and (node := reference()) is not None:
         return node
     operation, before = OPERATIONS[op], next(_serials)
-    if shape := operation.shape(*attrs, *shapes):
-        _check_size(shape)
+    if operation.partials is None or not is_uniform:
+        _check_size(shape := operation.shape(*attrs, *[x.shape for x in args]))
     if has_compact and operation.partials is not None:
         node = _fit(apply(op, *[x if x.compact is None else x.compact for x in args], attrs=attrs), shape)
     elif op == "broadcast":
         node = _broadcast(args[0], shape)
     elif is_constant:
-        node = wrap(_fold(operation.compute, *attrs, *[x.value[..., None] for x in args])[..., 0])
+        folded = _fold(operation.compute, *attrs, *[x.value[..., None] for x in args])
+        node = wrap(folded[..., 0] if shape else float(folded[0]))
     else:
         node = _simplified(op, tuple(args), attrs, shape)
     # An older node may outlive these arguments, and would keep their key for ever. Numbers are shared by value.
     if node.serial > before and (shape or not is_constant):
-        _shared.keep(tuple(key), node)
+        _shared.keep(key, node)
     return node
 
 
@@ -244,26 +245,19 @@ def _check_size(shape: Shape) -> None:
         )
 
 
-def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> Iterator[Expr]:
+def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
     """Every node under `roots` once, arguments first, without recursion. Nodes in `known` are not entered."""
-    seen: set[Expr] = set()
-    nodes: list[Expr] = []
-    pending = [iter(roots)]
-    while True:
-        for node in pending[-1]:
-            if node not in seen and node not in known:
-                seen.add(node)
-                if not node.args:
-                    yield node
-                    continue
-                nodes.append(node)
-                pending.append(iter(node.args))
-                break
-        else:
-            pending.pop()
-            if not pending:
-                return
-            yield nodes.pop()
+    done: dict[Expr, None] = {}
+    pending: list[Any] = [*roots][::-1]
+    while pending:
+        if (node := pending.pop()) is None:  # the arguments of the node below are done
+            done[pending.pop()] = None
+        elif node not in done and node not in known:
+            if node.args:
+                pending += (node, None, *node.args[::-1])
+            else:
+                done[node] = None
+    return list(done)
 
 
 def variables(*roots: Expr) -> list[Expr]:

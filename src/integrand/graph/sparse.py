@@ -20,12 +20,18 @@ from .node import Array, Expr, apply, substitute, variable, wrap
 
 
 def _at(x: Expr, index: Array) -> Expr:
-    return take(x, wrap(index))
+    return x if _is_whole(index, x.size) and x.ndim == 1 else take(x, wrap(index))
+
+
+def _is_whole(index: Array, size: int) -> bool:
+    return len(index) == size and bool((index == np.arange(size)).all())
 
 
 def _gather(size: int, *pairs: tuple[Expr, Array]) -> Expr:
-    used = [(x, wrap(index)) for x, index in pairs if len(index)]
-    return scatter((size,), used) if used else wrap(np.zeros(size))
+    used = [(x, index) for x, index in pairs if len(index)]
+    if len(used) == 1 and (size == 1 or _is_whole(used[0][1], size)):
+        return used[0][0] if used[0][0].size == size else used[0][0].sum(keepdims=True)
+    return scatter((size,), [(x, wrap(index)) for x, index in used]) if used else wrap(np.zeros(size))
 
 
 @dataclass(frozen=True)

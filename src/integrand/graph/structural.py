@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .elementwise import broadcast_shapes, where
 from .facts import bounds
 from .node import OPERATIONS, Array, Expr, Operation, Shape, apply
 
+SMALL_SIDE, LONG_BATCH = 10, 200
 LONG_CALL = 2000  # numbers, from which the overhead of a call to NumPy hardly matters
 
 
@@ -53,21 +55,35 @@ def _scatter(shape: Shape, *pairs: Array) -> Array:
     return total.reshape(*shape, batch)
 
 
-def _known_places(index: Expr, size: int) -> Array | slice | None:
-    """A constant index that is in range, as flat positions; as a slice, if they follow one another."""
-    if not index.is_constant or not index.size or bounds(index)[0] < 0 or bounds(index)[1] >= size:
+class _Places:
+    """A constant index as flat positions; as a slice, if they follow one another."""
+
+    def __init__(self, index: Expr) -> None:
+        flat = index.value.ravel().astype(np.intp)
+        is_run = flat[-1] - flat[0] + 1 == len(flat) and (len(flat) < 3 or (flat[1:] - flat[:-1] == 1).all())
+        self.flat: Array | slice = slice(flat[0], flat[-1] + 1) if is_run else flat
+
+    @cached_property
+    def grouped(self) -> tuple[Array | slice, Callable[[Array], Array] | None]:
+        return (self.flat, None) if isinstance(self.flat, slice) else _grouped_sum(self.flat)
+
+
+def _known_places(index: Expr, size: int) -> _Places | None:
+    """If the index is constant and in range."""
+    if not index.is_constant or not index.size or not 0 <= bounds(index)[0] <= bounds(index)[1] < size:
         return None
-    first, last = map(int, bounds(index))
-    places = index.value.ravel().astype(np.intp)
-    is_run = last - first + 1 == index.size and (index.size == 1 or np.array_equal(places, np.arange(first, last + 1)))
-    return slice(first, last + 1) if is_run else places
+    found = index.places or _Places(index)
+    index.places = found if index.size <= LONG_CALL else None  # a long one would only hold memory
+    return found
 
 
 def _prepare_take(node: Expr) -> Callable[..., Array] | None:
-    places, size, shape = _known_places(node.args[1], node.args[0].size), node.args[0].size, node.shape
-    if isinstance(places, np.ndarray):
+    size, shape = node.args[0].size, node.shape
+    if (known := _known_places(node.args[1], size)) is None:
+        return None
+    if isinstance(places := known.flat, np.ndarray):
         return lambda x, _: x.reshape(size, -1).take(places, 0).reshape(*shape, -1)
-    return None if places is None else lambda x, _: x.reshape(size, -1)[places].reshape(*shape, -1)
+    return lambda x, _: x.reshape(size, -1)[places].reshape(*shape, -1)
 
 
 def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
@@ -76,7 +92,7 @@ def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
     for index in node.args[1::2]:
         if (places := _known_places(index, node.size)) is None:
             return None
-        plans.append((places, None) if isinstance(places, slice) else _grouped_sum(places))
+        plans.append(places.grouped)
 
     def scatter(*pairs: Array) -> Array:
         total = np.zeros((node.size, max(x.shape[-1] for x in pairs)))
@@ -91,16 +107,18 @@ def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
 def _grouped_sum(places: Array) -> tuple[Array, Callable[[Array], Array] | None]:
     """The distinct places, and a function that sums the rows for each; None if each has just one."""
     order = np.argsort(places, kind="stable")
-    starts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    starts = np.flatnonzero(np.append(True, places[order[1:]] != places[order[:-1]]))
     if len(starts) == len(places):
         return places, None
-    counts = np.diff(starts, append=len(places))
+    counts = np.append(starts[1:], len(places)) - starts
     alike = [np.flatnonzero(counts == count) for count in np.flatnonzero(np.bincount(counts))]
     tables = [order[starts[same] + np.arange(counts[same[0]])[:, None]] for same in alike]
 
     def add_up(rows: Array) -> Array:
         """`reduceat` takes one call, but is several times slower for each number."""
-        if len(tables) > 1 and rows.size < LONG_CALL * len(tables):
+        if len(tables) == 1:
+            return rows.take(tables[0], 0).sum(0)
+        if rows.size < LONG_CALL * len(tables):
             return np.add.reduceat(rows.take(order, 0), starts)
         sums = np.empty((len(starts), rows.shape[1]))
         for same, table in zip(alike, tables, strict=True):
@@ -148,6 +166,21 @@ def _nan_where_singular(function: Callable[..., Array], *stacks: Array) -> Array
         return np.concatenate([_nan_where_singular(function, *(x[h] for x in flat)) for h in halves]).reshape(shape)
 
 
+def _cholesky(x: Array) -> Array:
+    """For many small matrices, a column at a time across the whole batch."""
+    n = x.shape[-2]
+    if n > 1 and (n > SMALL_SIDE or x.shape[-1] < LONG_BATCH):
+        return _on_matrices(lambda stack: _nan_where_singular(np.linalg.cholesky, stack))(x)
+    factor = np.zeros(x.shape)
+    for j in range(n):
+        column = x[..., j:, j, :]
+        if j:
+            column = column - np.einsum("...ikb,...kb->...ib", factor[..., j:, :j, :], factor[..., j, :j, :])
+        factor[..., j:, j, :] = column / np.sqrt(column[..., :1, :])
+    is_sound = factor[..., -1:, -1:, :] > 0
+    return factor if is_sound.all() else np.where(is_sound, factor, np.nan)
+
+
 def _matmul(a: Array, b: Array) -> Array:
     if a.ndim == b.ndim == 3 and a.shape[-1] == 1:  # one product serves the whole batch
         return (a[..., 0] @ b.reshape(len(b), b.shape[1] * b.shape[2])).reshape(len(a), *b.shape[1:])
@@ -165,7 +198,7 @@ def _solve_triangular(transposed: bool, factor: Array, b: Array) -> Array:
     for i in reversed(range(n)) if transposed else range(n):
         done = slice(i + 1, n) if transposed else slice(0, i)
         row = factor[..., done, i, :] if transposed else factor[..., i, done, :]
-        known = np.einsum("...jb,...jkb->...kb", row, x[..., done, :, :])
+        known = np.einsum("...jb,...jkb->...kb", row, x[..., done, :, :]) if row.size else 0
         x[..., i, :, :] = (b[..., i, :, :] - known) / factor[..., i, i, None, :]
     return x
 
@@ -250,7 +283,7 @@ _row("rank", lambda x: x, _rank)
 
 # These take matrices, or stacks of them. A failed factorisation gives NaN.
 _row("matmul", _matrix_shape, _matmul, _matmul_pullback)
-_row("cholesky", lambda x: x, _on_matrices(lambda x: _nan_where_singular(np.linalg.cholesky, x)), _cholesky_pullback)
+_row("cholesky", lambda x: x, _cholesky, _cholesky_pullback)
 _row(
     "from_cholesky",
     lambda x: x,

@@ -17,7 +17,7 @@ def is_identity(step: Elimination, problem: Problem) -> bool:
     rng = np.random.default_rng(0)
     leaving = {unknown.variable for unknown in step.unknowns}
     others = {x: None for factor in step.factors for x in factor.variables if x not in leaving}
-    values = typical_values(problem, list(others), POINTS, rng)
+    values = typical_values(problem, list(others), POINTS, rng) if others else {}
     for x, family in step.conditionals.items():
         shape = x.shape[: x.ndim - len(family.event_shape)]
         values[x] = family.at(values, shape).draw(rng, (POINTS, *shape))

@@ -6,6 +6,7 @@ neither the order of queries nor the number of threads changes a draw.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -37,8 +38,8 @@ def in_chunks(
 ) -> Array:
     """Rows made by `make(chunk number, rows)`, which needs `width` numbers for each."""
     g.check_batch(count, shape)
+    step = max(min(CHUNK_ELEMENTS // max(math.prod(shape), 1), KEPT_ELEMENTS // 4 // width), 1)
     result = np.empty((count, *shape))
-    step = max(min(CHUNK_ELEMENTS * count // max(result.size, 1), KEPT_ELEMENTS // 4 // width), 1)
     chunks = range(-(-count // step))
 
     def fill(chunk: int) -> None:
@@ -149,6 +150,12 @@ class Sample:
         width = max([1, *(x.size for x in encoded if not x.is_constant)])
         return in_chunks(make, self.count, shape + family.event_shape, self.threads, width)
 
+    def _noise(self, shape: g.Shape, key: tuple[int, ...]) -> Array:
+        def make(chunk: int, rows: slice) -> Array:
+            return stream(self.seed, *key, chunk).standard_normal((rows.stop - rows.start, *shape))
+
+        return in_chunks(make, self.count, shape, self.threads, 1)
+
     def _encode(self, expanded: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
         encoded = g.substitute(
             expanded, {x: self._encodings[x] for x in g.variables(*expanded) if x in self._encodings}
@@ -162,7 +169,9 @@ class Sample:
     def _draw_conditional(self, x: Expr, place: int) -> None:
         family, key = self.solution.conditionals[x], (self.purpose, 1, place)
         shapes = family.params.get("shape" if type(family) is d.Gamma else "alpha", g.wrap(1))
-        if isinstance(family, d.Gamma | d.Dirichlet) and shapes.is_constant and shapes.value.min() < SAFE_SHAPE:
+        if type(family) is d.Normal and [*map(g.bounds, family.expressions())] == [(0, 0), (1, 1)]:
+            self._values[x] = self._noise(x.shape, key)
+        elif isinstance(family, d.Gamma | d.Dirichlet) and shapes.is_constant and shapes.value.min() < SAFE_SHAPE:
             logs = g.variable(x.name, x.shape)  # the draws themselves would underflow
             self._values[logs] = log_gamma_draws(stream(self.seed, *key), shapes.value, (self.count, *x.shape))
             value = g.softmax(logs) if isinstance(family, d.Dirichlet) else g.exp(logs) / family.params["rate"]
@@ -173,9 +182,7 @@ class Sample:
             self._values[log_odds], self._encodings[x] = first - second, g.expit(log_odds)
         elif type(family) is d.MvNormal:  # centred noise, whose drawn covariance needs no check
             standard = g.variable(x.name, x.shape)
-            self._values[standard] = self._draw(
-                d.Normal(0, 1), *self._encode([g.wrap(0), g.wrap(1)]), x.shape, self.seed, key
-            )
+            self._values[standard] = self._noise(x.shape, key)
             self._values[x] = g.evaluate(*self._encode([standard @ g.cholesky(family.params["cov"]).T]))[0]
         else:
             shape = x.shape[: x.ndim - len(family.event_shape)]

@@ -59,7 +59,8 @@ class Cells:
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         cumulative = self.masses.cumsum()
-        chosen = cumulative.searchsorted(rng.random(count) * cumulative[-1], side="right")
+        chosen = cumulative.searchsorted(np.sort(rng.random(count)) * cumulative[-1], side="right")  # quicker in order
+        rng.shuffle(chosen)
         cells = np.unravel_index(chosen, self.masses.shape)
         levels = 1 - rng.random((len(cells), count))
         tilts = np.clip([t[cells] for t in self.tilts], -1, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -65,17 +65,17 @@ def gaussian_blocks(problem: Problem) -> Iterator[Elimination | Declined]:
     for block in problem.linked(linear):
         names = tuple(x.name for x in block)
         try:
-            yield problem.spares_priors(block) or _eliminate(problem, block)
+            yield problem.spares_priors(block) or _eliminate(problem, block, forms)
         except _Unsuited as why:
             yield Declined(names, str(why))
         except TooLarge:
             yield Declined(names, "the matrix of coefficients would be too large")
 
 
-def _eliminate(problem: Problem, block: list[Expr]) -> Elimination:
+def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple[Expr, Expr] | None]) -> Elimination:
     factors = problem.touching(*block)
     deviations, uncentred, definitions = _uncentre(problem, block, factors)
-    forms = [form for factor in uncentred if (form := whiten(factor))]
+    forms = [form for factor in uncentred if (form := known.get(factor) or whiten(factor))]
     residuals = [form[0] for form in forms]
     design = Design.of(residuals, {x: np.zeros(x.shape) for x in deviations})
     scales = design.shared_scales()

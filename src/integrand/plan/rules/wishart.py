@@ -117,7 +117,7 @@ def covariances(problem: Problem) -> Iterator[Elimination | Declined]:
                 yield problem.spares_priors([x]) or _covariance(unknown, factors, count, scatter, is_precision)
 
 
-def _nodes(factor: Factor) -> Iterator[Expr]:
+def _nodes(factor: Factor) -> list[Expr]:
     return g.walk([factor.value, *(factor.distribution.expressions() if factor.distribution else ())])
 
 
