@@ -174,6 +174,16 @@ def choose(count, total):
     return m
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_init_at_a_minor_mode_is_not_taken_for_the_posterior(seed):
+    m = ig.Model()
+    x, n = m.param("x", ig.Normal(0, 30)), m.param("n", ig.Poisson(5))
+    m.factor("wells", ig.logaddexp(-0.5 * x**2, -8 - 2 * (x - 100) ** 2))
+    m.observe("y", ig.Normal(n + 0.001 * x, 1), 4.0)
+    with pytest.raises(ig.UnreliableFitError, match="disagree about x"):
+        m.fit(seed=seed, method="gibbs", init={"x": 100.0})
+
+
 def test_chains_that_cannot_move_are_refused():
     with pytest.raises(ig.UnreliableFitError, match="disagree about z"):
         choose(20, 10).fit(seed=1)

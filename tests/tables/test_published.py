@@ -1,4 +1,4 @@
-"""Against the estimates that lme4 prints for its own data sets (REML for lmer, Laplace for glmer)."""
+"""Against the estimates that lme4 2.0.6 prints for its own data sets (REML for lmer, Laplace for glmer)."""
 
 from pathlib import Path
 

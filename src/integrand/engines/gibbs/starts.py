@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ... import graph as g
@@ -25,6 +27,9 @@ def heights(target: Target, points: Array) -> Array:
 def starts(sweep: Sweep, rng: np.random.Generator) -> Array:
     """Chains come in pairs of mirror images, so every indicator starts both on and off, where that is possible."""
     points = _candidates(sweep, RADII[0], rng)
+    if sweep.usual_start is not None:  # one pair ignores the user's values, which may lie at a minor mode
+        usual = replace(sweep, target=replace(sweep.target, start=sweep.usual_start))
+        points[::2] = _candidates(usual, RADII[0], rng)[::2]
     for attempt, radius in enumerate(np.repeat(RADII, TRIES)):
         is_lost = heights(sweep.target, points) == -np.inf
         if not is_lost.any():
