@@ -126,7 +126,7 @@ def wrap(value: Any) -> Expr:
         array.setflags(write=False)
         return Expr("constant", (), (), array.shape, array)
     number = float(value)
-    if (reference := _shared.get(key := number.hex())) is None or (node := reference()) is None:
+    if (node := _shared.find(key := number.hex())) is None:
         node = _shared.keep(key, Expr("constant", (), (), (), np.array(number)))
         node.bounds = (number, number) if number == number else None
     return node
@@ -186,7 +186,7 @@ def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
         if x.shape:
             is_uniform, shape = is_uniform and shape in ((), x.shape), x.shape
             has_compact = has_compact or x.compact is not None
-    if (reference := _shared.get(key := tuple(parts))) is not None and (node := reference()) is not None:
+    if (node := _shared.find(key := tuple(parts))) is not None:
         return node
     operation, before = OPERATIONS[op], next(_serials)
     if operation.partials is None or not is_uniform:

@@ -40,10 +40,11 @@ class Quantity:
 
 def quantity_called(model: Any, name: str) -> Quantity:
     """A statement, or one of its elements under the name that the summary gives it."""
+    spellings = name, ", ".join(map(str.strip, name.split(",")))
     for s in model.statements if name not in model and name.endswith("]") else ():
         whole = Quantity(s.name, s.expression, s.labels)
         for place in range(s.expression.size if name.startswith(f"{s.name}[") else 0):
-            if whole.row_name(place) in (name, ", ".join(map(str.strip, name.split(",")))):
+            if whole.row_name(place) in spellings:
                 return Quantity(name, g.take(s.expression, place))
         if name.startswith(f"{s.name}[") and s.expression.shape and s.expression.size:
             ends = f"{whole.row_name(0)} to {whole.row_name(s.expression.size - 1)}"
