@@ -32,7 +32,7 @@ class Beta(Univariate):
         return not any(x.is_constant and (x.value == 0).any() for x in self.params.values())
 
     def _agree(self, a: Expr, b: Expr) -> Any:
-        return (a > 0) & (b > 0) if self.is_proper else True
+        return not self.is_proper or min(g.bounds(a)[0], g.bounds(b)[0]) > 0 or (a > 0) & (b > 0)
 
     def _log_density(self, x: Expr, a: Expr, b: Expr) -> Expr:
         normaliser = g.log_beta(a, b) if self.is_proper else g.where((a > 0) & (b > 0), g.log_beta(a, b), 0)
@@ -76,7 +76,7 @@ class Even(Univariate):
 
     def _agree(self, **params: Expr) -> Any:
         start, end = self._outer_ends
-        return True if is_surely(start == -np.inf) or is_surely(end == np.inf) else start < end
+        return g.bounds(start)[1] == -np.inf or g.bounds(end)[0] == np.inf or start < end
 
     def _ends(self, low: Any = -np.inf, high: Any = np.inf) -> tuple[Expr, Expr]:
         """The coordinates of the part of (low, high] that lies in the support."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,7 @@ class Domain:
     whole: Callable[[Expr], Expr] | None = None  # tests each vector or matrix
     check_whole: Callable[[str, Array, str], None] | None = None  # says why that test fails
     default: float = np.nan  # only a bound has one: the infinity that it may be
+    is_interval: bool = False  # if so, long arrays are judged by their extremes
 
     @property
     def is_optional(self) -> bool:
@@ -34,9 +37,16 @@ class Domain:
     def _holds_for_numbers(self, values: Array) -> Any:
         return self.each(values) & (np.isfinite(values) | (values == self.default))
 
+    def _holds_throughout(self, x: Expr) -> bool:
+        """The bounds of a constant that holds a NaN are infinite."""
+        return self.is_interval and all(math.isfinite(end) and self.each(end) for end in g.bounds(x))
+
     def holds(self, x: Expr) -> Expr:
         """Whether each value is in the domain."""
-        ok = g.wrap(self._holds_for_numbers(x.value)) if x.is_constant else (x <= x) & self.each(x)  # NaN fails x <= x
+        if not x.is_constant:
+            ok = (x <= x) & self.each(x)  # NaN fails x <= x
+        else:
+            ok = g.wrap(1 if self._holds_throughout(x) else self._holds_for_numbers(x.value))
         if self.rank and ok.shape:
             ok = ok.all(tuple(range(-self.rank, 0)))
         return ok if self.whole is None else ok & self.whole(x)
@@ -45,10 +55,10 @@ class Domain:
         if x.ndim < self.rank or 0 in x.shape[x.ndim - self.rank :] or (self.rank == 2 and x.shape[-1] != x.shape[-2]):
             kind = "a vector" if self.rank == 1 else "a square matrix"
             raise ModelError(f"{family} needs {name} to be {kind}, or a stack of them, but its shape is {x.shape}.")
-        if x.is_constant:
+        if x.is_constant and not self._holds_throughout(x):
             require(self._holds_for_numbers(x.value), name, x.value, f"{family} needs {self.need}", self.remedy)
-            if self.check_whole is not None:
-                self.check_whole(name, x.value, family)
+        if x.is_constant and self.check_whole is not None:
+            self.check_whole(name, x.value, family)
 
 
 def check_sums(name: str, values: Array, family: str) -> None:
@@ -86,11 +96,12 @@ def _anything(x: Any) -> Any:
 
 
 _FINITE, _POSITIVE, _NONNEGATIVE = "a finite number", "a finite number above 0", "a finite number, 0 or more"
+_interval = partial(Domain, is_interval=True)
 
-REAL = Domain(_FINITE, _anything, "Look for a division by 0 or the log of 0.")
-POSITIVE = Domain(_POSITIVE, lambda x: x > 0, "Check the order of the arguments, and the sign of this one.")
-NONNEGATIVE = Domain(_NONNEGATIVE, lambda x: x >= 0, "If this is on the log scale, pass it through ig.exp.")
-PROBABILITY = Domain(
+REAL = _interval(_FINITE, _anything, "Look for a division by 0 or the log of 0.")
+POSITIVE = _interval(_POSITIVE, lambda x: x > 0, "Check the order of the arguments, and the sign of this one.")
+NONNEGATIVE = _interval(_NONNEGATIVE, lambda x: x >= 0, "If this is on the log scale, pass it through ig.exp.")
+PROBABILITY = _interval(
     "a probability, from 0 to 1",
     lambda x: (x >= 0) & (x <= 1),
     "Divide a percentage by 100; give log odds to ig.expit.",

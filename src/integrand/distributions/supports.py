@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..graph import Expr, Shape
 from .formulas import is_finite, is_surely, is_whole
 
 TOLERANCE = 1e-8  # how far rounding may take a sum from 1, or a matrix from symmetry
+
+Formula = Callable[..., Expr]
 
 
 class Support:
@@ -50,6 +53,9 @@ class Range(Support):
         return f"{type(self).__name__}({self.low!r}, {self.high!r})"
 
     def contains(self, x: Expr) -> Expr:
+        least, most = g.bounds(x)
+        if -np.inf < least >= g.bounds(self.low)[1] and np.inf > most <= g.bounds(self.high)[0]:
+            return g.broadcast_to(1, g.broadcast_shapes(x.shape, self.low.shape, self.high.shape))
         inside = (self.low <= x) & (x <= self.high)
         return inside & g.wrap(np.isfinite(x.value)) if x.is_constant else inside
 
@@ -63,33 +69,37 @@ class Interval(Range):
     """Real numbers between bounds, which may be infinite by element and may depend on other unknowns."""
 
     def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
-        if self._is_from(-np.inf) or self._is_from(0):  # by far the commonest, and quick to build
-            return (g.exp(u), g.broadcast_to(u, shape).sum()) if self._is_from(0) else (u, g.wrap(0))
-        low, high, by_case = self._cases()
-        x = by_case(low + (high - low) * g.expit(u), low + g.exp(u), high - g.exp(-u), u)
-        log_slope = by_case(g.log(high - low) + g.log_expit(u) + g.log_expit(-u), u, -u, 0)
+        x = self._by_case(
+            lambda low, high: low + (high - low) * g.expit(u),
+            lambda low: low + g.exp(u),
+            lambda high: high - g.exp(-u),
+            u,
+        )
+        log_slope = self._by_case(
+            lambda low, high: g.log(high - low) + g.log_expit(u) + g.log_expit(-u), lambda _: u, lambda _: -u, g.wrap(0)
+        )
         return x, g.broadcast_to(log_slope, shape).sum()
 
     def unconstrain(self, x: Expr) -> Expr:
-        if self._is_from(-np.inf) or self._is_from(0):
-            return g.log(x) if self._is_from(0) else x
-        low, high, by_case = self._cases()
-        above, below = g.log(x - low), g.log(high - x)
-        return by_case(above - below, above, -below, x)
+        return self._by_case(
+            lambda low, high: g.log(x - low) - g.log(high - x),
+            lambda low: g.log(x - low),
+            lambda high: -g.log(high - x),
+            x,
+        )
 
-    def _is_from(self, low: float) -> bool:
-        """Whether it runs from this one number to infinity."""
-        return not (self.low.shape or self.high.shape) and self.low.value == low and self.high.value == np.inf
-
-    def _cases(self) -> tuple[Expr, Expr, Any]:
-        """Finite stand-ins for the bounds, and a choice among formulas for two bounds, low alone, high alone, none."""
-        has_low, has_high = is_finite(self.low), is_finite(self.high)
-        low = g.where(has_low, self.low, g.where(has_high, self.high - 1, 0))
-
-        def by_case(both: Any, low_only: Any, high_only: Any, neither: Any) -> Expr:
-            return g.where(has_low, g.where(has_high, both, low_only), g.where(has_high, high_only, neither))
-
-        return low, g.where(has_high, self.high, low + 1), by_case
+    def _by_case(self, both: Formula, low_only: Formula, high_only: Formula, neither: Expr) -> Expr:
+        """For each element, the formula that suits its finite bounds. One that no element needs is not built."""
+        low, high, has_low, has_high = self.low, self.high, is_finite(self.low), is_finite(self.high)
+        if has_low.is_constant and has_high.is_constant and not (has_low.shape or has_high.shape):
+            if has_low.value:
+                return both(low, high) if has_high.value else low_only(low)
+            return high_only(high) if has_high.value else neither
+        low = g.where(has_low, low, g.where(has_high, high - 1, 0))
+        high = g.where(has_high, high, low + 1)
+        return g.where(
+            has_low, g.where(has_high, both(low, high), low_only(low)), g.where(has_high, high_only(high), neither)
+        )
 
 
 class Ordered(Support):

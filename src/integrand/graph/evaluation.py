@@ -20,6 +20,10 @@ MAX_CHUNK_ELEMENTS = 2**22
 THREADED_BLAS_SIZE = 200  # from about here BLAS starts threads, which on a chunk cost more than they save
 _BLAS_OPERATIONS = ("matmul", "cholesky", "solve")
 
+# glibc hands freed memory back to the system, to be faulted in again for the next chunk, unless it has seen a larger
+# block freed (M_MMAP_THRESHOLD in mallopt(3)). This one is never touched, so it costs nothing.
+np.empty(2**21)
+
 
 class Evaluator:
     """A function from batches of the inputs to batches of the outputs, prepared once for many calls.

@@ -22,7 +22,7 @@ from ..graph import Array, Expr
 from ..plan.forward import draw
 from ..plan.solution import OWN_NOISE, Quadrature, Solution
 
-CHUNK_ELEMENTS = 2**15
+CHUNK_ELEMENTS = 2**17  # threads that make short calls spend their time handing over the interpreter
 KEPT_ELEMENTS = 2**22
 THREADED_CHUNKS = 4
 SAFE_SECOND_SHAPE = 0.4

@@ -95,14 +95,21 @@ def beta(unknown: Unknown, factors: list[Factor]) -> Elimination:
     _require_positive(x, factors, a, "no success was seen", "towards 0")
     _require_positive(x, factors, b, "no failure was seen", "towards 1")
     if prior:
-        mass = g.log_rising(a0, successes) + g.log_rising(b0, failures) - g.log_rising(a0 + b0, successes + failures)
-        mass = _guarded(mass, prior)
+        starts, counts = (_with_total(*pair, x.ndim) for pair in ((a0, b0), (successes, failures)))
+        signs = np.reshape([1, 1, -1], (3, *[1] * x.ndim))
+        mass = _guarded((signs * g.log_rising(starts, counts)).sum(0), prior)
     else:
         mass = g.log_beta(a, b)
     marginal = Factor.left_by(x, features.rest() + mass.sum())
     return Elimination(
         [unknown], factors, [marginal], {x: d.Beta(a, b)}, "by the beta integral, it has a beta distribution"
     )
+
+
+def _with_total(first: Expr, second: Expr, rank: int) -> Expr:
+    """The two and their sum along a new first axis, so that one pass of a dear function serves all three."""
+    three = g.stack([first, second, first + second])
+    return three.reshape(3, *[1] * (rank + 1 - three.ndim), *three.shape[1:])
 
 
 def dirichlet(unknown: Unknown, factors: list[Factor]) -> Elimination:
