@@ -12,7 +12,7 @@ import integrand as ig
 from integrand import graph as g
 from integrand.plan.coordinates import build_target
 from integrand.plan.statements import problem_of
-from integrand.plan.wavelets import joined_effects
+from integrand.plan.wavelets import joined_effects, levels
 
 GRAPH = ig.Graph(9, [(0, 2), (2, 4), (4, 0), (4, 6), (6, 7), (7, 8), (8, 2), (1, 5)])  # area 3 is an island
 Y = np.array([0.3, -1.2, 1.1, 2.0, 0.4, 0.9, -0.6, -1.5, 0.2])
@@ -178,3 +178,30 @@ def test_a_disease_map_mixes_under_weak_and_strong_data(exposure):
     post = m.fit(seed=1)
     assert post.diagnostics.ess_bulk > 500
     assert abs(post.mean("sd") - 0.5) < 4 * post.std("sd")
+
+
+@pytest.mark.parametrize("is_mean", [True, False])
+@pytest.mark.parametrize("field", [lambda *rest: ig.AR1(9, *rest), lambda mean, rho, sd: ig.CAR(GRAPH, mean, sd, rho)])
+def test_a_level_is_sampled_as_its_sum_with_the_field(field, is_mean):
+    m = ig.Model()
+    level, rho = m.param("level", ig.Normal(0, 3)), m.param("rho", ig.Uniform(0, 1))
+    trend = level + np.linspace(-1, 1, 9)
+    x = m.param("x", field(trend if is_mean else 0, rho, 0.6))
+    m.observe("y", ig.Normal(x if is_mean else trend + x, 0.3), Y)
+    assert list(levels(problem_of(m.statements)).values()) == [level]
+    integrated, sampled = m.fit(seed=1), m.fit(seed=1, method="nuts")
+    assert integrated.method == "grid"
+    for name in ("level", "rho", "x"):
+        assert np.all(np.abs(sampled.mean(name) - integrated.mean(name)) < 5 * sampled.mcse(name))
+        np.testing.assert_allclose(sampled.std(name), integrated.std(name), rtol=0.1)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_long_smooth_walk_under_counts_mixes_at_once(seed):
+    """A small move of each coefficient adds up to an overflow, and neighbours' priors can pass for data."""
+    m, counts = ig.Model(), np.random.default_rng(0).poisson(np.exp(np.sin(np.linspace(0, 9, 1000))))
+    walk = m.param("walk", ig.RandomWalk(1000, m.param("sd", ig.HalfNormal(1)), 2))
+    m.observe("y", ig.Poisson(ig.exp(walk)), counts)
+    post = m.fit(seed=seed)
+    assert "Attempt 1 failed" not in post.explain()
+    assert post.diagnostics.ess_bulk > 800

@@ -27,7 +27,7 @@ class Effect:
         x = m + s z,   1 / s^2 = 1 / scale^2 + information,   m = s^2 (location / scale^2 + pull)
 
     would make z standard normal. Zero information is the non-centred form, and a lot of it is the centred one. Any
-    settings give the same posterior, so an engine may tune them during warm-up. All five expressions have one shape.
+    settings give the same posterior, so an engine may tune them during warm-up. All the expressions have one shape.
     """
 
     coordinates: slice  # of the point: z, flattened
@@ -36,6 +36,7 @@ class Effect:
     scale: Expr
     information: Expr  # a variable, starting at zero
     pull: Expr  # a variable, starting at zero
+    coupling: tuple[Expr, Expr] | None = None  # a variable move in z, and the off-diagonal prior precision times it
 
 
 def place_effect(z: Expr, location: Expr, scale: Expr, information: Expr, pull: Expr) -> tuple[Expr, Expr]:

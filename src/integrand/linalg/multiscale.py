@@ -18,6 +18,7 @@ from .shears import Shear, Shears, compressed
 Array = np.ndarray
 
 NEGLIGIBLE_WEIGHT = 0.05  # in a prediction
+CUBIC = 4  # nodes
 
 
 class Lifting(NamedTuple):
@@ -59,14 +60,20 @@ def _lifted(size: int, levels: Iterator[_Level]) -> Lifting:
 
 
 def _chain_levels(size: int, order: int) -> Iterator[_Level]:
+    """Cubics predict smoothly enough to keep the wavelengths apart. Near an end they would swing, so fewer nodes do."""
     times = np.arange(float(size))
     while len(times) > order:
         count = max((len(times) + 1) // 2, order)
         coarse = np.round(np.linspace(0, len(times) - 1, count)).astype(np.intp)
-        fine, width = np.delete(np.arange(len(times)), coarse), min(2 * order, len(coarse))
-        first = np.clip(np.searchsorted(coarse, fine) - width // 2, 0, len(coarse) - width)
-        stencil = coarse[first[:, None] + np.arange(width)]
-        yield _Level(coarse, Shear(np.repeat(fine, width), stencil.ravel(), _lagrange(times[stencil], times[fine])))
+        fine = np.delete(np.arange(len(times)), coarse)
+        before = np.searchsorted(coarse, fine)
+        widths = np.clip(2 * np.minimum(before, count - before), order + 1, max(2 * order, CUBIC)).clip(max=count)
+        parts = []
+        for width in np.unique(widths):
+            rows, first = fine[widths == width], np.clip(before[widths == width] - width // 2, 0, count - width)
+            stencil = coarse[first[:, None] + np.arange(width)]
+            parts.append((np.repeat(rows, width), stencil.ravel(), _lagrange(times[stencil], times[rows])))
+        yield _Level(coarse, Shear(*map(np.concatenate, zip(*parts, strict=True))))
         times = times[coarse]
 
 

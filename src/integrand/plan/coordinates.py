@@ -14,7 +14,7 @@ from ..engines.target import Block, Effect, Target, place_effect
 from ..graph import Array, Expr
 from ..graph.sparse import times
 from .problem import Factor, Problem, Unknown, moved, substituted, total
-from .wavelets import Wavelets, is_root, joined_effects, noise_variances
+from .wavelets import Wavelets, is_root, joined_effects, levels, noise_variances
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
 
@@ -35,12 +35,13 @@ class _Builder:
         self.values: dict[Expr, Expr] = {}
         self.terms: list[Expr] = []
         self.absorbed: set[Factor] = set()  # priors that are already among the terms
-        self.blocks: dict[Expr, Block] = {}
+        self.spans: dict[Expr, slice] = {}
         self.effects: list[Effect] = []
         self.start, self.spread = np.zeros(problem.dimension), np.ones(problem.dimension)
         self.guesses: dict[Expr, Expr] = {}
         self.used = 0
         self.joined = joined_effects(problem) if centre else {}
+        self.levels = levels(problem) if centre else {}
         self.noise = noise_variances(problem, self.joined)
 
     def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
@@ -53,6 +54,7 @@ class _Builder:
         unknowns = self.problem.unknowns
         firsts = dict(zip(unknowns, accumulate((u.dimension for u in unknowns.values()), initial=0), strict=False))
         early = {x for x in g.variables(*self.noise.values()) if is_root(self.problem, x)}
+        early.update(self.levels.values())
         for x in sorted(unknowns, key=lambda x: (x in self.joined, x not in early)):
             self.used = firsts[x]
             self.add(unknowns[x])
@@ -70,7 +72,7 @@ class _Builder:
             self.start[span] = start.value.ravel()
             self.spread[span] = np.broadcast_to(_spread(unknown, prior), start.shape).ravel()
         self.values[x], self.guesses[x] = value, guess
-        self.blocks[x] = Block(unknown.name, span, value, g.bounds(x) if unknown.is_discrete else None)
+        self.spans[x] = span
 
     def plain(self, unknown: Unknown, guess: Expr) -> tuple[Expr, Expr]:
         """The value through its support's own map, and the coordinates of the guess."""
@@ -92,7 +94,12 @@ class _Builder:
         is_real = unknown.ranges_over(-math.inf, math.inf)
         if isinstance(family, d.MarkovField) and (is_real or isinstance(family, d.ICAR)):
             (noise,) = g.substitute([self.noise.get(unknown.variable, g.wrap(0))], self.values)
-            return self.field(shape, substituted(family, self.values), noise)
+            if (level := self.levels.get(unknown.variable)) is None:
+                return self.field(shape, substituted(family, self.values), noise)
+            centred = substituted(family, self.values | {level: g.wrap(0)})
+            deviations = self.field(shape, centred, noise) - centred.location
+            self.values[level] -= deviations.mean()  # so its coordinate is the sum, which the data fix
+            return substituted(family, self.values).location + deviations
         if not is_real:
             return None
         if unknown.variable in self.joined:
@@ -137,7 +144,10 @@ class _Builder:
         value, centre, spread = (
             g.broadcast_to(x, own) for x in (location + scale * deviates, location, g.sqrt(variance))
         )
-        self.effects.append(Effect(span, value, centre, spread, information, pull))
+        move = g.variable("move", own)
+        strain = family.standard_residuals(basis.values(units * shrinkage * move))[0]
+        coupling = g.gradient(0.5 * g.square(strain).sum(), [move])[0] - g.square(shrinkage) * move
+        self.effects.append(Effect(span, value, centre, spread, information, pull, (move, coupling)))
         standard = basis.values(units * deviates)
         residuals, rest = family.standard_residuals(standard)
         volume = g.log(shrinkage).sum(-1) + g.log(units).sum(-1) + basis.log_jacobian
@@ -198,7 +208,10 @@ def build_target(problem: Problem, centre: bool = False, init: Mapping[str, Arra
     builder.add_all()
     densities = [factor.log_density for factor in problem.factors if factor not in builder.absorbed]
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
-    blocks = tuple(builder.blocks[x] for x in problem.unknowns)
+    blocks = tuple(
+        Block(x.name, builder.spans[x], builder.values[x], g.bounds(x) if unknown.is_discrete else None)
+        for x, unknown in problem.unknowns.items()
+    )
     start = np.where(np.isfinite(builder.start), builder.start, 0)
     return Target(builder.point, log_density, blocks, start, tuple(builder.effects), builder.spread)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .. import distributions as d
@@ -59,16 +61,38 @@ def joined_effects(problem: Problem) -> dict[Expr, Expr]:
     fields = {x for x, prior in priors.items() if isinstance(prior.distribution, d.MarkovField)}
     joined: dict[Expr, Expr] = {}
     for x, prior in priors.items() if fields else ():
-        others = [factor for factor in problem.touching(x) if factor is not prior]
-        if type(prior.distribution) is not d.Normal or x.size == 1 or any(f.role == "prior" for f in others):
-            continue
-        parameters = [y for factor in others if factor.distribution for y in factor.distribution.expressions()]
-        rest = _companions(x, [*parameters, *(factor.value for factor in others)])
+        rest = _added_to(problem, x) if type(prior.distribution) is d.Normal and x.size > 1 else None
         if rest is None or not joined.keys().isdisjoint(g.variables(rest)):
             continue
         if fields.intersection(g.variables(rest, *prior.parameter_variables)):
             joined[x] = rest
     return joined
+
+
+def levels(problem: Problem) -> dict[Expr, Expr]:
+    """For each stationary field that has one, the number that the data see only added to it: its mean or an intercept.
+
+    The data fix the sum of that level and the field's average, but the level alone spreads as the field grows smoother.
+    """
+    found: dict[Expr, Expr] = {}
+    for x in problem.unknowns:
+        if not (prior := problem.prior_of(x)) or not isinstance(prior.distribution, d.AR1 | d.CAR) or x.ndim > 1:
+            continue
+        mean, beside = prior.distribution.location, _added_to(problem, x)
+        shift = mean if beside is None else mean + beside
+        for y in g.variables(shift):
+            is_free = not y.shape and is_root(problem, y) and problem.unknowns[y].ranges_over(-np.inf, np.inf)
+            sets_prior = any(f.role == "prior" and f is not prior and f.value is not y for f in problem.touching(y))
+            others = g.variables(prior.distribution.params["sd"], prior.distribution.params["rho"])
+            if is_free and not sets_prior and y not in {*others, *found.values()} and _follows(shift, y):
+                found[x] = y
+    return found
+
+
+def _follows(x: Expr, number: Expr) -> bool:
+    """Whether, on average, x rises just as the number does."""
+    (slope,) = g.gradient(x.mean(), [number])
+    return slope.is_constant and math.isclose(slope.value, 1)
 
 
 def noise_variances(problem: Problem, joined: dict[Expr, Expr]) -> dict[Expr, Expr]:
@@ -88,6 +112,15 @@ def noise_variances(problem: Problem, joined: dict[Expr, Expr]) -> dict[Expr, Ex
 def is_root(problem: Problem, x: Expr) -> bool:
     prior = problem.prior_of(x)
     return prior is not None and not prior.parameter_variables
+
+
+def _added_to(problem: Problem, x: Expr) -> Expr | None:
+    """If only data see x, and only through one sum, the rest of that sum."""
+    others = [factor for factor in problem.touching(x) if not factor.is_prior_of(x)]
+    if any(factor.role == "prior" for factor in others):
+        return None
+    parameters = [y for factor in others if factor.distribution for y in factor.distribution.expressions()]
+    return _companions(x, [*parameters, *(factor.value for factor in others)])
 
 
 def _companions(x: Expr, roots: list[Expr]) -> Expr | None:

@@ -19,7 +19,7 @@ from ..nuts.jumps import Atlas
 from ..nuts.metric import Metric, refitted
 from ..nuts.modes import survey
 from ..nuts.warmup import FIRST_STEP, GROSS_MISMATCH
-from ..target import Target
+from ..target import Effect, Target
 from .loop import Hamiltonian
 from .steps import Sweep
 
@@ -51,7 +51,7 @@ def conditional(sweep: Sweep) -> Conditional:
     effects = []
     for effect, value, location, scale in zip(whole.effects, parts[::3], parts[1::3], parts[2::3], strict=True):
         span = slice(*np.searchsorted(smooth, [effect.coordinates.start, effect.coordinates.stop]))
-        effects.append(replace(effect, coordinates=span, value=value, location=location, scale=scale))
+        effects.append(Effect(span, value, location, scale, effect.information, effect.pull))
     order = np.concatenate([smooth, whole.dimension + np.arange(sum(x.size for x in whole.settings)), rest])
     density = density if len(smooth) else g.wrap(0)
     return Conditional(point, density, (), whole.start[smooth], tuple(effects), held=held, order=order)

@@ -58,6 +58,10 @@ class Centring:
         self._crew, self._effects = crew, target.effects
         inputs = [target.point, *target.settings]
         self._priors = [g.Evaluator([effect.location, effect.scale], inputs) for effect in target.effects]
+        self._couplings = [
+            effect.coupling and g.Evaluator(effect.coupling[1:], [effect.coupling[0], *inputs])
+            for effect in target.effects
+        ]
         self._shapes = [x.shape for x in target.settings]
         self._views = np.split(crew.settings, np.cumsum([x.size for x in target.settings], dtype=int))[:-1]
 
@@ -142,6 +146,9 @@ class Centring:
         directions = np.zeros((rows.max() + 1, len(point)))
         directions[rows, columns] = signs
         gradient, _, products = differences(self._crew, metric, directions)
+        if coupling := self._couplings[k]:  # elements that share a probe would pass for data on one another
+            moves = directions[:, span].reshape(-1, *coupling.inputs[0].shape)
+            products[:, span] -= coupling(moves, point[None], *self.settings)[0].reshape(len(moves), -1)
         previous = np.full((len(directions), 1), np.inf)
         for _ in range(RELAXATIONS):
             size = np.square(products * is_later).sum(axis=1, keepdims=True)

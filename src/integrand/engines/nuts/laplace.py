@@ -118,18 +118,18 @@ def _equilibrated(crew: Crew, metric: Metric, rng: np.random.Generator) -> tuple
     return metric, False
 
 
-def polished(crew: Crew, metric: Metric, ascent: Ascent, rng: np.random.Generator, like: Peak | None = None) -> Peak:
+def polished(crew: Crew, metric: Metric, ascent: Ascent, rng: np.random.Generator, dense: bool | None = None) -> Peak:
     """Measure the curvature and climb by it, which begins with a Newton step, until neither changes.
 
-    Masses can be compared only if they were estimated in one way, so a later peak is measured `like` the first.
+    Unless `dense` decides it, the whole Hessian is measured where that is cheap, or once a climb proves slow without.
     """
-    is_dense = like.is_dense if like else dense_pays(crew.gradient_cost, crew.dimension, 0)
+    is_dense = dense_pays(crew.gradient_cost, crew.dimension, 0) if dense is None else dense
     for _ in range(MAX_ROUNDS):
         metric, is_resolved = measured(crew, replace(metric, centre=ascent.point), is_dense, rng)
         before, (ascent,) = ascent.height, ascend(crew, metric, ascent.point[None])
         if is_settled := is_resolved and ascent.height - before < SETTLED_GAIN:
             break
-        if like is None and ascent.iterations == MAX_ITERATIONS:
+        if dense is None and ascent.iterations == MAX_ITERATIONS:
             is_dense |= dense_pays(crew.gradient_cost, crew.dimension, MAX_ITERATIONS / ITERATIONS_PER_STEP)
     is_regular = is_settled and ascent.steepness < SETTLED_GAIN
     return Peak(replace(metric, centre=ascent.point), ascent.height, is_regular, is_dense)

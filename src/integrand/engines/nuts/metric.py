@@ -16,6 +16,7 @@ LOW_RANK = 24  # axes sought at once where a dense estimate is too dear
 PRIOR_DRAWS = 2.0  # the weight of the old metric in a new one, to which each dimension adds PRIOR_DRAWS_EACH
 PRIOR_DRAWS_EACH = 0.25
 SMALLEST_STRETCH = 1e-15
+HARMLESS_STRETCH = 1.4  # the usual trajectories still make a quarter turn along an axis that is this much too wide
 ROUGHNESS = 0.05  # the squared error in curvature, for each coordinate, that no metric is expected to remove
 
 
@@ -60,7 +61,7 @@ class Metric:
         order = np.argsort(np.abs(np.log(self.stretches)))
         dropped = np.concatenate([[1.0], self.stretches[order]])
         error = ROUGHNESS * len(self.centre) + np.cumsum(np.square((dropped**-2 - 1) / np.minimum(dropped, 1)))
-        steps = np.maximum.accumulate(dropped) * error**0.25
+        steps = np.maximum.accumulate(np.maximum(dropped, HARMLESS_STRETCH)) * error**0.25
         ranks = np.arange(len(order), -1, -1)
         kept = order[np.argmin(steps * step_cost(gradient_cost, len(self.centre), ranks)) :]
         return replace(self, axes=self.axes[kept], stretches=self.stretches[kept])

@@ -10,6 +10,7 @@ import numpy as np
 from ...graph import Array
 from ..target import Target
 from .centring import Centring
+from .costs import dense_pays
 from .crew import Crew
 from .laplace import Ascent, Peak, ascend, measured, polished
 from .metric import Metric
@@ -101,8 +102,14 @@ def _afresh(target: Target, crew: Crew, centring: Centring, rng: np.random.Gener
 
 def _first_hill(target: Target, crew: Crew, centring: Centring, start: Array, rng: np.random.Generator) -> _Hill:
     metric = Metric.diagonal(start, prior_spread(target))
-    peak = polished(crew, metric, ascend(crew, metric, start[None])[0], rng)
-    peak = _centred(target, crew, centring, peak, rng)
+    ascent = ascend(crew, metric, start[None])[0]
+    if target.effects:  # centring is the cheaper cure for a slow climb, so it is tried first
+        rough = polished(crew, metric, ascent, rng, dense_pays(crew.gradient_cost, crew.dimension, 0))
+        peak = _centred(target, crew, centring, rough, rng)
+        if not (peak.is_regular or peak.is_dense):
+            peak = polished(crew, peak.metric, Ascent(start, peak.point, peak.height, 0), rng)
+    else:
+        peak = polished(crew, metric, ascent, rng)
     return _Hill(_habitable(crew, peak, start, rng), Ascent(start, peak.point, peak.height, 0))
 
 
@@ -116,7 +123,7 @@ def _centred(target: Target, crew: Crew, centring: Centring, peak: Peak, rng: np
         for effect in target.effects:
             scale[effect.coordinates] = 1
         metric = Metric.diagonal(carried, scale)
-        peak = polished(crew, metric, ascend(crew, metric, carried[None])[0], rng)
+        peak = polished(crew, metric, ascend(crew, metric, carried[None])[0], rng, peak.is_dense)
         if peak.log_mass > best.log_mass - DEEP_VALLEY - peak.doubt:
             best, settings = peak, crew.settings.copy()
     crew.settings[:] = settings
@@ -131,7 +138,8 @@ def _file(crew: Crew, hills: list[_Hill], ascent: Ascent, rng: np.random.Generat
     if funnel and ascent.steepness > 1:  # climbs stall all over a neck, and no two in the same place
         funnel.visits += 1
         return
-    peak = polished(crew, hills[0].peak.metric, ascent, rng, like=hills[0].peak)
+    first = hills[0].peak  # masses can be compared only if they were estimated in one way
+    peak = polished(crew, first.metric, ascent, rng, first.is_dense)
     summit = ascent._replace(point=peak.point, height=peak.height)
     if _visit(crew, hills, summit, SHALLOW_VALLEY if peak.is_regular else DEEP_VALLEY):
         return

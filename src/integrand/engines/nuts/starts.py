@@ -21,6 +21,7 @@ SCREENED_RANGE = (16, 1024)  # points about the priors' guess, and as many about
 NEIGHBOURHOOD = (3.0, 60.0)  # in the mode's standard deviations
 SCREENED_STARTS = 4
 FIRST_RADIUS = 0.1  # a symmetric start may be a saddle
+ABSURD_FALL = 1e3  # in log density, for each coordinate: the sum of many small moves can overflow a link
 SEARCH_RADII = 10.0 ** np.array([0, 0.5, -1, 1, -2, 1.5, 2, -4, 3, 4, 6, -8, 9])
 SEARCH_NUMBERS = 2**14  # coordinates drawn at each radius
 MAX_CANDIDATES = 512
@@ -38,6 +39,9 @@ class NoStartError(ModelError):
 def first_start(target: Target, crew: Crew, init: Array | None, rng: np.random.Generator) -> Array:
     """The user's point, or one near the priors' guess, or failing those any point of positive density."""
     nearby = target.start + FIRST_RADIUS * np.minimum(prior_spread(target), 1) * rng.standard_normal(target.dimension)
+    floor = crew.heights(target.start[None])[0] - ABSURD_FALL * target.dimension
+    if floor > -np.inf:
+        (nearby,) = retreated(crew, nearby[None], target.start, floor)
     candidates = np.array([nearby, target.start] if init is None else [init, nearby, target.start])
     if (found := np.flatnonzero(crew.heights(candidates) > -np.inf)).size:
         return candidates[found[0]]
