@@ -2,10 +2,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from scipy import special, stats
 
 import integrand as ig
-from integrand.posterior import likelihood
+from integrand.posterior import likelihood, weights
 
 SCHOOLS, SE = np.array([28.0, 8, -3, 7, -1, 1, 18, 12]), np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
@@ -175,3 +176,12 @@ def test_a_missing_category_is_summed_out_of_the_response():
     m.observe("y", ig.Poisson(2 * x), [1, 3, 0])
     exact = np.log([stats.poisson.pmf(1, 2), 0.3 * stats.poisson.pmf(3, 2), 0.7 + 0.3 * np.exp(-2)])
     assert m.fit(seed=1).loo(refit=False).pointwise == pytest.approx([np.log(0.3), *exact])
+
+
+@pytest.mark.parametrize("draws", [100, 230, 4000])
+def test_smoothing_matches_arviz(draws):
+    ratios = np.random.default_rng(1).standard_t(6, (12, draws)) * np.geomspace(0.05, 4, 12)[:, None]
+    expected, shapes = array_stats.psislw(-ratios, axis=-1)
+    found = [weights.smoothed(row) for row in ratios]
+    np.testing.assert_allclose([shape for _, shape in found], shapes, rtol=1e-8)
+    np.testing.assert_allclose([shares for shares, _ in found], np.exp(expected), rtol=1e-8)

@@ -15,6 +15,8 @@ from .problem import substituted
 from .recorded import Bracketed, Summarized
 from .statements import Statement
 
+CONVERTED_AT_ONCE = 2**17
+
 
 def draw(
     family: d.Distribution, values: Mapping[Expr, Array], shape: g.Shape, count: int, rng: np.random.Generator
@@ -42,10 +44,14 @@ def record(statement: Statement, true_values: Array) -> Array:
     return origin + step * np.round((true_values - origin) / step)
 
 
-def typed(values: Array, kind: str) -> Array:
-    """Truth values as booleans and whole numbers as integers, where they all are."""
+def typed(values: Array, kind: str, is_spare: bool = False) -> Array:
+    """Truth values as booleans and whole numbers as integers, where they all are. Spare values may be overwritten."""
     if kind == "real" or not -(2**62) < values.min(initial=0) <= values.max(initial=0) < 2**62:
         return values
+    if kind == "integer" and is_spare:
+        for block in np.array_split(values, 1 + values.size // CONVERTED_AT_ONCE):
+            block.view(np.int64)[...] = block.astype(np.int64)
+        return values.view(np.int64)
     return values.astype(bool if kind == "boolean" else np.int64)
 
 

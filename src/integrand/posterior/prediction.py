@@ -46,6 +46,5 @@ def predict(posterior: Posterior, what: Any, seed: int | None) -> Array:
         else (read_seed(seed), PREDICTIONS, 0)
     )
     draws = posterior.source.draws.draw_from(family, shape, *key)[posterior._kept()]
-    return forward.typed(
-        forward.record(statement, draws) if statement else draws, "integer" if forward.is_whole(family) else "real"
-    )
+    recorded = forward.record(statement, draws) if statement else draws
+    return forward.typed(recorded, "integer" if forward.is_whole(family) else "real", is_spare=True)

@@ -19,6 +19,7 @@ from ..plan.solve import solve
 from ..plan.statements import Statement, problem_of
 from . import likelihood, row_labels, weights
 from .conditioning import check_whole
+from .sample import in_chunks
 from .summary import Quantity
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_QUICK_REFITS = 50
 MANY_ROWS = 1000
+SMOOTHING_WIDTH = 4  # numbers held for each draw of a row
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,12 +115,17 @@ def _scored(posterior: Posterior, statement: Statement) -> Array:
 
 
 def _reweighted(posterior: Posterior, statement: Statement, of_rows: g.Expr) -> Array:
-    terms = np.ascontiguousarray(posterior.source.draws.evaluate(of_rows)[0].T)
-    log_weights, shapes = weights.smoothed(-terms, skip_even=math.prod(statement.shape) > MANY_ROWS)
-    with np.errstate(all="ignore"):
-        return np.array(
-            [weights.log_sums(terms + log_weights), weights.log_sums(terms) - math.log(terms.shape[1]), shapes]
-        )
+    """A ratio times its likelihood is 1, so a row's weighted likelihoods sum to the draws, but for the smoothing."""
+    (by_draw,), draws = posterior.source.draws.evaluate(of_rows), posterior.draws
+
+    @np.errstate(all="ignore")
+    def score(_: int, rows: slice) -> Array:
+        terms = np.ascontiguousarray(by_draw[:, rows].T)
+        lifts, log_totals, shapes = weights.smoothing(-terms, skip_even=math.prod(statement.shape) > MANY_ROWS)
+        left_out = np.log(draws + np.expm1(lifts).sum(1)) - log_totals
+        return np.column_stack([left_out, weights.log_sums(terms) - math.log(draws), shapes])
+
+    return in_chunks(score, of_rows.size, (3,), posterior.source.threads, SMOOTHING_WIDTH * draws).T
 
 
 def _refitted(posterior: Posterior, statement: Statement, row: int) -> float | None:

@@ -242,9 +242,8 @@ def _reweighted(
 def _shares(sample: Sample, change: Change) -> Array | None:
     if (log_ratio := change.log_ratio) is None or sample.count < weights.MIN_DRAWS:
         return None
-    (log_weights,), (shape,) = weights.smoothed(sample.evaluate(log_ratio)[0][None])
-    is_sound = shape <= MAX_SHAPE and weights.effective_share(log_weights) >= MIN_EFFECTIVE_SHARE
-    return np.exp(log_weights) if is_sound else None
+    shares, shape = weights.smoothed(sample.evaluate(log_ratio)[0])
+    return shares if shape <= MAX_SHAPE and weights.effective_share(shares) >= MIN_EFFECTIVE_SHARE else None
 
 
 def _weighted_figures(ascending: Array, shares: Array, is_averaged: bool) -> Array:

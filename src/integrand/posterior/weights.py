@@ -1,9 +1,9 @@
-"""Importance weights, smoothed by ArviZ after Vehtari, Simpson, Gelman, Yao and Gabry (2024)."""
+"""Pareto-smoothed importance weights (Vehtari, Simpson, Gelman, Yao and Gabry 2024), for many rows at once."""
 
 from __future__ import annotations
 
 import math
-import warnings
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,16 @@ MAX_SHAPE = 0.7
 EVEN = 1.5  # the largest weight over the mean
 MIN_DRAWS = 100
 MIN_EFFECTIVE_SHARE = 0.1  # what ratios with no tail to fit must keep of the draws
+TIED = 1e-12
+PRIOR_SHAPE, PRIOR_COUNT = 0.5, 10
+
+
+class Smoothing(NamedTuple):
+    """With an entry for each row of ratios."""
+
+    lifts: Array  # the log of what multiplies each of the largest ratios, in ascending order
+    log_totals: Array  # of all the ratios after that
+    shapes: Array
 
 
 def shape_limit(draws: int) -> float:
@@ -26,31 +36,57 @@ def log_sums(logs: Array) -> Array:
     return shift + np.log(np.exp(logs - shift[:, None]).sum(1))
 
 
-def effective_share(log_weights: Array) -> Array:
+def effective_share(weights: Array) -> Array:
     """Of the draws, which run along the last axis."""
-    return 1 / np.exp(2 * log_weights).sum(-1) / log_weights.shape[-1]
+    return np.square(weights.sum(-1)) / np.vecdot(weights, weights) / weights.shape[-1]
 
 
-def smoothed(log_ratios: Array, skip_even: bool = False) -> tuple[Array, Array]:
-    """Normalised log weights and the Pareto shape, for each row of ratios (rows, draws).
+def smoothed(log_ratios: Array) -> tuple[Array, float]:
+    """The normalised weights of one set of draws, and their Pareto shape."""
+    (lifts,), (log_total,), (shape,) = smoothing(log_ratios[None])
+    log_weights = log_ratios - log_total
+    log_weights[np.argsort(log_ratios)[-len(lifts) :]] += lifts
+    return np.exp(log_weights), float(shape)
+
+
+@np.errstate(all="ignore")
+def smoothing(log_ratios: Array, skip_even: bool = False) -> Smoothing:
+    """For ratios of shape (rows, draws).
 
     Where the largest ratios tie, as they do when only discrete unknowns matter, there is no tail to fit: the shape is
     then 0 if the weights are well spread, and infinite if they are not. With `skip_even`, rows whose weights are all
     near their mean are left as they are, with a shape of NaN: smoothing is dear, and would not change them.
     """
-    from arviz_stats.base import array_stats
+    draws, highest = log_ratios.shape[1], log_ratios.max(1)
+    length = int(min(draws / 5, 3 * math.sqrt(draws)))
+    ratios = np.exp(log_ratios - highest[:, None])
+    totals, lifts = ratios.sum(1), np.zeros((len(ratios), length))
+    shapes = np.where(effective_share(ratios) >= MIN_EFFECTIVE_SHARE, 0.0, np.inf)
+    shapes[skip_even & (totals > draws / EVEN)] = np.nan
+    rows = np.flatnonzero(np.isfinite(highest) & ~np.isnan(shapes))
+    tails = np.sort(np.partition(ratios[rows], -length - 1)[:, -length - 1 :])
+    fitted_shapes, fitted = _pareto_quantiles(tails[:, 1:] - tails[:, :1])
+    fitted = np.minimum(tails[:, :1] + fitted, 1)
+    is_sound = np.isfinite(fitted_shapes + fitted.sum(1)) & ((tails >= 1 - TIED).sum(1) < min(math.sqrt(draws), length))
+    rows, fitted, tails = rows[is_sound], fitted[is_sound], tails[is_sound, 1:]
+    shapes[rows], lifts[rows] = fitted_shapes[is_sound], np.log(fitted / np.maximum(tails, np.finfo(float).tiny))
+    totals[rows] += (fitted - tails).sum(1)
+    return Smoothing(lifts, np.where(np.isinf(highest), highest, highest + np.log(totals)), shapes)
 
-    draws = log_ratios.shape[1]
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        weights = log_ratios - log_sums(log_ratios)[:, None]
-        shapes = np.where(effective_share(weights) >= MIN_EFFECTIVE_SHARE, 0.0, np.inf)
-        is_tied = weights >= weights.max(1, keepdims=True) - 1e-12
-        is_skipped = skip_even & (weights.max(1) < math.log(EVEN / draws))
-        shapes[is_skipped] = np.nan
-        rows = np.flatnonzero(np.isfinite(weights.max(1)) & (is_tied.sum(1) < math.sqrt(draws)) & ~is_skipped)
-        if len(rows):
-            fitted, fitted_shapes = array_stats.psislw(-log_ratios[rows], axis=-1)  # it expects a log likelihood
-            is_sound = np.isfinite(fitted_shapes) & ~np.isnan(fitted).any(1)
-            weights[rows[is_sound]], shapes[rows[is_sound]] = fitted[is_sound], fitted_shapes[is_sound]
-    return weights, shapes
+
+def _pareto_quantiles(excesses: Array) -> tuple[Array, Array]:
+    """The generalised Pareto shape of each ascending row, and the fitted values to put in its place.
+
+    Zhang and Stephens (2009): average shape / scale over a grid of its values, weighted by the profile likelihood.
+    """
+    count = excesses.shape[1]
+    points = 30 + math.isqrt(count)
+    quartile = excesses[:, [round(count / 4 + 0.01) - 1]]
+    rates = (np.sqrt(points / np.arange(0.5, points)) - 1) / (3 * quartile) - 1 / excesses[:, -1:]
+    shapes = np.log1p(rates[..., None] * excesses[:, None]).mean(-1)
+    profile = count * (np.log(rates / shapes) - shapes)
+    rate = np.vecdot(rates, np.exp(profile - log_sums(profile)[:, None]))[:, None]
+    shape = np.log1p(rate * excesses).mean(-1, keepdims=True)
+    shrunk = (count * shape + PRIOR_COUNT * PRIOR_SHAPE) / (count + PRIOR_COUNT)
+    depths = -np.log1p(-np.arange(0.5, count) / count)
+    return shrunk[:, 0], shape / rate * np.expm1(shrunk * depths) / shrunk
