@@ -17,7 +17,8 @@ from scipy import stats
 from integrand import graph as g
 from integrand.engines.density import batched
 from integrand.engines.optimise import maximise
-from integrand.engines.tails import hill_index, tail_indices
+from integrand.engines.pareto import index_of_draws
+from integrand.engines.tails import tail_indices
 
 INF = np.inf
 
@@ -141,7 +142,7 @@ def test_plainly_light_tails_cost_a_few_batches():
 def test_index_from_draws():
     rng = np.random.default_rng(0)
     degrees = np.array([0.5, 1, 2])
-    estimate, error = hill_index(stats.t.rvs(degrees, size=(40_000, 3), random_state=rng))
+    estimate, error = index_of_draws(stats.t.rvs(degrees, size=(40_000, 3), random_state=rng))
     assert (np.abs(estimate - degrees) < 4 * error).all()
     assert (error < 0.2 * degrees).all()
 
@@ -149,5 +150,5 @@ def test_index_from_draws():
 def test_light_tied_and_constant_draws():
     rng = np.random.default_rng(0)
     draws = np.column_stack([rng.normal(size=4000), rng.random(4000), rng.poisson(0.3, 4000), np.ones(4000)])
-    assert (hill_index(draws)[0] > 5).all()
-    assert np.isnan(hill_index(np.arange(10.0))[0])
+    assert (index_of_draws(draws)[0] > 5).all()
+    assert np.isnan(index_of_draws(np.arange(10.0))[0])

@@ -16,8 +16,8 @@ from ..graph import Array
 from ..graph.special import LOG_SQRT_2PI, scipy_special
 from . import diagnostics
 from .density import cheapest
+from .pareto import index_of_draws
 from .proposal import Hierarchy, Proposal
-from .tails import hill_index
 from .target import Target
 
 MIN_DRAWS = 400
@@ -138,6 +138,6 @@ def importance(pairing: Pairing, rng: np.random.Generator) -> Estimate:
     )
     ratios = pairing.heights(white, integers) - log_density - pairing.proposal.log_mass(integers)
     terms = np.exp(ratios - ratios.max())
-    if hill_index(np.maximum(terms, np.median(terms)))[0] < MIN_TAIL_INDEX:
+    if index_of_draws(np.maximum(terms, np.median(terms)))[0] < MIN_TAIL_INDEX:
         raise EstimateFailure("The posterior reaches further than the approximation to it does.")
     return _estimate(ratios.max() + np.log(terms.mean()), pairing.evaluations, (terms, None))

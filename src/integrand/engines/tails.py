@@ -277,32 +277,3 @@ def _limit(slopes: Array) -> float:
     # One rung that missed the ridge spoils two slopes. It may hide a steady index, but never proves impropriety.
     is_steady = len(slopes) > 4 and np.ptp(slopes[-5:-2]) < 1e-3 * slopes[-3]
     return _limit(slopes[:-2]) if is_steady else np.nan
-
-
-def hill_index(draws: Array) -> tuple[Array, Array]:
-    """The tail index of each column's distance from its median, and its standard error; inf for a light tail.
-
-    A generalised Pareto distribution is fitted to the largest draws, by the posterior mean of Zhang and Stephens
-    (2009). Its shape k has standard error (1 + k) / sqrt(count), and the index is 1 / k. With too few draws it is NaN.
-    """
-    draws = np.asarray(draws, dtype=float)
-    count = int(min(len(draws) / 5, 3 * np.sqrt(len(draws))))
-    if count < 5:
-        return np.full(draws.shape[1:], np.nan)[()], np.full(draws.shape[1:], np.nan)[()]
-    with np.errstate(all="ignore"):
-        columns = draws.reshape(len(draws), -1)
-        distances = np.partition(np.abs(columns - np.median(columns, axis=0)), -count - 1, axis=0)
-        largest = np.sort(distances[-count - 1 :], axis=0)
-        excess = largest[1:] - largest[0]
-        size = 20 + int(np.sqrt(count))
-        spread = 1 - np.sqrt(size / (np.arange(size) + 0.5))
-        thetas = 1 / excess[-1] + spread[:, None] / (3 * excess[count // 4])
-        shapes = np.array([np.log1p(-theta * excess).mean(axis=0) for theta in thetas])
-        likelihoods = count * (np.log(-thetas / shapes) - shapes)
-        weights = np.exp(likelihoods - likelihoods.max(axis=0))
-        shape = np.log1p(-(weights * thetas).sum(axis=0) / weights.sum(axis=0) * excess).mean(axis=0)
-        is_heavy = shape > 0  # not so where the largest draws tie, as those of a small count do
-        index = np.where(is_heavy, 1 / shape, np.inf)
-        error = np.where(is_heavy, (1 + shape) / np.sqrt(count) / shape**2, np.inf)
-        index[~np.isfinite(columns).all(axis=0)] = np.nan
-    return index.reshape(draws.shape[1:])[()], error.reshape(draws.shape[1:])[()]

@@ -23,7 +23,7 @@ MAX_DEPTH = 20
 
 def law(x: Expr, solution: Solution) -> d.Distribution | None:
     """The marginal distribution of each element."""
-    for find in (_drawn_directly, _shifted_category, _of_gammas, _of_dirichlet_cells, _of_noise, _covariance_diagonal):
+    for find in _FINDERS:
         try:
             family = find(x, solution)
         except TooLarge:
@@ -95,6 +95,14 @@ def _shifted_category(x: Expr, solution: Solution) -> d.Distribution | None:
     if type(family) is not d.Categorical:
         return None
     return d.Discrete(shifts[0] + np.arange(family.params["p"].size), family.params["p"])
+
+
+def _complement(x: Expr, solution: Solution) -> d.Distribution | None:
+    """1 - p in its own right, since floats cannot tell how near to 1 a p is."""
+    if x.op != "subtract" or g.bounds(x.args[0]) != (1, 1) or x.args[1].shape != x.shape:
+        return None
+    share = _drawn_directly(x.args[1], solution)
+    return d.Beta(share.params["b"], share.params["a"]) if type(share) is d.Beta else None
 
 
 def _compound(x: Expr, family: d.Distribution, solution: Solution) -> d.Distribution | None:
@@ -280,6 +288,17 @@ def _row_norms(parts: list[Entries], size: int) -> Expr:
     cells, place = np.unique(rows * width + columns, return_inverse=True)
     values = g.scatter(cells.shape, [(g.concatenate([part.values.expression() for part in parts]), g.wrap(place))])
     return g.sqrt(g.scatter((size,), [(g.square(values), g.wrap(cells // width))]))
+
+
+_FINDERS = (
+    _drawn_directly,
+    _complement,
+    _shifted_category,
+    _of_gammas,
+    _of_dirichlet_cells,
+    _of_noise,
+    _covariance_diagonal,
+)
 
 
 def _joint_of_noise(x: Expr, solution: Solution) -> d.Distribution | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import graph as g
 from ..engines import batches, diagnostics
-from ..engines.tails import hill_index
+from ..engines.pareto import index_of_draws
 from ..errors import require
 from ..graph import Array, Expr
 from ..graph.special import scipy_special
@@ -252,7 +252,7 @@ class Estimates:
             return mean, sd, np.zeros(x.shape), settled
         with np.errstate(all="ignore"):
             mean, sd = points.values.mean(0), points.values.std(0, ddof=1)
-            shape = 0 if is_bounded(x) or points.is_discrete else 1 / hill_index(points.values)[0]
+            shape = 0 if is_bounded(x) or points.is_discrete else 1 / index_of_draws(points.values)[0]
             settled = np.array([np.isfinite(mean) & np.logical_not(shape > limit) for limit in UNSETTLED_SHAPES])
             chains = self.chains(x, points.values)
             return (

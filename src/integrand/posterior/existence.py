@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import chain, combinations, islice
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.affine import affine_subset
+from ..plan.forward import draw
 from ..plan.tighten import event_bounds
 from .ridges import family_tails, ridges_of
 from .sample import Sample
@@ -29,7 +30,9 @@ LEAST_GROWTH = 0.15  # a logarithm seems to grow almost this fast
 MAX_INDEX = 8  # a source with lighter tails than this is not followed
 SLACK = 1.02  # indices are measured, and one that is exactly 1 or 2 must count as such
 HUGE, TINY, NEARLY_ONE = 1e9, 1e-100, 0.999
-MAX_SOURCES = 24
+OVERFLOWING, LARGEST = 1e250, 1e290
+MAX_SOURCES = 32
+FEW_ELEMENTS, MAX_SUBSETS = 6, 15
 
 
 Way = Callable[[float], Mapping[Expr, Array]]  # values of some nodes that are so many times more extreme than usual
@@ -55,13 +58,15 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
     if is_bounded(x):
         return index, reason
     roots = sample.solution.expand(x, g.wrap(1) if event is None else event)
-    basic = g.variables(*roots)
+    ancestors, conditionals = sample.solution.ancestors(*roots), sample.solution.conditionals
+    basic = [*(y for part in sample.solution.parts for y in part.variables), *conditionals]
+    basic = [y for y in basic if y in ancestors]  # parents first
+    families = [conditionals[y] for y in basic if y in conditionals]
     scales = MILD_SCALES if any(node.op == "cholesky" and node.size > 1 for node in g.walk(roots)) else SCALES
 
     @cache
     def usual() -> dict[Expr, Array]:
-        known = list(sample.solution.ancestors(*basic))
-        return dict(zip(known, map(_afloat, known, sample.evaluate(*known, rows=PROBES)), strict=True))
+        return dict(zip(basic, map(_afloat, basic, sample.evaluate(*basic, rows=PROBES)), strict=True))
 
     def growth(way: Way) -> Array:
         """The power of the extremeness by which each element grows, at a quarter of the probes or more."""
@@ -70,11 +75,12 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
         before, after = np.split(values, 2)
         with np.errstate(all="ignore"):
             powers = np.log(np.abs(after / before)) / math.log(scales[1] / scales[0])
-        powers = np.where(np.isinf(before), 1e9, np.nan_to_num(powers, posinf=1e9, neginf=0))
+        powers = np.where(np.abs(before) > OVERFLOWING, 1e9, np.nan_to_num(powers, posinf=1e9, neginf=0))
         return np.sort(powers * holds[len(before) :].reshape(-1, *[1] * x.ndim), axis=0)[-len(powers) // 4]
 
-    is_exponential = any(node.op in ("exp", "expm1") for node in g.walk([x]))  # it outgrows any power
-    lightest = math.inf if is_exponential else MAX_INDEX
+    nodes = g.walk([x, *(parameter for family in families for parameter in family.expressions())])
+    is_exponential = any(node.op in ("exp", "expm1") for node in nodes) or d.LogNormal in map(type, families)
+    lightest = math.inf if is_exponential else MAX_INDEX  # an exponential outgrows any power
     sources = chain(
         _denominators(x, event, sample),
         _conditional_tails(basic, sample, lightest),
@@ -91,15 +97,29 @@ def tail_index(x: Expr, event: Expr | None, sample: Sample) -> tuple[Array, str]
 def _followed(
     usual: Mapping[Expr, Array], moved: Mapping[Expr, Array], basic: list[Expr], sample: Sample
 ) -> dict[Expr, Array]:
-    """The values after a move. Gamma and beta draws keep their ratio to their conditional means."""
-    values = {**usual, **moved}
+    """The values after a move, with those that were drawn given the moved ones carried along."""
+    values, changed = {**usual, **moved}, set(moved)
     for x in basic:
         family = sample.solution.conditionals.get(x)
-        if isinstance(family, d.Gamma | d.Beta) and not family.is_constant and x not in moved:
+        if isinstance(family, d.Dirichlet) and x in moved:
+            values[x] = moved[x] / moved[x].sum(-1, keepdims=True)
+        if family is None or x in moved or changed.isdisjoint(g.walk(family.expressions())):
+            continue
+        changed.add(x)
+        if isinstance(family, d.Gamma | d.Beta):  # a fresh draw could underflow, so keep the ratio to the mean
             mean = g.broadcast_to(family.moments()[0], x.shape)
             before, after = (g.evaluate([mean], each)[0] for each in (usual, values))
             values[x] = np.minimum(usual[x] * after / before, g.bounds(x)[1])
+        else:
+            within_floats = family.map(_within_floats)
+            shape = x.shape[: x.ndim - len(family.event_shape)]
+            drawn = draw(within_floats, values, shape, len(usual[x]), np.random.default_rng(0))
+            values[x] = np.where(np.isnan(drawn), usual[x], drawn)
     return values
+
+
+def _within_floats(x: Expr) -> Expr:
+    return x if x.is_constant else g.clip(x, 1 / LARGEST if g.bounds(x)[0] > 0 else -LARGEST, LARGEST)
 
 
 def _afloat(x: Expr, draws: Array) -> Array:
@@ -163,9 +183,23 @@ def _conditional_tails(basic: list[Expr], sample: Sample, lightest: float) -> It
         typical = dict(zip(family.expressions(), [g.wrap(np.median(p, axis=0)) for p in parameters], strict=True))
         for indices, end in family_tails(family.map(typical.__getitem__)):
             indices = np.broadcast_to(indices, x.shape)
-            for index in np.unique(np.round(indices[indices < lightest], 2))[:MAX_SOURCES]:
-                way = partial(_towards, end, x, _afloat(x, usual), np.round(indices, 2) == index)
-                yield Extreme(way, float(index), f"{x.name} has a tail of index {index:g}")
+            for index, chosen in _moving_together(np.round(indices, 2), lightest):
+                way = partial(_towards, end, x, _afloat(x, usual), chosen)
+                yield Extreme(way, index, f"{x.name} has a tail of index {index:g}")
+
+
+def _moving_together(indices: Array, lightest: float) -> Iterator[tuple[float, Array]]:
+    """Sets of elements, each with the index of their going far out at once, which is the sum of their own.
+
+    In a long array, all that share an index stand in for each one alone, as is right for elementwise functions.
+    """
+    heavy = np.flatnonzero(indices < lightest)
+    if len(heavy) > FEW_ELEMENTS:
+        yield from ((float(index), indices == index) for index in np.unique(indices.take(heavy))[:MAX_SUBSETS])
+        return
+    subsets = (subset for size in range(len(heavy)) for subset in combinations(heavy, size + 1))
+    totals = ((float(indices.take(subset).sum()), np.isin(g.positions(indices.shape), subset)) for subset in subsets)
+    yield from islice((pair for pair in totals if pair[0] < lightest), MAX_SUBSETS)
 
 
 def _engine_tails(basic: list[Expr], sample: Sample, growth: Callable[[Way], Array]) -> Iterator[Extreme]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engines import pareto
 from ..graph import Array
 
 MAX_SHAPE = 0.7
@@ -58,15 +59,14 @@ def smoothing(log_ratios: Array, skip_even: bool = False) -> Smoothing:
     near their mean are left as they are, with a shape of NaN: smoothing is dear, and would not change them.
     """
     draws, highest = log_ratios.shape[1], log_ratios.max(1)
-    length = int(min(draws / 5, 3 * math.sqrt(draws)))
+    length = pareto.tail_length(draws)
     ratios = np.exp(log_ratios - highest[:, None])
     totals, lifts = ratios.sum(1), np.zeros((len(ratios), length))
     shapes = np.where(effective_share(ratios) >= MIN_EFFECTIVE_SHARE, 0.0, np.inf)
     shapes[skip_even & (totals > draws / EVEN)] = np.nan
     rows = np.flatnonzero(np.isfinite(highest) & ~np.isnan(shapes))
-    tails = np.sort(np.partition(ratios[rows], -length - 1)[:, -length - 1 :])
-    fitted_shapes, fitted = _pareto_quantiles(tails[:, 1:] - tails[:, :1])
-    fitted = np.minimum(tails[:, :1] + fitted, 1)
+    tails = pareto.largest(ratios[rows])
+    fitted_shapes, fitted = _expected_tails(tails)
     is_sound = np.isfinite(fitted_shapes + fitted.sum(1)) & ((tails >= 1 - TIED).sum(1) < min(math.sqrt(draws), length))
     rows, fitted, tails = rows[is_sound], fitted[is_sound], tails[is_sound, 1:]
     shapes[rows], lifts[rows] = fitted_shapes[is_sound], np.log(fitted / np.maximum(tails, np.finfo(float).tiny))
@@ -74,19 +74,10 @@ def smoothing(log_ratios: Array, skip_even: bool = False) -> Smoothing:
     return Smoothing(lifts, np.where(np.isinf(highest), highest, highest + np.log(totals)), shapes)
 
 
-def _pareto_quantiles(excesses: Array) -> tuple[Array, Array]:
-    """The generalised Pareto shape of each ascending row, and the fitted values to put in its place.
-
-    Zhang and Stephens (2009): average shape / scale over a grid of its values, weighted by the profile likelihood.
-    """
-    count = excesses.shape[1]
-    points = 30 + math.isqrt(count)
-    quartile = excesses[:, [round(count / 4 + 0.01) - 1]]
-    rates = (np.sqrt(points / np.arange(0.5, points)) - 1) / (3 * quartile) - 1 / excesses[:, -1:]
-    shapes = np.log1p(rates[..., None] * excesses[:, None]).mean(-1)
-    profile = count * (np.log(rates / shapes) - shapes)
-    rate = np.vecdot(rates, np.exp(profile - log_sums(profile)[:, None]))[:, None]
-    shape = np.log1p(rate * excesses).mean(-1, keepdims=True)
-    shrunk = (count * shape + PRIOR_COUNT * PRIOR_SHAPE) / (count + PRIOR_COUNT)
+def _expected_tails(tails: Array) -> tuple[Array, Array]:
+    """Each row's Pareto shape, under a weak prior, and the quantiles that take the place of its largest ratios."""
+    (shapes, scales), count = pareto.fit(tails), tails.shape[1] - 1
+    shapes = (count * shapes + PRIOR_COUNT * PRIOR_SHAPE) / (count + PRIOR_COUNT)
     depths = -np.log1p(-np.arange(0.5, count) / count)
-    return shrunk[:, 0], shape / rate * np.expm1(shrunk * depths) / shrunk
+    excesses = (scales / shapes)[:, None] * np.expm1(shapes[:, None] * depths)
+    return shapes, np.minimum(tails[:, :1] + excesses, tails[:, -1:])
