@@ -313,3 +313,12 @@ def test_the_log_of_a_rate_that_underflows():
     assert post.prob(log_ratio < -1000) == pytest.approx(law.cdf(-1000), abs=0.006)
     found = [post.quantile(log_ratio, 0.1), post.mean(log_ratio), post.std(log_ratio)]
     np.testing.assert_allclose(found, [law.ppf(0.1), law.mean(), law.std()], rtol=0.02)
+
+
+@pytest.mark.parametrize("method", ["grid", "nuts"])
+def test_init_reveals_a_narrow_distant_mode(method):
+    m = ig.Model()
+    x, y = m.param("x", ig.Flat(-1000, 1000)), m.param("y", ig.Normal(0, 1))
+    m.factor("modes", ig.logaddexp(ig.Normal(0, 1).log_density(x - y), ig.Normal(437, 0.01).log_density(x)))
+    post = m.fit(seed=1, method=method, init={"x": 437.02})
+    assert post.prob(x > 200) == pytest.approx(0.5, abs=1e-3 if method == "grid" else 0.06)

@@ -29,7 +29,7 @@ def annealed_bridge(target: Target, seed: np.random.SeedSequence, threads: int |
     """The target is sampled again, for the sampler's own coordinates and the normal that it fitted in them."""
     streams, rng = generators(seed)
     with assembled(target, threads) as crew:
-        fit = Fit(target, crew, streams, rng, None)
+        fit = Fit(target, crew, streams, rng)
         if fit.persevere(TYPICAL_LENGTH).problems or len(fit.regions) > 1:
             raise EstimateFailure("The posterior is too far from any normal shape, or has several modes.")
         (region,), points = fit.regions, fit.points.reshape(-1, crew.dimension)

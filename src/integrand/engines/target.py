@@ -56,6 +56,11 @@ class Target:
     start: Array  # a first guess from the priors; the density there may be zero
     effects: tuple[Effect, ...] = field(default=())  # parents before their children
     spread: Array | None = None  # of each coordinate under its prior, roughly, for dispersing starts; by default 1
+    given: Array | None = None  # a point to search from as well, such as the user's
+
+    @property
+    def starts(self) -> list[Array]:
+        return [self.start] if self.given is None else [self.given, self.start]
 
     @property
     def dimension(self) -> int:

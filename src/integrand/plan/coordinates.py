@@ -43,6 +43,7 @@ class _Builder:
         self.joined = joined_effects(problem) if centre else {}
         self.levels = levels(problem) if centre else {}
         self.noise = noise_variances(problem, self.joined)
+        self.add_all()
 
     def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
         span = slice(self.used, self.used + math.prod(shape))
@@ -69,7 +70,7 @@ class _Builder:
             self.absorbed.add(prior)
         else:
             value, start = self.plain(unknown, guess)
-            self.start[span] = start.value.ravel()
+            self.start[span] = np.where(np.isfinite(start.value), start.value, 0).ravel()
             self.spread[span] = np.broadcast_to(_spread(unknown, prior), start.shape).ravel()
         self.values[x], self.guesses[x] = value, guess
         self.spans[x] = span
@@ -203,17 +204,17 @@ def _spread(unknown: Unknown, prior: Factor | None) -> Array | float:
 
 
 def build_target(problem: Problem, centre: bool = False, init: Mapping[str, Array] | None = None) -> Target:
-    """With `centre`, hierarchical effects get the tunable coordinates of `Effect`. `init` overrides the start."""
-    builder = _Builder(problem, centre, init or {})
-    builder.add_all()
+    """With `centre`, hierarchical effects get the tunable coordinates of `Effect`. `init` gives a second start."""
+    builder = _Builder(problem, centre, {})
+    own = {x.name: init[x.name] for x in problem.unknowns if init and x.name in init}
+    given = _Builder(problem, centre, own).start if own else None
     densities = [factor.log_density for factor in problem.factors if factor not in builder.absorbed]
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
     blocks = tuple(
         Block(x.name, builder.spans[x], builder.values[x], g.bounds(x) if unknown.is_discrete else None)
         for x, unknown in problem.unknowns.items()
     )
-    start = np.where(np.isfinite(builder.start), builder.start, 0)
-    return Target(builder.point, log_density, blocks, start, tuple(builder.effects), builder.spread)
+    return Target(builder.point, log_density, blocks, builder.start, tuple(builder.effects), builder.spread, given)
 
 
 def typical_values(problem: Problem, variables: list[Expr], count: int, rng: np.random.Generator) -> dict[Expr, Array]:

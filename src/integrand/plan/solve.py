@@ -150,7 +150,7 @@ def _check_collapsed(problem: Problem) -> list[str]:
 def _try_quadrature(part: Problem, options: Options, story: list[str]) -> Quadrature | None:
     if part.dimension > MAX_GRID_DIMENSION:
         return None
-    target = build_target(part)
+    target = build_target(part, init=options.init)
     try:
         grid = integrate(target, threads=options.threads)
     except GridFailure as failure:
@@ -202,10 +202,9 @@ def _chains(part: Problem, options: Options, story: list[str]) -> tuple[str, Cha
     # However few the rows, so that the generated code is the same for all sizes of the data.
     factors = [new for old in part.factors for new in sufficient.reduce(old, 2)]
     reduced = Problem(part.unknowns.values(), sorted(factors, key=lambda factor: factor.name))
-    target = build_target(reduced, centre=True)
-    start = build_target(reduced, centre=True, init=options.init).start if options.init else None
+    target = build_target(reduced, centre=True, init=options.init)
     story.append(f"Sampled {what} by NUTS, on generated code.")
-    return "nuts", nuts.sample(target, options.draws, seed, options.threads, start)
+    return "nuts", nuts.sample(target, options.draws, seed, options.threads)
 
 
 def _losses(plan: Plan, part: Problem) -> list[Expr]:

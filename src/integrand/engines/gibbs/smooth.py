@@ -78,8 +78,8 @@ class SmoothBlock:
         """
         size, order = self.target.dimension, self.target.order
         self.crew.settings[:] = memories[0][order[size:]]
-        plain = replace(self.target, effects=())
-        modes = survey(plain, self.crew, Centring(plain, self.crew), memories[0][order[:size]], rng).modes
+        plain = replace(self.target, effects=(), given=memories[0][order[:size]])
+        modes = survey(plain, self.crew, Centring(plain, self.crew), rng).modes
         modes = [mode for mode in modes if mode.is_regular]
         for chain, memory in enumerate(memories if len(modes) > 1 else ()):
             memory[order[:size]] = modes[chain % len(modes)].point

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from ... import graph as g
@@ -26,33 +24,33 @@ def heights(target: Target, points: Array) -> Array:
 
 def starts(sweep: Sweep, rng: np.random.Generator) -> Array:
     """Chains come in pairs of mirror images, so every indicator starts both on and off, where that is possible."""
-    points = _candidates(sweep, RADII[0], rng)
-    if sweep.usual_start is not None:  # one pair ignores the user's values, which may lie at a minor mode
-        usual = replace(sweep, target=replace(sweep.target, start=sweep.usual_start))
-        points[::2] = _candidates(usual, RADII[0], rng)[::2]
+    start, *usual = sweep.target.starts
+    points = _candidates(sweep, start, RADII[0], rng)
+    if usual:  # one pair ignores the user's values, which may lie at a minor mode
+        points[::2] = _candidates(sweep, usual[0], RADII[0], rng)[::2]
     for attempt, radius in enumerate(np.repeat(RADII, TRIES)):
         is_lost = heights(sweep.target, points) == -np.inf
         if not is_lost.any():
             break
-        others = _candidates(sweep, radius, rng)
+        others = _candidates(sweep, start, radius, rng)
         if attempt % TRIES == TRIES - 1:  # one chain may fall back on the first guess, which is the user's if given
-            others[0] = _candidates(sweep, radius, rng, is_apart=False)[0]
+            others[0] = _candidates(sweep, start, radius, rng, is_apart=False)[0]
         is_found = is_lost & (heights(sweep.target, others) > -np.inf)
         points[is_found] = others[is_found]
     return points
 
 
-def _candidates(sweep: Sweep, radius: float, rng: np.random.Generator, is_apart: bool = True) -> Array:
+def _candidates(sweep: Sweep, start: Array, radius: float, rng: np.random.Generator, is_apart: bool = True) -> Array:
     target = sweep.target
     shares = rng.random((CHAINS // 2, target.dimension))
     shares = np.concatenate([shares, 1 - shares])
-    points = target.start + radius * np.minimum(1 if target.spread is None else target.spread, 1) * (2 * shares - 1)
+    points = start + radius * np.minimum(1 if target.spread is None else target.spread, 1) * (2 * shares - 1)
     ends = {step.coordinates.start: step.ends for step in sweep.steps if isinstance(step, Walk)}
     for block in target.blocks:
         if block.integer_range is not None:
             span = block.coordinates
             low, high = (np.ravel(end) for end in ends.get(span.start) or block.integer_range)
-            guess = np.clip(target.start[span], low, high)
+            guess = np.clip(start[span], low, high)
             reach = np.where(high - low < FEW_VALUES, np.inf, np.maximum(np.abs(guess), LEAST_REACH)) if is_apart else 0
             low, high = np.maximum(low, guess - reach), np.minimum(high, guess + reach)
             points[:, span] = np.minimum(low + np.floor(shares[:, span] * (high - low + 1)), high)

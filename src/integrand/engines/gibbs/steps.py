@@ -55,4 +55,3 @@ class Sweep:
     steps: tuple[Draw | Walk, ...]
     smooth: Array
     hidden: int = 0  # the last blocks only serve the steps, and their draws are not kept
-    usual_start: Array | None = None  # where the target would start, had the user given no values

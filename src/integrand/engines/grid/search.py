@@ -16,6 +16,7 @@ from .problem import GridFailure, Problem
 START_RADII = np.array([0.1, 1.0, 4.0, 20.0, 1e3])
 SCOUT_RANGE = (1.0, 5e3)  # in standard deviations from a mode
 SCOUT_RATIO = {False: 2.0, True: 1.4}  # between neighbours on a ray, by whether the density is cheap
+GIVEN_SCALE = 1e-3
 MAX_SUSPECTS = 8  # new climbs from the rays about one mode
 SUSPECT_ITERATIONS = 15  # after these, a climb that is still far down is given up
 CLOUD_POINTS, CLOUD_RADIUS = 24, 3.0  # for each dimension; in standard deviations
@@ -63,6 +64,8 @@ def find_modes(problem: Problem, listed: Array) -> list[Mode]:
     if listed.any():
         point, _ = _scan(density, problem, listed, modes[0].point, modes[0].height)
         modes = _ascend(density, point[None], modes[0].basis, [])
+    if (given := problem.target.given) is not None:  # in short steps, so as not to stride off a narrow peak
+        modes += _ascend(density, given[None], GIVEN_SCALE * modes[0].basis, modes)
     for mode in modes:  # grows as it goes
         if len(modes) > MAX_MODES:
             raise GridFailure(f"The density has more than {MAX_MODES} separate modes, too many for a grid.")
@@ -85,6 +88,7 @@ def _best_start(problem: Problem) -> tuple[Array, float]:
     start = np.nan_to_num(np.asarray(problem.target.start, dtype=float))
     for rescuing in False, True:
         points = rescue_points(start) if rescuing else dispersed(start, _compass(len(start)), START_RADII)
+        points = np.vstack([points, *problem.target.starts[:-1]]) if rescuing else points
         points = np.clip(np.where(problem.integer, np.round(points), points), problem.low, problem.high)
         heights = problem(points)
         if heights.max() > -np.inf:

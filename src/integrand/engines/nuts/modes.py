@@ -54,9 +54,9 @@ class _Hill:
         return self.peak.height < self.summit.height
 
 
-def survey(target: Target, crew: Crew, centring: Centring, init: Array | None, rng: np.random.Generator) -> Survey:
+def survey(target: Target, crew: Crew, centring: Centring, rng: np.random.Generator) -> Survey:
     """Climb from batches of dispersed starts, for as long as they suggest that there is more to find."""
-    first = _first_hill(target, crew, centring, first_start(target, crew, init, rng), rng)
+    first = _first_hill(target, crew, centring, first_start(target, crew, rng), rng)
     hills, starts = [first], 1
     for batch in range(MAX_BATCHES):
         points = dispersed_starts(target, crew, [hill.peak.metric for hill in hills], rng)

@@ -54,12 +54,10 @@ class Chains:
     notes: list[str]
 
 
-def sample(
-    target: Target, draws: int, seed: np.random.SeedSequence, threads: int | None, init: Array | None = None
-) -> Chains:
+def sample(target: Target, draws: int, seed: np.random.SeedSequence, threads: int | None) -> Chains:
     """Draw from the target. A fit that fails its checks is returned with its problems."""
     with assembled(target, threads) as crew:
-        fit = Fit(target, crew, *generators(seed), init)
+        fit = Fit(target, crew, *generators(seed))
         chains = fit.persevere(max(math.ceil(draws / CHAINS), LEAST_DRAWS))
     return thinned(chains, draws)
 
@@ -80,13 +78,11 @@ def precompile() -> None:
 class Fit:
     points: Array  # the last attempt's draws, by chain
 
-    def __init__(
-        self, target: Target, crew: Crew, streams: Sequence[Array], rng: np.random.Generator, init: Array | None
-    ) -> None:
+    def __init__(self, target: Target, crew: Crew, streams: Sequence[Array], rng: np.random.Generator) -> None:
         self.target, self.crew, self.streams, self.rng = target, crew, streams, rng
         self.centring = Centring(target, crew)
         self.evaluator = g.Evaluator([block.value for block in target.blocks], [target.point, *target.settings])
-        self.survey = survey(target, crew, self.centring, init, rng)
+        self.survey = survey(target, crew, self.centring, rng)
         self.regions = [settle_in(crew, peak, rng) for peak in self.survey.modes]
 
     def persevere(self, length: int) -> Chains:

@@ -36,13 +36,13 @@ class NoStartError(ModelError):
         self.point = point
 
 
-def first_start(target: Target, crew: Crew, init: Array | None, rng: np.random.Generator) -> Array:
+def first_start(target: Target, crew: Crew, rng: np.random.Generator) -> Array:
     """The user's point, or one near the priors' guess, or failing those any point of positive density."""
     nearby = target.start + FIRST_RADIUS * np.minimum(prior_spread(target), 1) * rng.standard_normal(target.dimension)
     floor = crew.heights(target.start[None])[0] - ABSURD_FALL * target.dimension
     if floor > -np.inf:
         (nearby,) = retreated(crew, nearby[None], target.start, floor)
-    candidates = np.array([nearby, target.start] if init is None else [init, nearby, target.start])
+    candidates = np.array([*target.starts[:-1], nearby, target.start])
     if (found := np.flatnonzero(crew.heights(candidates) > -np.inf)).size:
         return candidates[found[0]]
     count = int(np.clip(SEARCH_NUMBERS // target.dimension, 16, MAX_CANDIDATES))
@@ -54,7 +54,7 @@ def first_start(target: Target, crew: Crew, init: Array | None, rng: np.random.G
     raise NoStartError(
         f"The posterior density is zero at all of {count * len(SEARCH_RADII):,} starting points. "
         "Check that the priors and constraints allow the data, or pass init= with values that they allow.",
-        target.start if init is None else init,
+        target.starts[0],
     )
 
 

@@ -43,7 +43,6 @@ def derive_sweep(problem: Problem, is_conditional: bool, init: Mapping[str, Arra
     smooth = [unknown for unknown in left if unknown not in walking]
     centre = not is_conditional and _may_centre(problem, set(discrete))
     target = build_target(problem, centre, init)
-    usual_start = build_target(problem, centre).start if init else None
     writer = _Writer(problem, target)
     steps: list[Draw | Walk] = [writer.latent_draw(z, *pair) for z, pair in latents.items()]
     steps += [*map(writer.draw, exact), *map(writer.walk, walking)]
@@ -53,7 +52,7 @@ def derive_sweep(problem: Problem, is_conditional: bool, init: Mapping[str, Arra
     story += [f"{_names(smooth)}: a NUTS trajectory, given the rest."] if smooth else []
     spans = [writer.spans[unknown.variable] for unknown in smooth]
     places = np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in spans)])
-    return Derived(Sweep(target, tuple(steps), places, len(problem.unknowns) - declared, usual_start), story)
+    return Derived(Sweep(target, tuple(steps), places, len(problem.unknowns) - declared), story)
 
 
 def _names(unknowns: Sequence[Unknown]) -> str:

@@ -69,7 +69,7 @@ class _Fit:
                 f'method="laplace" cannot apply, as the Cholesky factor of {self.latent_names} would be too large. '
                 'Use method="auto".'
             ) from None
-        if self.field.summit(self.outer.start)[1] == -np.inf:
+        if all(self.field.summit(start)[1] == -np.inf for start in self.outer.starts):
             raise ModelError(
                 f'method="laplace" found no smooth peak in {self.latent_names}, climbing from zero. It needs a '
                 "likelihood that is above zero and smooth for any value of the predictor, as with a log link. "

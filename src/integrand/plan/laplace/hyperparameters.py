@@ -116,7 +116,8 @@ def _peak(target: Target, field: LatentField) -> tuple[Array, Array]:
     def depth(point: Array) -> float:
         return -field.summit(point)[1]
 
-    mode = minimize(depth, target.start, jac=slope, method="BFGS", options={"gtol": LEVEL_SLOPE}).x
+    ends = [minimize(depth, start, jac=slope, method="BFGS", options={"gtol": LEVEL_SLOPE}) for start in target.starts]
+    mode = min(ends, key=lambda end: np.nan_to_num(end.fun, nan=np.inf)).x
     hessian = np.array([slope(mode + step) - slope(mode - step) for step in steps]) / (2 * DIFFERENCE)
     curvatures, axes = np.linalg.eigh((hessian + hessian.T) / 2)
     return mode, axes / np.maximum(np.abs(curvatures), FLATTEST) @ axes.T
