@@ -15,6 +15,7 @@ from .density import AXES, AXES_AT_ONCE, CENTRE, GAINS, SCALE
 LOW_RANK = 24  # axes sought at once where a dense estimate is too dear
 PRIOR_DRAWS = 2.0  # the weight of the old metric in a new one, to which each dimension adds PRIOR_DRAWS_EACH
 PRIOR_DRAWS_EACH = 0.25
+WELL_CONDITIONED = 1e10
 SMALLEST_STRETCH = 1e-15
 HARMLESS_STRETCH = 1.4  # the usual trajectories still make a quarter turn along an axis that is this much too wide
 ROUGHNESS = 0.05  # the squared error in curvature, for each coordinate, that no metric is expected to remove
@@ -51,7 +52,7 @@ class Metric:
         try:
             conditional = 1 / np.linalg.norm(np.linalg.inv(whole), axis=1)
             scale = np.sqrt(marginal * conditional)  # between the two, the fewest axes need stretching
-            _, stretches, axes = np.linalg.svd(whole / scale)
+            stretches, axes = _singular(whole / scale)
         except np.linalg.LinAlgError:
             return self
         return Metric(self.centre, self.scale * scale, axes, np.maximum(stretches, SMALLEST_STRETCH * stretches[0]))
@@ -91,6 +92,14 @@ class Metric:
         if len(self.frame) - AXES >= len(self.centre):
             return "dense"
         return f"diagonal plus rank {len(self.axes)}" if len(self.axes) else "diagonal"
+
+
+def _singular(matrix: Array) -> tuple[Array, Array]:
+    """Singular values, descending, and right vectors as rows. The Gram matrix gives them sooner, to half the digits."""
+    squares, vectors = np.linalg.eigh(matrix.T @ matrix)
+    if squares[0] * WELL_CONDITIONED > squares[-1]:
+        return np.sqrt(squares[::-1]), np.ascontiguousarray(vectors.T[::-1])
+    return np.linalg.svd(matrix)[1:]
 
 
 def _rounded_up(rows: int) -> int:

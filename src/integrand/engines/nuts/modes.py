@@ -10,7 +10,7 @@ import numpy as np
 from ...graph import Array
 from ..target import Target
 from .centring import Centring
-from .costs import dense_pays
+from .costs import FACTORISING, dense_pays
 from .crew import Crew
 from .laplace import Ascent, Peak, ascend, measured, polished
 from .metric import Metric
@@ -21,6 +21,7 @@ MAX_PEAKS = 40
 MAX_MODES = 8
 ENOUGH_VISITS = 3
 CURIOSITY = 4000  # gradient evaluations within which even a new mode of no mass prolongs the search
+IDLE_POLISHING = 1.5e9  # the cost of measuring summits of no mass, past which finding more does not prolong it
 CLIMB_COST, CLIMB_RANGE = 3e6, (200, 1000)  # iterations that cost less than polishing an unfinished climb
 CENTRING_ROUNDS = 3
 VALLEY_PROBES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]
@@ -72,6 +73,7 @@ def survey(target: Target, crew: Crew, centring: Centring, rng: np.random.Genera
         rarest = min(hill.visits for hill in heavy)
         is_curious = len(hills) > known and crew.evaluations < CURIOSITY
         is_done = rarest >= ENOUGH_VISITS and (len(heavy) == 1 or batch >= len(heavy)) and not is_curious
+        is_done |= len(heavy) == 1 and len(hills) * _polishing_cost(crew, hills[0].peak) > IDLE_POLISHING
         if is_done or len(heavy) > MAX_MODES or len(hills) >= MAX_PEAKS:
             break
     seen_once = sum(hill.visits == 1 for hill in heavy)
@@ -80,6 +82,10 @@ def survey(target: Target, crew: Crew, centring: Centring, rng: np.random.Genera
     if len(heavy) == 1 and heavy[0] is not first and peaks[0].is_regular:
         peaks = [_centred(target, crew, centring, peaks[0], rng)]
     return Survey(peaks, len(hills) - len(heavy), starts, is_complete)
+
+
+def _polishing_cost(crew: Crew, like: Peak) -> float:
+    return FACTORISING * crew.dimension**3 + crew.cost(3 * crew.dimension, like.metric) if like.is_dense else 0.0
 
 
 def _afresh(target: Target, crew: Crew, centring: Centring, rng: np.random.Generator) -> Array:
