@@ -44,6 +44,11 @@ def test_constants_are_private_copies():
     assert g.evaluate_at([total], {x: 2.0})[0] == 6
 
 
+def test_a_shared_number_cannot_be_overwritten():
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(g.constant(2))[...] = 2
+
+
 def test_batches_are_chunked_and_may_share_an_input():
     x, s = g.variable("x", (700,)), g.variable("s")
     draws = np.random.default_rng(0).normal(size=(250, 700))
@@ -76,6 +81,11 @@ def test_empty_arrays():
         ("x.reshape(2, 2)", ModelError, "3 elements"),
         ("x.sum(1)", ModelError, "no axis 1"),
         ("g.max(x, 0.0)", ModelError, "ig.maximum"),
+        ("g.log(8, 2)", ModelError, "log takes 1 argument, but got 2"),
+        ("g.maximum(1, 2, 3)", ModelError, "maximum takes 2 arguments, but got 3"),
+        ("g.diff(x, -1)", ModelError, "axis=-1"),
+        ("np.trace(x * np.ones((3, 3, 3)))", ModelError, "one matrix"),
+        ("np.dot(x * np.ones((3, 3, 3)), np.ones((3, 3, 3)))", ModelError, "a @ b"),
         ("g.cholesky(x)", ModelError, "square"),
         ("1 if x[0] > 0 else 2", ModelError, "ig.where"),
         ("float(x[0])", ModelError, "depends on unknowns"),

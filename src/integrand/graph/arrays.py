@@ -207,6 +207,8 @@ def rank(x: Any, axis: int = -1) -> Expr:
 
 
 def diff(x: Any, n: int = 1, axis: int = -1) -> Expr:
+    if n < 0:
+        raise ModelError(f"diff cannot take {n} differences. If that is an axis, write axis={n}.")
     x = moveaxis(x, axis, -1)
     for _ in range(n):
         x = x[..., 1:] - x[..., :-1]

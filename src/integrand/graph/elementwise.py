@@ -34,13 +34,15 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
         ) from None
 
 
-def _row(name: str, compute: Callable[..., Any], *partials: Callable[..., Any] | None) -> Function:
-    """Enter an operation in the table. Its function takes any attributes first, then the arguments."""
+def _row(name: str, compute: Callable[..., Any], *partials: Callable[..., Any] | None, attrs: int = 0) -> Function:
+    """Enter an operation in the table. Its function takes `attrs` attributes first, then the arguments."""
     arity = len(partials)
     OPERATIONS[name] = Operation(lambda *given: broadcast_shapes(*given[-arity:]), compute, partials)
 
     def function(*given: Any) -> Expr:
-        return apply(name, *given[-arity:], attrs=given[:-arity])
+        if len(given) != attrs + arity:  # NumPy would take one more for the array to write into
+            raise ModelError(f"{name} takes {attrs + arity} argument{'s' * (attrs + arity > 1)}, but got {len(given)}.")
+        return apply(name, *given[attrs:], attrs=given[:attrs])
 
     function.__name__ = name
     return function
@@ -115,13 +117,14 @@ normal_cdf = _row("normal_cdf", special.ndtr, lambda r, x: exp(-0.5 * square(x) 
 log_normal_cdf = _row("log_normal_cdf", special.log_ndtr, lambda r, x: inverse_mills(x))
 inverse_mills: Function = _row("inverse_mills", special.inverse_mills, lambda r, x: -weigh(r, x + r))
 lgamma = _row("lgamma", special.lgamma, lambda r, x: polygamma(0, x))
-polygamma: Function = _row("polygamma", special.polygamma, lambda r, x, order: polygamma(order + 1, x))
-stirling: Function = _row("stirling", special.stirling, lambda r, x, order: stirling(order + 1, x))
+polygamma: Function = _row("polygamma", special.polygamma, lambda r, x, order: polygamma(order + 1, x), attrs=1)
+stirling: Function = _row("stirling", special.stirling, lambda r, x, order: stirling(order + 1, x), attrs=1)
 log_gamma_tail: Function = _row(
     "log_gamma_tail",
     special.log_gamma_tail,
     lambda r, a, x, upper: _shape_derivative(lambda a: log_gamma_tail(upper, a, x), a),
     _gamma_tail_slope,
+    attrs=1,
 )
 log_beta_tail: Function = _row(
     "log_beta_tail",

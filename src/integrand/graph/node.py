@@ -128,6 +128,7 @@ def wrap(value: Any) -> Expr:
     number = float(value)
     if (node := _shared.find(key := number.hex())) is None:
         node = _shared.keep(key, Expr("constant", (), (), (), np.array(number)))
+        node.value.setflags(write=False)
         node.bounds = (number, number) if number == number else None
     return node
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import ModelError
 from . import arrays, elementwise, matrices
 from .elementwise import exp, floor, log
-from .node import OPERATIONS, constant
+from .node import OPERATIONS, Expr, constant
 
 _SAME_NAME = {
     arrays: "reshape broadcast_to transpose moveaxis concatenate stack sum max min any all mean var std cumsum argmax "
@@ -17,6 +17,20 @@ _SAME_NAME = {
     matrices: "matmul diag outer cholesky solve inv",
     elementwise: "logit xlogy logaddexp clip",
 }
+
+
+def _dot(a: Any, b: Any) -> Expr:
+    a, b = constant(a), constant(b)
+    if a.ndim > 1 and b.ndim > 2:
+        raise ModelError("NumPy's dot with a stack of matrices does not work on expressions. To pair them, use a @ b.")
+    return matrices.matmul(a, b) if a.ndim and b.ndim else a * b
+
+
+def _trace(x: Expr) -> Expr:
+    if x.ndim != 2:  # np.trace takes the first two axes of a stack, and np.linalg.trace the last two
+        raise ModelError(f"trace needs one matrix, but {x!r} has shape {x.shape}. For a stack: ig.diag(x).sum(-1).")
+    return matrices.diagonal(x).sum()
+
 
 _COUNTERPARTS: dict[str, Callable[..., Any]] = {
     **{name: getattr(elementwise, name) for name, operation in OPERATIONS.items() if operation.is_elementwise},
@@ -45,8 +59,8 @@ _COUNTERPARTS: dict[str, Callable[..., Any]] = {
     "log_ndtr": elementwise.log_normal_cdf,
     "amax": arrays.max,
     "amin": arrays.min,
-    "dot": lambda a, b: matrices.matmul(a, b) if constant(a).ndim and constant(b).ndim else constant(a) * b,
-    "trace": lambda x: matrices.diagonal(x).sum(-1),
+    "dot": _dot,
+    "trace": _trace,
     "ravel": lambda x: arrays.reshape(x, -1),
     "column_stack": lambda parts: arrays.concatenate([arrays.reshape(x, (len(x), -1)) for x in parts], 1),
     "shape": lambda x: x.shape,
