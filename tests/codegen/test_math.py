@@ -111,7 +111,7 @@ def test_gamma_functions_of_negative_numbers(lanes):
     np.testing.assert_allclose(run(digamma, points, lanes), exact[:, 1], rtol=1e-13, atol=1e-13)
 
 
-@pytest.mark.parametrize("op", sorted(set(NATIVE) - {"log_gamma_tail", "log_beta_tail"}))
+@pytest.mark.parametrize("op", sorted(set(NATIVE) - {"divide_exactly", "log_gamma_tail", "log_beta_tail"}))
 def test_zeros_infinities_and_nan_are_as_in_numpy(op):
     arity = len(g.OPERATIONS[op].partials)
     scipy_strays = (5e-324, -5e-324, -np.inf) if op in ("lgamma", "stirling") else ()  # gammaln gives inf, inf, -inf
@@ -133,3 +133,10 @@ def test_incomplete_gamma_and_beta_functions_into_the_far_tails():
     expected = g.evaluate_at(outputs, {a: shapes, x: points})
     for found, wanted in zip(compile_kernel(outputs, [a, x])(shapes, points), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-12)
+
+
+def test_whole_quotients_are_not_rounded_down():
+    x, n, at = g.variable("x", (40,)), g.variable("n"), np.arange(-20, 20)
+    kernel = compile_kernel([x // n, x % n, np.ceil(x / n)], [x, n])
+    for divisor in range(1, 200):
+        np.testing.assert_array_equal(kernel(at * divisor, divisor), [at, 0 * at, at])

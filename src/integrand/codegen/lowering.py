@@ -32,13 +32,17 @@ def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builde
         builder.values[x] = builder.memory.dense(x.shape, is_aligned=False)
     results = [builder.memory.dense(x.shape, 0.0, is_aligned=False) for x in outputs]
     in_place = {x: view for x, view in zip(outputs, results, strict=True) if x.op == "scatter" and x.ndim == 1}
-    for node in g.walk(outputs, known=builder.values):
+    nodes = g.walk(outputs, known=builder.values)
+    floored = set(g.walk([node.args[0] for node in nodes if node.op == "floor"]))
+    for node in nodes:
         if node.op == "variable":
             raise ModelError(f"No value is known for {node.name}. Does it belong to another model?")
         if not node.size:
             builder.values[node] = builder.memory.dense(node.shape)
         elif node in in_place:
             builder.values[node] = _scatter(builder, node, in_place[node])
+        elif node.op == "divide" and node in floored:  # loops multiply by reciprocals, and 49 (1 / 49) is below 1
+            builder.values[node] = _elementwise(builder, node, "divide_exactly")
         elif node.args:
             rule = _elementwise if is_native(node.op, node.attrs) else _RULES.get(node.op, _call_numpy)
             builder.values[node] = rule(builder, node)
@@ -48,8 +52,8 @@ def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builde
     return builder
 
 
-def _elementwise(builder: Builder, node: Expr) -> Term:
-    return builder.term(node.op, node.attrs, [builder.operand(x, node.shape) for x in node.args], node.shape)
+def _elementwise(builder: Builder, node: Expr, op: str = "") -> Term:
+    return builder.term(op or node.op, node.attrs, [builder.operand(x, node.shape) for x in node.args], node.shape)
 
 
 def _rearranged(builder: Builder, node: Expr) -> Term | View:

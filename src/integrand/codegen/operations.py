@@ -25,6 +25,7 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "multiply": operator.mul,
     "weigh": lambda weight, x: select(weight.as_truth(), weight * x, 0),
     "divide": operator.truediv,
+    "divide_exactly": operator.truediv,
     "negative": operator.neg,
     "square": lambda x: x * x,
     "sqrt": lambda x: x.intrinsic("sqrt"),
