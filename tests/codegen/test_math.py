@@ -140,3 +140,13 @@ def test_whole_quotients_are_not_rounded_down():
     kernel = compile_kernel([x // n, x % n, np.ceil(x / n)], [x, n])
     for divisor in range(1, 200):
         np.testing.assert_array_equal(kernel(at * divisor, divisor), [at, 0 * at, at])
+
+
+@pytest.mark.parametrize(("successes", "trials", "p"), [(400, 10**13, 1e-12), (800, 10**8, 1e-7)])
+def test_far_beta_tail_with_a_huge_shape_is_a_binomial_tail(successes, trials, p):
+    a, b, x = map(g.variable, "abx")
+    (found,) = compile_kernel([g.log_beta_tail(a, b, x, 1 - x)], [a, b, x])(successes, trials - successes + 1, p)
+    with mp.workdps(60):
+        p = mp.mpf(p)
+        mass = sum(mp.binomial(trials, k) * p**k * (1 - p) ** (trials - k) for k in range(successes, successes + 50))
+        assert found == pytest.approx(float(mp.log(mass)), rel=1e-13)

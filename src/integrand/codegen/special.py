@@ -137,8 +137,10 @@ def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
     flip = y < x
     smaller = select(flip, b, a), select(flip, a, b), select(flip, y, x)
     below, above = _scipy("betainc", *smaller), _scipy("betaincc", *smaller)
-    return _log_of_tail(
-        select(flip, above, below),
-        lambda: select(flip, below, above),
-        lambda: a * log(x) + b * log(y) - _scipy("betaln", a, b) - log(special.beta_fraction(a, b, x)),
-    )
+
+    def far() -> Value:
+        log_x, log_y = select(flip, log1p(-y), log(x)), select(flip, log(y), log1p(-x))
+        log_beta = special.log_beta(a, b, log, log1p, stirling)
+        return a * log_x + b * log_y - log_beta - log(special.beta_fraction(a, b, x))
+
+    return _log_of_tail(select(flip, above, below), lambda: select(flip, below, above), far)

@@ -6,7 +6,6 @@ arguments. Derivatives are expressions too, so they can be differentiated again.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -174,6 +173,4 @@ def log_rising(x: Any, k: Any) -> Expr:
 
 def log_beta(a: Any, b: Any) -> Expr:
     """log B(a, b), without cancellation when either is huge."""
-    a, b = constant(a), constant(b)
-    remainder = stirling(0, a) + stirling(0, b) - stirling(0, a + b) + 0.5 * math.log(2 * math.pi)
-    return remainder - (a - 0.5) * log1p(b / a) - (b - 0.5) * log1p(a / b) - 0.5 * log(a + b)
+    return special.log_beta(constant(a), constant(b), log, log1p, stirling)

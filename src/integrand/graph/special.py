@@ -113,6 +113,12 @@ def stirling(order: int, x: Array) -> Array:
     return np.where(x < STIRLING_FROM, direct, stirling_series(order, x))
 
 
+def log_beta(a: Any, b: Any, log: Callable[..., Any], log1p: Callable[..., Any], stirling: Callable[..., Any]) -> Any:
+    """log B(a, b), by the functions that suit the values. SciPy's betaln cancels when either is huge."""
+    remainder = stirling(0, a) + stirling(0, b) - stirling(0, a + b) + LOG_SQRT_2PI
+    return remainder - (a - 0.5) * log1p(b / a) - (b - 0.5) * log1p(a / b) - 0.5 * log(a + b)
+
+
 def beta_fraction(a: Any, b: Any, x: Any) -> Any:
     """x^a (1 - x)^b / (B(a, b) I_x(a, b)), far in the lower tail (DLMF 8.17.22)."""
     value: Any = 1.0
@@ -167,8 +173,6 @@ def log_beta_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
 
     def far(a: Array, b: Array, x: Array, y: Array) -> Array:
         log_x, log_y = np.where(x < y, np.log(x), np.log1p(-y)), np.where(x < y, np.log1p(-x), np.log(y))
-        remainder = stirling(0, a) + stirling(0, b) - stirling(0, a + b) + LOG_SQRT_2PI  # SciPy's betaln cancels
-        log_beta = remainder - (a - 0.5) * np.log1p(b / a) - (b - 0.5) * np.log1p(a / b) - 0.5 * np.log(a + b)
-        return a * log_x + b * log_y - log_beta - np.log(beta_fraction(a, b, x))
+        return a * log_x + b * log_y - log_beta(a, b, np.log, np.log1p, stirling) - np.log(beta_fraction(a, b, x))
 
     return _log_of_tail(np.where(flip, above, below), np.where(flip, below, above), far, a, b, x, y)
