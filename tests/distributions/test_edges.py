@@ -257,3 +257,15 @@ def test_many_beta_draws_follow_their_own_shapes(a, b):
     draws = d.Beta(first, second).sample(100_000, seed=1)
     for levels in stats.beta(first, second).cdf(draws).T:
         assert stats.kstest(levels, "uniform").pvalue > 1e-6
+
+
+def test_a_component_that_is_never_chosen_draws_nothing():
+    draws = d.Mixture([1, 0], [d.Beta([2, 3], 2), d.Beta([2, 3], 5)]).sample(500, seed=1)
+    assert stats.kstest(stats.beta([2, 3], 2).cdf(draws).ravel(), "uniform").pvalue > 1e-6
+
+
+@pytest.mark.parametrize(("low", "high"), [(-10, 9), (1, 1000), (-50_000, 49_999)])
+def test_discrete_uniform_quantiles_at_the_steps(low, high):
+    k, uniform = np.arange(low, high + 1), d.DiscreteUniform(low, high)
+    assert_array_equal(uniform.ppf(stats.randint(low, high + 1).cdf(k)), k)
+    assert_array_equal(uniform.ppf(uniform.cdf(k)), k)

@@ -13,6 +13,7 @@ from ..errors import require
 from ..graph import Array, Expr, Shape
 from .domains import HIGH, INTEGER, LOW, NONNEGATIVE, REAL
 from .formulas import guard, is_finite, is_surely, larger, log_beta_tail, smaller
+from .inversion import TIE
 from .supports import HALF_LINE, UNIT_INTERVAL, Integers, Interval, Range
 from .truncated import Truncated, describe_bounds
 from .univariate import Univariate
@@ -115,7 +116,8 @@ class Even(Univariate):
     def _quantile_between(self, low: Any, high: Any, below: Array, above: Array) -> Array:
         start, end = (x.value for x in self._ends(g.wrap(low), g.wrap(high)))
         width = end - start
-        return self._position(np.where(below < above, start + width * np.exp(below), end - width * np.exp(above)))
+        coordinate = np.where(below < above, start + width * np.exp(below), end - width * np.exp(above))
+        return self._position(coordinate - np.minimum(TIE * width, 0.01) if self.is_discrete else coordinate)
 
     def _quantile(self, below: Array, above: Array, **_: Array) -> Array:
         return self._quantile_between(-np.inf, np.inf, below, above)

@@ -32,7 +32,7 @@ def log_dirichlet_draws(rng: np.random.Generator, alpha: Array, size: Shape) -> 
 
 
 def beta_draws(rng: np.random.Generator, a: Array, b: Array, size: Shape) -> Array:
-    if (least := min(np.min(a), np.min(b))) <= SAFE_SHAPE:
+    if (least := min(np.min(a, initial=np.inf), np.min(b, initial=np.inf))) <= SAFE_SHAPE:
         return np.exp(-np.logaddexp(0, log_gamma_draws(rng, b, size) - log_gamma_draws(rng, a, size)))
     if math.prod(size) < MANY_DRAWS or max(np.max(a), np.max(b)) > MODEST_SHAPE:
         return rng.beta(a, b, size)
