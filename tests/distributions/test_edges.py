@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import mpmath as mp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,6 +11,7 @@ from scipy import integrate, special, stats
 
 import integrand.distributions as d
 from integrand import graph as g
+from integrand.distributions.steps import Steps
 from integrand.errors import DataError, ModelError
 
 INF = np.inf
@@ -269,3 +271,26 @@ def test_discrete_uniform_quantiles_at_the_steps(low, high):
     k, uniform = np.arange(low, high + 1), d.DiscreteUniform(low, high)
     assert_array_equal(uniform.ppf(stats.randint(low, high + 1).cdf(k)), k)
     assert_array_equal(uniform.ppf(uniform.cdf(k)), k)
+
+
+def test_little_mass_across_the_edge_of_a_bin():
+    mass = Steps([0, 1, 2, 3], [0.5, 1e-9, 0.5 - 1e-9]).log_between(1 - 2.0**-24, 1.5)
+    assert float(mass) == pytest.approx(np.log(0.5 * 2.0**-24 + 0.5e-9), rel=1e-13)
+
+
+@pytest.mark.parametrize("df", [0.01, 3])
+@pytest.mark.parametrize("size", [1e90, 1e160, 1e300])
+def test_t_tails_past_where_a_square_overflows(df, size):
+    with mp.workdps(50):
+        beyond = mp.betainc(df / 2, 0.5, 0, df / (df + mp.mpf(size) ** 2), regularized=True)
+        below, within = float(mp.log(beyond / 2)), float(mp.log1p(-beyond))
+    assert d.StudentT(df, 0, 1).logcdf(-size) == pytest.approx(below, rel=1e-12)
+    assert d.StudentT(df, 0, 1).quantile(below, np.log1p(-np.exp(below))) == pytest.approx(-size, rel=1e-9)
+    assert d.HalfStudentT(df, 1).logcdf(size) == pytest.approx(within, rel=1e-11, abs=0)
+
+
+@pytest.mark.parametrize("shape", [1999, 2001, 1e6, 1e8])
+def test_variance_of_a_steep_weibull(shape):
+    with mp.workdps(50):
+        exact = mp.gamma(1 + mp.mpf(2) / shape) - mp.gamma(1 + mp.mpf(1) / shape) ** 2
+    assert d.Weibull(shape, 1).var() == pytest.approx(float(exact), rel=1e-8, abs=0)

@@ -11,6 +11,7 @@ from scipy import special, stats
 
 import integrand.distributions as d
 from integrand import graph as g
+from integrand.distributions.steps import Steps
 from integrand.errors import DataError
 
 FALSE_ALARM = 1e-6
@@ -72,10 +73,12 @@ ROWS = [
     Row(d.BetaPrime(2, 3.5, 1.5), stats.betaprime(2, 3.5, scale=1.5), {"a": 0, "b": -1, "scale": 0}, -1),
     Row(d.ScaledF(5, 9, 1.5), stats.f(5, 9, scale=1.5), {"df1": 0, "df2": -1, "scale": 0}, -1),
     Row(d.Weibull(1.7, 2), stats.weibull_min(1.7, scale=2), {"shape": 0, "scale": -1}, -1),
+    Row(d.GeneralizedGamma(3.5, 4, -2), stats.gengamma(3.5, -2, scale=2), {"shape": 0, "power": 0}, -1),
     Row(d.Pareto(3, 2), stats.pareto(3, scale=2), {"shape": 0, "scale": -1}, 1.9),
     Row(d.Uniform(-1, 3), stats.uniform(-1, 4), {"high": -1}, 3.1),
     Row(d.Flat(-1, 3), stats.uniform(-1, 4), {"high": -2}, -1.1),
     Row(d.Beta(2, 3.5), stats.beta(2, 3.5), {"a": -1, "b": -0.5}, 1),
+    Row(Steps([-1, 0, 3], [0.4, 0.6]), stats.rv_histogram(([4, 6], [-1, 0, 3]), density=False), {"p": [1, 1]}, 4),
     Row(d.Bernoulli(0.3), stats.bernoulli(0.3), {"p": 1.1}, 0.5),
     Row(d.Binomial(12, 0.3), stats.binom(12, 0.3), {"n": 12.5, "p": -0.1}, 13),
     Row(d.BetaBinomial(12, 2, 3.5), stats.betabinom(12, 2, 3.5), {"n": -1, "a": 0, "b": -1}, 13),

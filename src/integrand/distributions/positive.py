@@ -12,12 +12,14 @@ from .. import graph as g
 from ..graph import Array, Expr, Shape
 from .domains import POSITIVE, REAL
 from .formulas import LOG_2, guard, if_exists, log_odds_tail
-from .real import Cauchy, Normal, StudentT, Symmetric, log_hazard, log_hazard_tail, log_t_peak
+from .real import Cauchy, Normal, StudentT, Symmetric, log_hazard, log_hazard_tail, log_t_peak, log_t_size_tail
 from .supports import HALF_LINE, Interval
 from .univariate import Univariate
 from .variates import beta_odds_quantile, gamma_quantile, log_gamma_draws
 
 ZERO = g.wrap(0)
+STEEP_WEIBULL = 2000  # past this shape, the closed form of the variance cancels
+ZETA_2, ZETA_3, ZETA_4 = math.pi**2 / 6, 1.2020569031595942, math.pi**4 / 90
 
 
 class Positive(Univariate):
@@ -85,7 +87,7 @@ class HalfStudentT(Folded):
     unfolded = StudentT
 
     def _log_tail(self, upper: bool, x: Expr, df: Expr, scale: Expr) -> Expr:
-        return log_odds_tail(upper, 0.5, 0.5 * df, g.square(x / scale) / df)
+        return log_t_size_tail(upper, df, x / scale)
 
     def _quantile(self, below: Array, above: Array, df: Array, scale: Array) -> Array:
         return scale * np.sqrt(df * beta_odds_quantile(below, above, 0.5, df / 2))
@@ -268,9 +270,11 @@ class Weibull(Positive):
         return scale * np.exp(log_hazard(below, above) / shape)
 
     def _moments(self, shape: Expr, scale: Expr) -> tuple[Any, Any]:
-        first, second = g.lgamma(1 + 1 / shape), g.lgamma(1 + 2 / shape)
+        h = 1 / shape
+        first, second = g.lgamma(1 + h), g.lgamma(1 + 2 * h)
+        series = g.square(h) * (ZETA_2 - h * (2 * ZETA_3 - 3.5 * ZETA_4 * h))  # of second - 2 first
         mean = scale * g.exp(first)
-        return mean, g.square(mean) * g.expm1(second - 2 * first)
+        return mean, g.square(mean) * g.expm1(g.where(shape > STEEP_WEIBULL, series, second - 2 * first))
 
 
 class Pareto(Univariate):

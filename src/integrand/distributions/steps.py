@@ -31,9 +31,14 @@ class Steps(Univariate):
     def _log_density(self, x: Expr, edges: Expr, p: Expr) -> Expr:
         return pick(g.log(p / g.diff(edges)), (edges[..., 1:] <= x[..., None]).sum(-1))
 
-    def _log_tail(self, upper: bool, x: Expr, edges: Expr, p: Expr) -> Expr:
-        covered = edges[..., 1:] - x[..., None] if upper else x[..., None] - edges[..., :-1]
+    def _log_mass(self, low: Expr, high: Expr) -> Expr:
+        """Bin by bin: the density jumps, so its midpoint cannot stand for an interval of little mass."""
+        edges, p = self.params["edges"], self.params["p"]
+        covered = g.minimum(high[..., None], edges[..., 1:]) - g.maximum(low[..., None], edges[..., :-1])
         return g.log((p * g.clip(covered / g.diff(edges), 0, 1)).sum(-1))
+
+    def _log_tail(self, upper: bool, x: Expr, **_: Expr) -> Expr:
+        return self._log_mass(x, g.wrap(np.inf)) if upper else self._log_mass(g.wrap(-np.inf), x)
 
     def _quantile(self, below: Array, above: Array, edges: Array, p: Array) -> Array:
         left = np.exp(below)[..., None] - (p.cumsum(-1) - p)
