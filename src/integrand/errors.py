@@ -1,4 +1,4 @@
-"""Everything that integrand raises on purpose."""
+"""The errors that all of integrand shares, and the wording of their messages."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from .. import graph as g
 from ..errors import ModelError
 from ..graph import Array, Expr, Shape
 from .domains import INCREASING, REAL, SIMPLEX, VECTOR
-from .formulas import guard, pick
+from .formulas import log_share, pick
 from .supports import Integers, Range
 from .truncated import Truncated
 from .univariate import Univariate
@@ -21,12 +21,6 @@ from .variates import category_draws
 def _table_moments(values: Any, p: Expr) -> tuple[Any, Any]:
     mean = (p * values).sum(-1)
     return mean, (p * g.square(values - mean[..., None])).sum(-1)
-
-
-def _log_share(is_wanted: Expr, p: Expr) -> Expr:
-    """The log of the probability in the wanted cells, accurate near 1 as well as near 0."""
-    wanted, rest = (g.logsumexp(guard(side, g.log(p)), -1) for side in (is_wanted, ~is_wanted))
-    return g.log_expit(wanted - rest)
 
 
 class Categorical(Univariate):
@@ -44,7 +38,7 @@ class Categorical(Univariate):
 
     def _log_tail(self, upper: bool, x: Expr, p: Expr) -> Expr:
         is_above = x[..., None] < np.arange(p.shape[-1])
-        return _log_share(is_above if upper else ~is_above, p)
+        return log_share(is_above if upper else ~is_above, g.log(p))
 
     def _moments(self, p: Expr) -> tuple[Any, Any]:
         return _table_moments(np.arange(p.shape[-1]), p)
@@ -76,7 +70,7 @@ class Discrete(Univariate):
 
     def _log_tail(self, upper: bool, x: Expr, values: Expr, p: Expr) -> Expr:
         is_above = x[..., None] < values
-        return _log_share(is_above if upper else ~is_above, p)
+        return log_share(is_above if upper else ~is_above, g.log(p))
 
     def _just_below(self, x: Expr) -> Expr:
         values = self.params["values"]

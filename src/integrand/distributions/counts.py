@@ -11,7 +11,7 @@ from .. import graph as g
 from ..errors import ModelError
 from ..graph import Array, Expr, Shape
 from .domains import COUNT, NONNEGATIVE, NONZERO_PROBABILITY, POSITIVE, PROBABILITY
-from .formulas import guard, is_surely, log_beta_tail, log_choose, log_odds_tail
+from .formulas import guard, is_surely, log_beta_tail, log_choose, log_odds_tail, log_share
 from .supports import NATURALS, Integers
 from .univariate import Univariate
 from .variates import beta_draws, binomial_draws, log_gamma_draws, poisson_draws
@@ -91,11 +91,7 @@ class BetaBinomial(Successes):
             raise ModelError(f"The CDF of {self!r} is a sum over its values, so n must be known.")
         x, n, a, b = (value[..., None] for value in (x, n, a, b))
         k = g.wrap(np.arange(most + 1))
-        masses = guard(k <= n, self._log_density(g.minimum(k, n), n, a, b))
-        wanted, rest = (
-            g.logsumexp(guard(side, masses), -1) for side in ((k > x, k <= x) if upper else (k <= x, k > x))
-        )
-        return g.log_expit(wanted - rest)
+        return log_share(k > x if upper else k <= x, guard(k <= n, self._log_density(g.minimum(k, n), n, a, b)))
 
     def _moments(self, n: Expr, a: Expr, b: Expr) -> tuple[Any, Any]:
         mean = n * a / (a + b)

@@ -16,14 +16,13 @@ from ..graph import Array, Expr, Shape
 from ..graph.special import LOG_SQRT_2PI
 from ..linalg import Lifting, chain_lifting, graph_lifting
 from .base import Distribution
-from .domains import POSITIVE, VECTOR, Domain
-from .formulas import is_whole
+from .domains import DIMENSION, POSITIVE, VECTOR, Domain
 from .graphs import Graph, read_graph, shared_graph
 from .supports import LINE, ZeroSum
 
 __all__ = ["AR1", "BYM2", "CAR", "ICAR", "Field", "Graph", "MarkovField", "RandomWalk", "ScaledICAR"]
 
-LENGTH = Domain("a whole number, 1 or more", lambda x: (x >= 1) & is_whole(x), "Check the order of the arguments.")
+LENGTH = Domain(DIMENSION.need, DIMENSION.each, "Check the order of the arguments.")
 EDGES = Domain("the numbers of areas", lambda x: x >= 0, rank=1)
 CORRELATION = Domain("a number above -1 and below 1", lambda x: (x > -1) & (x < 1), "Check the order of the arguments.")
 SHARE = Domain("a number above 0 and below 1", lambda x: (x > 0) & (x < 1), "For 0 use Normal, and for 1 use ICAR.")
@@ -146,7 +145,7 @@ class ICAR(Spatial, MarkovField):
         return _joined(steps, u[..., graph.islands]), 0.5 * log_determinant - self.rank * LOG_SQRT_2PI
 
     def precision(self) -> Terms:
-        return [(1, self.graph.matrix(np.maximum(self.graph.degree, 1), 1) * self._scaling[:, None])]
+        return [(1, self.graph.matrix(self.graph.counts, 1) * self._scaling[:, None])]
 
     def _moments(self, sd: Expr, **_: Expr) -> tuple[Any, Any]:
         return 0, g.square(sd)[..., None] * (self.graph.intrinsic_variances / self._scaling)
@@ -181,10 +180,6 @@ class CAR(Spatial, MarkovField):
     def __init__(self, graph: Any, mean: Any, sd: Any, rho: Any) -> None:
         self._on(graph, mean, sd, rho)
 
-    @property
-    def _counts(self) -> Array:
-        return np.maximum(self.graph.degree, 1)
-
     def standard_residuals(self, u: Expr) -> tuple[Expr, Any]:
         rho, (a, b) = self.params["rho"], (u[..., end] for end in self.graph.ends)
         apart, together = g.sqrt((1 + rho) / 2)[..., None], g.sqrt((1 - rho) / 2)[..., None]
@@ -192,17 +187,17 @@ class CAR(Spatial, MarkovField):
         return residuals, 0.5 * self.graph.car_log_determinant(rho) - self.rank * LOG_SQRT_2PI
 
     def precision(self) -> Terms:
-        return [(1, self.graph.matrix(self._counts, 0)), (-self.params["rho"], self.graph.adjacency)]
+        return [(1, self.graph.matrix(self.graph.counts, 0)), (-self.params["rho"], self.graph.adjacency)]
 
     def _moments(self, mean: Expr, sd: Expr, rho: Expr, **_: Expr) -> tuple[Any, Any]:
         def variances(rho: Expr) -> Expr:
-            return self.graph.pattern.inverse(g.wrap(self._counts), -rho * np.ones(len(self.graph.edges)))[0]
+            return self.graph.pattern.inverse(g.wrap(self.graph.counts), -rho * np.ones(len(self.graph.edges)))[0]
 
         return mean, g.square(sd)[..., None] * _each(variances, rho)
 
     def _draw(self, rng: Generator, size: Shape, mean: Array, sd: Array, **_: Array) -> Array:
         noise = rng.standard_normal((*size, self.length))
-        return mean + sd[..., None] * _correlated(self.graph, self._counts, self.params["rho"], noise)
+        return mean + sd[..., None] * _correlated(self.graph, self.graph.counts, self.params["rho"], noise)
 
 
 class BYM2(Spatial):
@@ -226,7 +221,7 @@ class BYM2(Spatial):
 
         def standard(mixing: Expr, u: Expr) -> Expr:
             rest = 1 - mixing
-            diagonal = mixing + rest * (graph.scaling * np.maximum(graph.degree, 1))
+            diagonal = mixing + rest * (graph.scaling * graph.counts)
             factor = graph.pattern.factor(diagonal, -rest * graph.scaling[left])
             (steps, constant), (solved, _) = map(structured.standard_residuals, (u, factor.solve(u)))
             totals = g.square(structured.support.sums(u)) * (groups / graph.sizes)

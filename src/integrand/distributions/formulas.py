@@ -75,6 +75,12 @@ def pick(table: Expr, index: Expr) -> Expr:
     return g.take(table, count * g.positions(table.shape[:-1]) + g.clip(g.floor(index), 0, count - 1))
 
 
+def log_share(is_wanted: Expr, log_masses: Expr) -> Expr:
+    """The log of the probability in the wanted cells of the last axis, accurate near 1 as well as near 0."""
+    wanted, rest = (g.logsumexp(guard(side, log_masses), -1) for side in (is_wanted, ~is_wanted))
+    return g.log_expit(wanted - rest)
+
+
 def log_det(factor: Expr) -> Expr:
     """The log determinant of L L', given the Cholesky factor L."""
     return 2 * g.log(g.diagonal(factor)).sum(-1)

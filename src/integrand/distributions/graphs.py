@@ -55,6 +55,11 @@ class Graph:
         return np.bincount(self.edges.ravel(), minlength=self.n).astype(float)
 
     @cached_property
+    def counts(self) -> Array:
+        """The degree, but 1 for an island, so that it has a proper density."""
+        return np.maximum(self.degree, 1)
+
+    @cached_property
     def islands(self) -> Array:
         return np.flatnonzero(self.degree == 0)
 
@@ -122,23 +127,21 @@ class Graph:
 
     def car_log_determinant(self, rho: Expr) -> Expr:
         """Of D - rho W, in which an island has a 1."""
-        counts = np.maximum(self.degree, 1)
         if rho.is_constant and rho.size == 1 and abs(rho.value.item()) < 1:
-            return g.wrap(log_determinant(self.matrix(counts, rho.value.item())))
+            return g.wrap(log_determinant(self.matrix(self.counts, rho.value.item())))
         values, weights = self._spectrum
-        return np.log(counts).sum() + (weights * g.log1p(-rho[..., None] * values)).sum(-1)
+        return np.log(self.counts).sum() + (weights * g.log1p(-rho[..., None] * values)).sum(-1)
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
         """The eigenvalues of D⁻¹W with their multiplicities, or a few weighted ones that give the same determinants."""
-        counts = np.maximum(self.degree, 1)
         if self.n <= MAX_EXACT_SPECTRUM:
-            values = np.linalg.eigvalsh(self.adjacency.toarray() / np.sqrt(np.outer(counts, counts)))
+            values = np.linalg.eigvalsh(self.adjacency.toarray() / np.sqrt(np.outer(self.counts, self.counts)))
             return np.clip(values, -1, 1), np.ones(self.n)
         reach, step = SPECTRUM_REACH, SPECTRUM_STEP
         values = np.concatenate([[-1, 1], np.tanh(np.arange(step / 2 - reach, reach, step))])
         rhos = np.tanh(np.linspace(-reach - 1, reach + 1, 3 * len(values) // 2))
-        exact = np.array([log_determinant(self.matrix(counts, rho)) for rho in rhos]) - np.log(counts).sum()
+        exact = np.array([log_determinant(self.matrix(self.counts, rho)) for rho in rhos]) - np.log(self.counts).sum()
         return values, np.linalg.lstsq(np.log1p(-np.outer(rhos, values)), exact, rcond=1e-13)[0]
 
     @cached_property

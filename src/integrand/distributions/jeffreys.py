@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 from .. import graph as g
@@ -21,6 +20,7 @@ class Jeffreys(Distribution):
     """
 
     domains = {"low": LOW, "high": HIGH}
+    is_proper = False
 
     def __repr__(self) -> str:
         return f"Jeffreys({describe_bounds(self.params)})"
@@ -28,10 +28,6 @@ class Jeffreys(Distribution):
     @property
     def support(self) -> Interval:
         return Interval(**self.params)
-
-    @cached_property
-    def is_proper(self) -> bool:
-        return False
 
     def _check(self, low: Expr, high: Expr) -> None:
         if low.is_constant and high.is_constant and not (low.value < high.value).all():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -148,10 +147,7 @@ class JeffreysCovariance(Matrix):
     """p(x) ∝ det(x)^-((dim + 1) / 2). Improper."""
 
     domains = {"dim": DIMENSION}
-
-    @cached_property
-    def is_proper(self) -> bool:
-        return False
+    is_proper = False
 
     def _log_density(self, x: Expr, dim: Expr) -> Expr:
         return _log_invariant(g.cholesky(x))

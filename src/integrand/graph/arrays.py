@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -136,7 +136,7 @@ def sum_to(x: Expr, shape: Shape) -> Expr:
 def max(x: Any, axis: Axis = None, keepdims: bool = False) -> Expr:
     """The largest element along an axis. For the larger of two arrays, use `maximum`."""
     if isinstance(axis, Expr | np.ndarray | float):
-        raise ModelError("The second argument of min and max is an axis. To compare two values, use ig.maximum(a, b).")
+        raise ModelError("The second argument of min and max is an axis. To compare, use ig.minimum or ig.maximum.")
     return _reduce("max", x, axis, keepdims)
 
 
@@ -180,21 +180,19 @@ def softmax(x: Any, axis: Axis = -1) -> Expr:
     return exp(x - logsumexp(x, axis, keepdims=True))  # as an exponential, so that its log simplifies
 
 
-def _along(op: str) -> Callable[[Any, int | None], Expr]:
-    def function(x: Any, axis: int | None) -> Expr:
-        last = reshape(x, -1) if axis is None else moveaxis(x, axis, -1)
-        result = apply(op, last)
-        return moveaxis(result, -1, axis) if axis is not None and result.ndim == last.ndim else result
-
-    return function
+def _along(op: str, x: Any, axis: int | None) -> Expr:
+    """An operation on the last axis, run along any other."""
+    last = reshape(x, -1) if axis is None else moveaxis(x, axis, -1)
+    result = apply(op, last)
+    return moveaxis(result, -1, axis) if axis is not None and result.ndim == last.ndim else result
 
 
 def cumsum(x: Any, axis: int | None = None) -> Expr:
-    return _along("cumsum")(x, axis)
+    return _along("cumsum", x, axis)
 
 
 def argmax(x: Any, axis: int | None = None) -> Expr:
-    return _along("argmax")(x, axis)
+    return _along("argmax", x, axis)
 
 
 def argmin(x: Any, axis: int | None = None) -> Expr:
@@ -203,7 +201,7 @@ def argmin(x: Any, axis: int | None = None) -> Expr:
 
 def rank(x: Any, axis: int = -1) -> Expr:
     """Ranks along an axis, from 1 for the smallest. Ties share the mean of their ranks."""
-    return _along("rank")(x, axis)
+    return _along("rank", x, axis)
 
 
 def diff(x: Any, n: int = 1, axis: int = -1) -> Expr:

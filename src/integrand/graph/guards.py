@@ -25,12 +25,12 @@ _DOMAINS = {
 }
 
 
-_by_serial: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
+_proved_defined: weakref.WeakValueDictionary[int, Expr] = weakref.WeakValueDictionary()
 
 
 class _Defined:
     def __contains__(self, node: object) -> bool:
-        return isinstance(node, Expr) and node.serial in _by_serial
+        return isinstance(node, Expr) and node.serial in _proved_defined
 
 
 def _is_defined(x: Expr) -> bool:
@@ -42,7 +42,7 @@ def _is_defined(x: Expr) -> bool:
                 return False
         elif node.is_constant and np.isnan(node.value).any():
             return False
-        _by_serial[node.serial] = node
+        _proved_defined[node.serial] = node
     return True
 
 
