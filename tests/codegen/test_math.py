@@ -150,3 +150,9 @@ def test_far_beta_tail_with_a_huge_shape_is_a_binomial_tail(successes, trials, p
         p = mp.mpf(p)
         mass = sum(mp.binomial(trials, k) * p**k * (1 - p) ** (trials - k) for k in range(successes, successes + 50))
         assert found == pytest.approx(float(mp.log(mass)), rel=1e-13)
+
+
+def test_a_ratio_of_counts_is_compared_exactly():
+    k, n = g.variable("k", (40,), integer=True), g.variable("n")
+    kernel = compile_kernel([k / n >= 1], [k, n])
+    assert all(np.all(kernel(np.full(40, count), count)) for count in range(1, 200))

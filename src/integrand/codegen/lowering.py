@@ -33,7 +33,7 @@ def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builde
     results = [builder.memory.dense(x.shape, 0.0, is_aligned=False) for x in outputs]
     in_place = {x: view for x, view in zip(outputs, results, strict=True) if x.op == "scatter" and x.ndim == 1}
     nodes = g.walk(outputs, known=builder.values)
-    floored = set(g.walk([node.args[0] for node in nodes if node.op == "floor"]))
+    exact = _exact_divisions(nodes)
     for node in nodes:
         if node.op == "variable":
             raise ModelError(f"No value is known for {node.name}. Does it belong to another model?")
@@ -41,7 +41,7 @@ def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builde
             builder.values[node] = builder.memory.dense(node.shape)
         elif node in in_place:
             builder.values[node] = _scatter(builder, node, in_place[node])
-        elif node.op == "divide" and node in floored:  # loops multiply by reciprocals, and 49 (1 / 49) is below 1
+        elif node in exact:
             builder.values[node] = _elementwise(builder, node, "divide_exactly")
         elif node.args:
             rule = _elementwise if is_native(node.op, node.attrs) else _RULES.get(node.op, _call_numpy)
@@ -50,6 +50,14 @@ def lower(outputs: Sequence[Expr], inputs: Sequence[Expr], width: int) -> Builde
         if builder.values.get(x) is not view:
             builder.accumulate("add", view, x)
     return builder
+
+
+def _exact_divisions(nodes: list[Expr]) -> set[Expr]:
+    """Loops multiply by reciprocals, but 49 (1 / 49) is below 1, which a floor or a comparison of counts would show."""
+    floored = g.walk([node.args[0] for node in nodes if node.op == "floor"])
+    compared = [x for node in nodes if node.op in ("less", "less_equal", "equal") for x in node.args]
+    ratios = [x for x in compared if x.op == "divide" and g.kind(x.args[0]) != "real"]
+    return {x for x in [*floored, *ratios] if x.op == "divide"}
 
 
 def _elementwise(builder: Builder, node: Expr, op: str = "") -> Term:
