@@ -114,3 +114,73 @@ def test_codes_that_look_like_numbers_stay_apart(tmp_path):
 def test_faults_are_named(tmp_path, content, message):
     with pytest.raises(ig.DataError, match=re.escape(message)):
         ig.regression("dose ~ 1", read(tmp_path, content))
+
+
+GROUPS = {
+    "North": [(1, 2.5), (2, 3.1), (3, 4.7)],
+    "South": [(1, 1.5), (2, 3.3), (4, 4.4), (2, 0.6)],
+    "East": [(5, 6.2)],
+}
+
+
+def with_summaries(*forms, above=False, end=""):
+    lines = ["site,dose,mass"]
+    for site, rows in GROUPS.items():
+        data, (dose, mass) = [f"{site},{x},{y}" for x, y in rows], np.transpose(rows)
+        figures = {"site": site, "dose": dose.sum(), "mass": mass.sum(), "mean": mass.mean(), "sd": mass.std()}
+        extra = [form.format(**figures) for form in forms]
+        lines += extra + data if above else data + extra
+    return "\n".join([*lines, end])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        with_summaries("Total,{dose:g},{mass:g}"),
+        with_summaries("Subtotal {site},,{mass:g}"),
+        with_summaries("{site} Total,{dose:g},{mass:g}", end="Grand Total,20,26.3"),
+        with_summaries("TOTAL:,{dose:g},{mass:g}", above=True),
+        with_summaries("Summe {site},,{mass:g}").replace(",", ";").replace(".", ","),
+    ],
+)
+def test_subtotals_are_left_out_and_named(tmp_path, content):
+    table = read(tmp_path, content)
+    assert list(zip(table.numbers("dose"), table.numbers("mass"), strict=True)) == [
+        row for rows in GROUPS.values() for row in rows
+    ]
+    assert table["site"].levels()[0] == sorted(GROUPS)
+    assert re.search("Left out [34] rows .* in line [25]", " ".join(ig.regression("mass ~ dose", table).notes()))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        with_summaries("Mean,2,{mean:.3f}"),
+        with_summaries("Total,,{mass:g}", "SD,,{sd:.2f}"),
+        with_summaries("Total,,{mass:g}").replace("6.2", "6.9", 1),
+        with_summaries("Total,,99"),
+        with_summaries("Subtotal {site},9,99"),
+        with_summaries().replace("South", "Total,6,10.3\nSouth", 1),
+    ],
+)
+def test_doubtful_subtotals_are_refused(tmp_path, content):
+    with pytest.raises(ig.DataError, match=r"in line 5.* Delete them"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "levels", [("Total", "Subtotal", "Partial"), ("Total knee", "Hip", "Total hip"), ("Poor", "Average", "Good")]
+)
+@pytest.mark.parametrize("count", [12, 40, 300])
+def test_levels_that_sound_like_totals_are_data(tmp_path, levels, count):
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        labels = [*rng.choice(levels, count - 6), *levels, *levels]
+        columns = [
+            range(1, count + 1),
+            rng.poisson(1, count),
+            rng.integers(1, 6, count),
+            rng.normal(5, 1, count).round(1),
+        ]
+        rows = [",".join(map(str, row)) for row in zip(labels, *columns, strict=True)]
+        assert len(read(tmp_path, "\n".join(["kind,id,visits,score,size", *rows]), [])) == count

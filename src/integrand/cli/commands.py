@@ -183,7 +183,7 @@ def predict(saved: str, file: str, seed: int | None, level: float, as_json: bool
     with output.stage("Predicting"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", NewGroupWarning)
         figures = _predictions(posterior, table, seed, level)
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
+    for message in dict.fromkeys([*table.remarks, *(str(warning.message) for warning in caught)]):
         output.remark(message)
     text = output.rows_as_text({name: table[name] for name in names}, figures, as_json)
     if path is None:

@@ -76,7 +76,7 @@ def regression(
         "states": design.states,
         "priors": declare.priors,
         "hidden": declare.hidden,
-        "remarks": declare.remarks,
+        "remarks": [*table.remarks, *declare.remarks],
         "sample": curves.sample(parsed, design, outcome.per_trial),
     }
     if (name := parsed.response.value.name) in model:

@@ -53,8 +53,8 @@ def read_table(
         rows, delimiter, unit = _sheet_rows(content, sheet, wanted), "", "row"
     else:
         (rows, delimiter), unit = _text_rows(content, encoding), "line"
-    names, texts, places = gather(rows, unit, wanted, everything)
-    return Table(names, _columns(texts, places, decimal, expects_point=delimiter != ";"), places)
+    names, texts, places, remarks = gather(rows, unit, wanted, everything)
+    return Table(names, _columns(texts, places, decimal, expects_point=delimiter != ";"), places, remarks)
 
 
 def _unpacked(content: bytes) -> bytes:

@@ -129,6 +129,7 @@ class Table:
     names: list[str]
     columns: dict[str, Column]
     places: Places
+    remarks: tuple[str, ...] = ()  # what the user should know of how a file was read
 
     def __len__(self) -> int:
         return len(self.places.numbers)
@@ -145,7 +146,7 @@ class Table:
 
     def take(self, rows: Array) -> Table:
         columns = {name: replace(column, codes=column.codes[rows]) for name, column in self.columns.items()}
-        return Table(self.names, columns, replace(self.places, numbers=self.places.numbers[rows]))
+        return replace(self, columns=columns, places=replace(self.places, numbers=self.places.numbers[rows]))
 
     def keeping(self, names: Iterable[str], is_level: Callable[[str], bool]) -> Table:
         return replace(self, columns=self.columns | {name: self[name].keeping(is_level) for name in names})
