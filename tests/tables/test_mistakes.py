@@ -27,6 +27,9 @@ DATA = pd.DataFrame({
         ("y ~ 0", "no term"),
         ("y ~ 2:dose", "inside I()"),
         ("y ~ dose^2", "write I(x**2)"),
+        ("y ~ I(dose > 0 & k)", "brackets round each comparison"),
+        ("y ~ {k | dose > 1}", "brackets round each comparison"),
+        ("y ~ I(dose > 0 & k < 3)", "brackets round each comparison"),
         ("y ~ 1 | g", "its own brackets"),
         ("y ~ (1 | )", "a column after it"),
         ("y ~ dose:(1 | g)", "part of an interaction"),
@@ -115,3 +118,12 @@ def test_a_prediction_outside_the_family_is_refused():
     post = ig.regression("k ~ dose", DATA, "poisson", "identity").fit(seed=1)
     with pytest.raises(ig.DataError, match="gives row 1 a mean"):
         post.predict(data={"dose": [1, -50]})
+
+
+@pytest.mark.parametrize("term", ["I((dose > 1) & k)", "I(((dose > 1) & k) == 1)", "I(0 < (k & (dose > 1)))"])
+def test_bracketed_logic_is_no_mistake(term):
+    logical, plain = (
+        list(ig.regression(f"y ~ {x}", DATA.assign(both=[0, 0, 1, 1])).fit(seed=1).summary().to_dict().values())
+        for x in (term, "both")
+    )
+    assert [row["mean"] for row in logical] == pytest.approx([row["mean"] for row in plain])

@@ -136,7 +136,22 @@ def read_call(text: str) -> Atom:
     for node in nodes:
         if isinstance(node, ast.Name):
             node.id = names.get(node.id, node.id)
+    if any(map(_compares_bare_logic, nodes)):
+        raise ModelError(
+            f"In {text}, & and | would be applied before the comparison. Put brackets round each comparison, as in "
+            "I((x > 0) & (z < 5))."
+        )
     return Atom.of(tree)
+
+
+def _compares_bare_logic(node: ast.AST) -> bool:
+    """Python reads `x > 0 & z` as `x > (0 & z)`, and R as `(x > 0) & z`. Brackets show as a gap at either end."""
+    return isinstance(node, ast.Compare) and any(
+        isinstance(side, ast.BinOp)
+        and isinstance(side.op, ast.BitAnd | ast.BitOr)
+        and (side.col_offset == node.col_offset or side.end_col_offset == node.end_col_offset or len(node.ops) > 1)
+        for side in (node.left, *node.comparators)
+    )
 
 
 def _callee(node: ast.AST) -> str | None:
