@@ -154,3 +154,11 @@ def test_predict_names_new_groups(table, tmp_path):
     run("fit", "data.csv", "y ~ (1 | g)", "--save", "fit")
     (tmp_path / "new.csv").write_text("g\nelsewhere\n")
     assert "New groups of g, drawn from the fitted population: 'elsewhere'" in run("predict", "fit", "new.csv").stderr
+
+
+def test_a_dot_leaves_out_the_column_of_groups(table):
+    dotted, spelt = (
+        strict(run("fit", "data.csv", formula, "--by", "g", "--json", "--seed", "1").stdout)["groups"]
+        for formula in ("y ~ .", "y ~ x + k")
+    )
+    assert [group["parameters"] for group in dotted.values()] == [group["parameters"] for group in spelt.values()]

@@ -156,11 +156,12 @@ class Table:
         return {name: gap for name in names if (gap := self[name].codes < 0).any()}
 
     def split(self, name: str) -> dict[str, Table]:
-        """The rows with each level of a column."""
+        """The rows with each level of a column. It leaves their header, so that a dot does not stand for it."""
         self.require_complete([name], "every row must belong to a group")
         levels, codes = self[name].levels()
         groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        return {level: self.take(rows) for level, rows in zip(levels, groups, strict=True)}
+        rest = replace(self, names=[other for other in self.names if other != name])
+        return {level: rest.take(rows) for level, rows in zip(levels, groups, strict=True)}
 
     def require_complete(self, names: Iterable[str], reason: str) -> None:
         for name, gap in self.gaps(names).items():
