@@ -169,3 +169,11 @@ def test_the_default_rule_is_unbiased_on_normal_data():
 def test_impossible_statements_say_what_is_possible(call, message):
     with pytest.raises(ig.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("family", "known"), [(ig.Uniform, {"low": 1.5}), (ig.Uniform, {"high": 8}), (ig.Pareto, {"scale": 1.5})]
+)
+def test_draws_beyond_a_known_end_are_refused(family, known):
+    with pytest.raises(ig.DataError, match="never gives that"):
+        elicit.from_draws(family, np.arange(1, 10), **known)

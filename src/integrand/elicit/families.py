@@ -143,6 +143,13 @@ QUICK_CDFS: dict[type, Callable[..., Array]] = {
     d.Beta: lambda x, a, b: scipy_special("betainc")(a, b, x),
 }
 
+# The parameters that are an end of the range, and how a value must compare with each.
+ENDS: dict[tuple[type, str], np.ufunc] = {
+    (d.Uniform, "low"): np.greater_equal,
+    (d.Uniform, "high"): np.less_equal,
+    (d.Pareto, "scale"): np.greater_equal,
+}
+
 # The least and greatest variances for a mean, where there are limits.
 VARIANCES: dict[type, Callable[[float, Mapping[str, float]], tuple[float, float]]] = {
     d.Beta: lambda m, _: (0, m * (1 - m)),

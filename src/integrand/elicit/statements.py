@@ -13,7 +13,7 @@ from .. import graph as g
 from ..distributions.steps import Steps
 from ..errors import DataError, ModelError, require
 from ..graph import Array
-from .families import Choice, number
+from .families import ENDS, Choice, number
 from .fitting import log_cdf, most_likely, search, through, with_misfit
 
 SUM_TOLERANCE = 0.015  # probabilities that were rounded, such as three of 0.33, are rescaled
@@ -172,6 +172,9 @@ def from_draws(family: Any, draws: Any, **known: Any) -> d.Univariate:
         inside = (inside | (draws == low) | (draws == high)) & (draws == np.floor(draws)) & (draws < np.inf)
     kind = "whole numbers" if choice.is_discrete else "numbers"
     require(inside, "draws", draws, f"a {choice.name} gives only {kind} {_between(low, high)}")
+    for name, value in choice.known.items():
+        if is_within := ENDS.get((choice.family, name)):
+            require(is_within(draws, value), "draws", draws, f"a {choice.name} with {name} {value:g} never gives that")
     values, counts = np.unique(draws, return_counts=True)
     if len(values) < 2:
         raise DataError(f"The draws hold {len(values)} distinct values, but a spread needs 2 or more.")
