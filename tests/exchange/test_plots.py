@@ -221,3 +221,18 @@ def test_pictures_go_on_the_axes_given():
 def test_what_cannot_be_drawn_says_why(draw, message):
     with pytest.raises(ig.ModelError, match=message):
         draw()
+
+
+def test_wide_limits_keep_the_peak():
+    x, y = ig.plot(ig.Exponential(10), limits=(0, 100)).lines[-1].get_data()
+    np.testing.assert_allclose(y[:20], stats.expon.pdf(x[:20], scale=0.1))
+
+
+def test_limits_may_hold_no_count():
+    assert not len(ig.plot(ig.Poisson(3), limits=(0.2, 0.8)).lines[-1].get_xdata())
+
+
+def test_a_regression_curve_takes_points_as_an_array():
+    points = np.array([np.arange(len(Y)), Y])
+    ax = ig.regression("y ~ x", {"x": points[0], "y": Y}).fit(seed=1).plot.curve(data=points[:, :3])
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), points[:, :3].T)

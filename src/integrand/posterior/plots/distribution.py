@@ -20,7 +20,7 @@ MAX_STEMS = 150
 MAX_CURVES = 10
 DRAWS, MAX_DRAWN = 50_000, 2**22
 BINS = 60
-SPIKE = 3.0  # a density that is unbounded at an end is cut off at this multiple of its highest point elsewhere
+SPIKE = 3.0  # a density that soars at an end is cut off at this multiple of its highest point elsewhere
 END_SHARE = 50  # "elsewhere" leaves out one part in so many at each end
 
 
@@ -64,9 +64,12 @@ def _member(family: d.Distribution, place: int) -> d.Distribution:
     )
 
 
+def _ends(family: d.Distribution) -> tuple[float, float]:
+    return g.bounds(family.support.low)[0], g.bounds(family.support.high)[1]
+
+
 def own_window(family: d.Distribution) -> tuple[float, float]:
-    ends = g.bounds(family.support.low)[0], g.bounds(family.support.high)[1]
-    return canvas.window(family.ppf(canvas.LEVELS), ends)
+    return canvas.window(family.ppf(canvas.LEVELS), _ends(family))
 
 
 def draw_univariate(ax: Axes, family: d.Distribution, limits: tuple[float, float] | None, **style: Any) -> None:
@@ -90,12 +93,13 @@ def draw_univariate(ax: Axes, family: d.Distribution, limits: tuple[float, float
         ax.vlines(x, 0, y, color=style["color"], linewidth=1, alpha=0.5)
         style = {"marker": "o", "markersize": 4, **style, "linestyle": "none"}
         ax.locator_params(axis="x", integer=isinstance(family.support, d.Integers))
-    else:
+    elif limits is None or np.isinf(family.pdf(list(filter(np.isfinite, _ends(family))))).any():
+        # Within wide limits, a spike at an end may be the whole of a bounded density.
         end = len(y) // END_SHARE
         y = np.where(y > SPIKE * y[end : len(y) - end].max(), np.nan, y)
     (line,) = ax.plot(x, y, **style)
     line.sticky_edges.y.append(0)
-    ax.update_datalim([(x[0], 0)])
+    ax.update_datalim([(x[0] if len(x) else low, 0)])
     if family.is_proper and limits is None:
         canvas.note_outside(ax, family.cdf(np.nextafter(low, -np.inf)) + family.sf(high))
 

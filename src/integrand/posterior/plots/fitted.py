@@ -116,7 +116,8 @@ def curve(
         if not hasattr(posterior.model, "fitted_curve"):
             raise ModelError("Give values of x and an expression for y at each, as in curve(x, alpha + beta * x).")
         column, x, y, *seen = posterior.model.fitted_curve(posterior, x)
-        data, names = data or (seen[0], seen[1]), {"xlabel": column, "ylabel": observations(posterior.model)[0].name}
+        data = (seen[0], seen[1]) if data is None else data
+        names = {"xlabel": column, "ylabel": observations(posterior.model)[0].name}
     x, y = g.to_floats(x, "x"), posterior.expression(y)
     if x.ndim != 1 or y.shape != x.shape:
         raise ModelError(f"x has shape {x.shape} and y has shape {y.shape}, but a curve needs two vectors alike.")
