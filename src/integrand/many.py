@@ -16,9 +16,8 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .errors import Error, ModelError
+from .errors import Error, ModelError, listed
 from .model import Model
-from .plan.problem import listed
 from .plan.solve import read_count, read_seed
 from .posterior import Posterior
 

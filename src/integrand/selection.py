@@ -13,10 +13,9 @@ import numpy as np
 from . import distributions as d
 from . import graph as g
 from .engines.subsets import Subsets, enumerate_models
-from .errors import DataError, ModelError, UnreliableFitError, require
+from .errors import DataError, ModelError, UnreliableFitError, listed, require
 from .graph import Array, Expr
 from .model import MAX_DRAWS, MIN_DRAWS, Model
-from .plan.problem import listed
 from .plan.solve import read_count, read_seed
 
 MAX_ENUMERATED = 20
@@ -184,7 +183,7 @@ def _finite(name: str, values: Any) -> Array:
 def _scale(value: Any) -> float:
     number = g.to_floats(value, "scale")
     if number.shape or not 0 < number < math.inf:
-        raise ModelError(f"scale is {value!r}, but it must be one number above 0 and below inf.")
+        raise ModelError(f"scale is {value!r}, but it must be one finite number above 0.")
     return float(number)
 
 

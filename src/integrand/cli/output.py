@@ -17,6 +17,7 @@ import click
 from ..errors import Error
 from ..graph import Array
 from ..posterior import Posterior
+from ..posterior.table import printable
 
 if TYPE_CHECKING:
     from ..tables.table import Column
@@ -24,22 +25,21 @@ if TYPE_CHECKING:
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts so
 
 
-def printable(text: str) -> str:
-    """With control characters spelt out, so that none reaches a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def say(text: str) -> None:
     encoding = sys.stdout.encoding or "utf-8"
-    click.echo(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    click.echo(_printable_lines(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def complain(text: str) -> None:
-    click.echo(f"{click.style('Error:', fg='red', bold=True)} {printable(text)}", err=True)
+    click.echo(f"{click.style('Error:', fg='red', bold=True)} {_printable_lines(text)}", err=True)
 
 
 def remark(text: str) -> None:
-    click.echo(f"Note: {printable(text)}", err=True)
+    click.echo(f"Note: {_printable_lines(text)}", err=True)
 
 
 def stage(text: str) -> contextlib.AbstractContextManager[Any]:
@@ -49,7 +49,7 @@ def stage(text: str) -> contextlib.AbstractContextManager[Any]:
     from rich.console import Console
     from rich.text import Text
 
-    return Console(stderr=True).status(Text(printable(text)))
+    return Console(stderr=True).status(Text(_printable_lines(text)))
 
 
 def show_fit(posterior: Posterior, level: float, as_json: bool, explain: bool = False) -> None:

@@ -37,10 +37,9 @@ def from_moments(family: Any, mean: Any = None, sd: Any = None, **known: Any) ->
         min(choice.variances(mean)[0] + (mean**2 or 1), sum(choice.variances(mean)) / 2)
     )
     found = choice.match(mean, spread**2)
-    is_plain = (
-        choice.form.is_exact and "mean" in stated and set(known) <= {"n", *["df"] * (choice.family is d.StudentT)}
-    )
-    if is_plain and len(stated) == len(choice.free):
+    heeded = {"df"} if choice.family is d.StudentT else {"n"}  # the known parameters that `match` allows for
+    is_matched = choice.form.is_exact and "mean" in stated and set(known) <= heeded
+    if is_matched and len(stated) == len(choice.free):
         return with_misfit(choice.family(**found), 0.0)
     wanted, unit = np.array(list(stated.values())), stated.get("sd") or abs(mean) or 1.0
 
@@ -48,7 +47,7 @@ def from_moments(family: Any, mean: Any = None, sd: Any = None, **known: Any) ->
         mean, variance = np.broadcast_arrays(*(x.value for x in candidate.moments()))
         return np.hstack([{"mean": mean, "sd": np.sqrt(variance)}[name] for name in stated])
 
-    if not is_plain:  # with one parameter free it meets the mean, unless that parameter has no bearing on it
+    if not is_matched:  # with one parameter free it meets the mean, unless that parameter has no bearing on it
         last = len(choice.free) == 1 and choice.form.is_location_scale and choice.free[0] not in ("mean", "loc")
         used = slice(-1, None) if last else slice(len(choice.free))
         found = search(choice, found, spread, lambda candidate: ((moments(candidate) - wanted) / unit)[:, used])

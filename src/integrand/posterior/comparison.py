@@ -13,9 +13,8 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..distributions.univariate import Univariate
-from ..errors import DataError, Error, ModelError, require
+from ..errors import DataError, Error, ModelError, listed, require
 from ..graph import Array
-from ..plan.problem import listed
 from ..plan.solve import read_seed
 from . import likelihood
 from .averaging import Average

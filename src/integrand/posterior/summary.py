@@ -148,13 +148,8 @@ class Summary:
 def _format_row(row: dict[str, Any]) -> list[str]:
     """Enough digits to show about a hundredth of the interval's width, and no more."""
     _, low, high, *_ = row.values()
-    width = (
-        high - low
-        if 0 < high - low < math.inf
-        else max(abs(row["median"]), 1e-300)
-        if math.isfinite(row["median"])
-        else 1
-    )
+    if not 0 < (width := high - low) < math.inf:
+        width = max(abs(row["median"]), 1e-300) if math.isfinite(row["median"]) else 1
     decimals = 2 - math.floor(math.log10(width / 4)) if high != low else 6
 
     def number(value: float) -> str:

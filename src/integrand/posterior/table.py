@@ -11,9 +11,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+def printable(line: str) -> str:
+    """With control characters spelt out, so that none reaches a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
 def as_text(table: Sequence[Sequence[str]], notes: Sequence[str], labels: int = 1) -> str:
     """The first row is the heading. The first `labels` columns are set to the left, and the others to the right."""
-    table = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell) for cell in row] for row in table]
+    table = [list(map(printable, row)) for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
         "  ".join([*map(str.ljust, row[:labels], widths), *map(str.rjust, row[labels:], widths[labels:])]).rstrip()

@@ -6,16 +6,15 @@ import itertools
 import math
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import reduce
 
 import numpy as np
 
 from .. import graph as g
-from ..errors import DataError, ModelError
+from ..errors import DataError, ModelError, listed
 from ..graph import Array, Expr
-from ..plan.problem import listed
 from . import atoms
 from .atoms import Atom, Coding, State
 from .formula import Term, term_name
@@ -106,6 +105,10 @@ class Design:
             spanned |= {whole - set(some) for k in range(len(full) + 1) for some in itertools.combinations(full, k)}
             blocks[term] = block
         return blocks
+
+    def dense_matrix(self, blocks: Iterable[Block]) -> Array:
+        """Those of the blocks that are dense, side by side."""
+        return np.hstack([np.zeros((len(self.table), 0)), *(block.dense() for block in blocks if block.is_dense)])
 
     def _product(self, term: Term, parts: list[Block]) -> Block:
         width = math.prod(part.width for part in parts)

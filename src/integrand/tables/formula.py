@@ -38,6 +38,9 @@ class Response:
     weights: Atom | None = None
     errors: Atom | None = None
 
+    def columns(self) -> list[str]:
+        return columns_of(self.value, self.trials, self.weights, self.errors)
+
 
 @dataclass(frozen=True)
 class Grouped:
@@ -57,20 +60,22 @@ class Formula:
     fields: tuple[Atom, ...]
     has_dot: bool
 
+    def _atoms(self) -> list[Atom]:
+        """Of the common terms and the group effects."""
+        grouped = [term for group in self.groups for term in (*group.terms, group.factor)]
+        return list(itertools.chain(*self.terms, *grouped))
+
     def predictors(self) -> list[str]:
         """The columns that the right side reads."""
-        grouped = [term for group in self.groups for term in (*group.terms, group.factor)]
         areas = [atom.arguments(1)[0] for atom in self.fields]
-        return columns_of(*itertools.chain(*self.terms, *grouped), *self.offsets, *areas)
+        return columns_of(*self._atoms(), *self.offsets, *areas)
 
     def declared_factors(self) -> list[str]:
         """The columns inside C() and its kin."""
-        terms = [*self.terms, *(term for group in self.groups for term in (*group.terms, group.factor))]
-        return columns_of(*(atom for term in terms for atom in term if atom.callee in CODINGS))
+        return columns_of(*(atom for atom in self._atoms() if atom.callee in CODINGS))
 
     def columns(self) -> list[str]:
-        left = self.response
-        return list(dict.fromkeys(columns_of(left.value, left.trials, left.weights, left.errors) + self.predictors()))
+        return list(dict.fromkeys(self.response.columns() + self.predictors()))
 
 
 def columns_of(*atoms: Atom | None) -> list[str]:
@@ -103,7 +108,7 @@ def _parse(text: str, header: tuple[str, ...] | None) -> Formula:
     if depths[-1] or min(depths):
         raise ModelError(f"The brackets of {text!r} do not match.")
     response = _response(pieces[0])
-    taken = columns_of(response.value, response.trials, response.weights, response.errors)
+    taken = response.columns()
     algebra = _Algebra([Atom.of(ast.Name(name)) for name in header or ["."] if name not in taken])
     formula = _sorted_out(response, algebra.expand(algebra.skeleton(pieces[2:])), "." in pieces)
     for atom in pieces[2:]:

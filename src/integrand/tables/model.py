@@ -11,13 +11,13 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..errors import DataError, ModelError
+from ..errors import DataError, ModelError, listed
 from ..graph import Array, Expr
 from ..model import Model
 from ..plan import forward
-from ..plan.problem import listed
 from ..plan.statements import check_distribution
 from ..posterior import Posterior
+from ..posterior.table import printable
 from . import cells, curves
 from .design import Design
 from .families import EXTREME_ROWS, FAMILIES, LINKS, choose
@@ -166,7 +166,7 @@ class RegressionModel(Model):
         ]
         more = f"; {len(priors) - MAX_PRIORS_PRINTED:,} more in print(model)" * (len(priors) > MAX_PRIORS_PRINTED)
         lines += [*recipe["remarks"], f"Priors: {'; '.join(priors[:MAX_PRIORS_PRINTED])}{more}."]
-        return ["".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines]
+        return list(map(printable, lines))
 
     def law(self, mean: Expr, known: Mapping[str, Array]) -> d.Distribution:
         """The distribution of the response."""

@@ -28,8 +28,7 @@ class Common:
     @classmethod
     def of(cls, formula: Formula, design: Design) -> Common:
         blocks = {term_name(term): block for term, block in design.blocks(formula.terms).items() if term}
-        dense = [block.dense() for block in blocks.values() if block.is_dense]
-        matrix = np.hstack([np.zeros((len(design.table), 0)), *dense])
+        matrix = design.dense_matrix(blocks.values())
         if () in formula.terms:
             if "centres" not in design.states:
                 means = np.where(np.ptp(matrix, 0) > 0, matrix.mean(0), matrix[0])

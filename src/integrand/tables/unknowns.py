@@ -11,10 +11,9 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..errors import ModelError
+from ..errors import ModelError, listed
 from ..graph import Array, Expr
 from ..model import Model
-from ..plan.problem import listed
 from .atoms import MAX_BASIS, Atom
 from .design import Block, Design
 from .formula import Grouped, Term, term_name
@@ -88,10 +87,7 @@ class Declarer:
         width = sum(block.width for block in blocks.values())
         if width > (most := MAX_CORRELATED if group.is_correlated else MAX_BASIS):
             raise ModelError(f"{joint_name(group)} has {width:,} effects for each group, and the limit is {most}.")
-        dense = [block.dense() for block in blocks.values() if block.is_dense]
-        scales, _ = coefficient_scales(
-            list(blocks.values()), np.hstack([np.zeros((len(self.design.table), 0)), *dense])
-        )
+        scales, _ = coefficient_scales(list(blocks.values()), self.design.dense_matrix(blocks.values()))
         sds = {}
         for (term, block), scale in zip(blocks.items(), scales, strict=True):
             default = d.HalfNormal(_per_column(self.unit * scale, block))

@@ -16,6 +16,7 @@ from .surfaces import Surface, Window, draw_contours
 
 CURVE_POINTS = 600
 LEAST_ATOM = 1e-6
+ATOM_LEVELS = np.linspace(0, 1, 999)[1:-1]  # point masses are sought among these quantiles
 MAX_STEMS = 150
 MAX_CURVES = 10
 DRAWS, MAX_DRAWN = 50_000, 2**22
@@ -77,16 +78,14 @@ def draw_univariate(ax: Axes, family: d.Distribution, limits: tuple[float, float
     style = style if "color" in style else {"color": canvas.next_colour(ax), **style}
     x = np.linspace(low, high, CURVE_POINTS)
     if not family.is_discrete and family.is_proper and any(part.is_discrete for part in family.parts):
-        atoms = np.unique(family.ppf(np.linspace(0, 1, 999)[1:-1]))
+        atoms = np.unique(family.ppf(ATOM_LEVELS))
         masses = family.cdf(atoms) - family.cdf(np.nextafter(atoms, -np.inf))
         atoms, masses = atoms[masses > LEAST_ATOM], masses[masses > LEAST_ATOM]
         ax.vlines(atoms, 0, masses, color=style["color"], linewidth=1, alpha=0.5)
         ax.plot(atoms, masses, "o", markersize=4, color=style["color"])
         x = np.setdiff1d(x, atoms)
     elif family.is_discrete:
-        x = np.unique(
-            np.round(x) if isinstance(family.support, d.Integers) else family.ppf(np.linspace(0, 1, 999)[1:-1])
-        )
+        x = np.unique(np.round(x) if isinstance(family.support, d.Integers) else family.ppf(ATOM_LEVELS))
         x = x[(low <= x) & (x <= high)]
     y = family.pdf(x)
     if family.is_discrete and len(x) <= MAX_STEMS:
@@ -110,9 +109,7 @@ def _draw_multivariate(
     shape = family.batch_shape + family.event_shape
     draws = family.sample(max(min(DRAWS, MAX_DRAWN // int(np.prod(shape))), 1), seed=0)
     if shape == (2,) and isinstance(family.support, d.Interval):
-        window = Window.around(draws)
-        surface = Surface.following(family.logpdf, window) or Surface.over(family.logpdf, window)
-        draw_contours(ax, surface, canvas.text(name), **style)
+        draw_contours(ax, Surface.framed(family.logpdf, Window.around(draws)), canvas.text(name), **style)
         ax.set(xlabel="element 0", ylabel="element 1")
         return
     for _, index in zip(range(MAX_CURVES), np.ndindex(shape), strict=False):

@@ -16,7 +16,7 @@ from ..posterior import Posterior
 from . import canvas
 from .marginal import draw_marginal, note_omitted
 from .quantities import Element, choose, exactly, prior_draws
-from .surfaces import LogDensity, Surface, Window, draw_contours, exact_posterior, exact_prior
+from .surfaces import Surface, Window, draw_contours, exact_posterior, exact_prior
 
 MAX_EXACT_TERMS = 5000  # with more, summing them at every point of a picture takes too long
 MAX_PAIRED = 6
@@ -83,20 +83,16 @@ def _smoothed(pair: Expr, points: Array, weights: Array | None) -> Surface:
     return Surface.smoothed(points[is_finite], None if weights is None else weights[is_finite], bounds)
 
 
-def _framed(log_density: LogDensity, window: Window) -> Surface:
-    return Surface.following(log_density, window) or Surface.over(log_density, window)
-
-
 def posterior_surface(posterior: Posterior, pair: Expr) -> Surface:
     if log_density := exact_posterior(posterior, pair, MAX_EXACT_TERMS):
-        return _framed(log_density, Window.around(posterior[pair]))
+        return Surface.framed(log_density, Window.around(posterior[pair]))
     points = posterior._estimates.points(pair)
     return _smoothed(pair, points.values, points.weights)
 
 
 def prior_surface(posterior: Posterior, pair: Expr, window: Window) -> Surface:
     if log_density := exact_prior(posterior, pair):
-        return _framed(log_density, window)
+        return Surface.framed(log_density, window)
     if (draws := prior_draws(posterior, pair[0], pair[1])) is None:
         raise ModelError(
             f"The prior of {pair[0]!r} and {pair[1]!r} depends on more than two numbers, and cannot be drawn from, "
@@ -113,7 +109,7 @@ def likelihood_surface(posterior: Posterior, pair: Expr, window: Window) -> Surf
             f"The likelihood of {pair[0]!r} and {pair[1]!r} has no formula, as other unknowns do not integrate out. "
             "Fix those with post.given({name: value}), or leave out likelihood=True."
         )
-    return _framed(lambda points: after(points) - before(points), window)
+    return Surface.framed(lambda points: after(points) - before(points), window)
 
 
 def _name_axes(ax: Axes, x: Element, y: Element) -> None:

@@ -62,21 +62,21 @@ class Surface:
         return cls(window, np.exp(logs - max(logs.max(), -np.finfo(float).max)))
 
     @classmethod
-    def following(cls, log_density: LogDensity, start: Window) -> Surface | None:
-        """On a window that is grown and shrunk until it just holds the contours; None if they never close."""
+    def framed(cls, log_density: LogDensity, start: Window) -> Surface:
+        """On a window that is grown and shrunk until it just holds the contours; on `start` if they never close."""
         window, widths = start, start.high - start.low
         for _ in range(WINDOW_ROUNDS):
             cells = np.argwhere(cls.over(log_density, window, COARSE).heights > EDGE)
             span = window.high - window.low
             if not len(cells) or np.any(span > MAX_GROWTH * widths) or np.any(span < widths / MAX_GROWTH):
-                return None
+                break
             first, last = cells.min(0), cells.max(0) + 1
             low = window.low + span * np.where(first == 0, -1, (first - 2) / COARSE)
             high = window.low + span * np.where(last == COARSE, 2, (last + 2) / COARSE)
             window = Window(low, high)
             if np.all((first > 0) & (last < COARSE) & (last - first > COARSE / 4)):
                 return cls.over(log_density, window)
-        return None
+        return cls.over(log_density, start)
 
     @classmethod
     def smoothed(cls, points: Array, weights: Array | None, bounds: Array) -> Surface:
