@@ -92,6 +92,8 @@ def from_cholesky(factor: Any) -> Expr:
 def _solve(op: str, a: Any, b: Any, *attrs: Any) -> Expr:
     a, b = _square(op, a), constant(b)
     _check_inner("a linear system", a, b)
+    if op == "solve_triangular" and a.shape[-1] == 1:
+        return b / (a if b.ndim > 1 else reshape(a, a.shape[:-1]))
     if b.ndim > 1:
         return apply(op, a, b, attrs=attrs)
     return reshape(apply(op, a, reshape(b, (b.size, 1)), attrs=attrs), a.shape[:-1])

@@ -26,8 +26,9 @@ def is_identity(step: Elimination, problem: Problem) -> bool:
     split = [factor.log_density for factor in step.marginal]
     split += [family.log_density(x).sum() for x, family in step.conditionals.items()]
     lost = g.wrap(0) if step.precision_lost is None else step.precision_lost
-    *terms, loss = g.evaluate([*joint, *split, lost], values)
+    values_at = np.array(g.evaluate([*joint, *split, lost], values))
+    terms, loss = values_at[:-1], values_at[-1]
     with np.errstate(invalid="ignore"):
-        gap = np.abs(np.sum(terms[: len(joint)], axis=0) - np.sum(terms[len(joint) :], axis=0))
+        gap = np.abs(terms[: len(joint)].sum(0) - terms[len(joint) :].sum(0))
         # A point of zero density, or a draw that underflowed to the edge of its support, shows nothing either way.
-        return not np.any(gap > TOLERANCE * (1 + np.abs(terms).sum(0)) + ROUNDING * loss)
+        return not (gap > TOLERANCE * (1 + np.abs(terms).sum(0)) + ROUNDING * loss).any()
