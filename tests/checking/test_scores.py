@@ -185,3 +185,46 @@ def test_smoothing_matches_arviz(draws):
     found = [weights.smoothed(row) for row in ratios]
     np.testing.assert_allclose([shape for _, shape in found], shapes, rtol=1e-8)
     np.testing.assert_allclose([shares for shares, _ in found], np.exp(expected), rtol=1e-8)
+
+
+def gamma_counts(m, is_summed):
+    a, b = m.param("a", ig.Exponential(1)), m.param("b", ig.Gamma(0.1, 1))
+    counts = np.random.default_rng(4).poisson(np.random.default_rng(5).gamma(0.3, 20, 60))
+    family = ig.NegativeBinomial(a / b, a) if is_summed else ig.Poisson(m.param("rate", ig.Gamma(a, b), shape=60))
+    m.observe("y", family, counts)
+
+
+def extreme_shares(m, is_summed):
+    a, b = m.param("a", ig.LogNormal(0, 3)), m.param("b", ig.LogNormal(0, 3))
+    family = ig.BetaBinomial(10, a, b) if is_summed else ig.Binomial(10, m.param("p", ig.Beta(a, b), shape=25))
+    m.observe("y", family, [0] * 15 + [10] * 8 + [4, 7])
+
+
+def shuffled_studies(m, is_summed):
+    mu, tau = m.param("mu", ig.Normal(0, 10)), m.param("tau", ig.HalfNormal(5))
+    rng = np.random.default_rng(1)
+    se, effects = rng.uniform(0.1, 2, 30), np.append(rng.normal(0, 2, 29), np.nan)
+    own = None if is_summed else m.param("theta", ig.Normal(mu, tau), shape=30)[rng.permutation(30)]
+    m.observe("y", ig.Normal(mu, ig.sqrt(tau**2 + se**2)) if is_summed else ig.Normal(own, se), effects)
+
+
+@pytest.mark.parametrize("build", [gamma_counts, extreme_shares, shuffled_studies])
+def test_an_effect_for_each_row_is_integrated_out(build):
+    scores = []
+    for is_summed in (False, True):
+        build(m := ig.Model(), is_summed)
+        scores.append(m.fit(seed=1).loo())
+    assert scores[0].reliable
+    np.testing.assert_allclose(scores[0].pointwise, scores[1].pointwise, atol=0.15)
+    assert scores[0].elpd == pytest.approx(scores[1].elpd, abs=0.3)
+
+
+def test_a_normal_effect_under_counts_is_integrated_out():
+    counts = np.random.default_rng(1).poisson(np.exp(np.random.default_rng(2).normal(2, 1.5, 40)))
+    m = ig.Model()
+    mu = m.param("mu", ig.Normal(0, 5))
+    m.observe("y", ig.Poisson(ig.exp(mu + m.param("e", ig.Normal(0, 1.5), shape=40))), counts)
+    mus, logs = np.linspace(0, 4, 201), np.linspace(-10, 12, 8001)
+    each = stats.poisson.pmf(counts[:, None], np.exp(logs)) @ stats.norm.pdf(logs[:, None], mus, 1.5) * np.diff(logs)[0]
+    joint = stats.norm.pdf(mus, 0, 5) * each.prod(0)
+    np.testing.assert_allclose(m.fit(seed=1).loo().pointwise, np.log(joint.sum() / (joint / each).sum(1)), atol=0.03)

@@ -44,3 +44,34 @@ def test_a_probability_within_rounding_of_one():
     m = ig.Model()
     p = m.param("p", ig.Beta(5.5, 0.1))
     assert m.fit(seed=1).prob(1 - p < 1e-20) == pytest.approx(stats.beta(0.1, 5.5).cdf(1e-20))
+
+
+@pytest.mark.parametrize(("count", "has_mean", "has_sd"), [(3, False, False), (4, True, False), (8, True, True)])
+def test_the_sampled_scale_of_a_few_effects(count, has_mean, has_sd):
+    """Under flat priors its tail index is the count less 2."""
+    m = ig.Model()
+    mu, tau = m.param("mu", ig.Flat()), m.param("tau", ig.Flat(low=0))
+    effects = m.param("theta", ig.Normal(mu, tau), shape=count)
+    m.observe("y", ig.Normal(effects, 12), [28, 8, -3, 7, -1, 1, 18, 12][:count])
+    post = m.fit(seed=2, method="nuts")
+    assert (np.isfinite(post.mean(tau)), np.isfinite(post.std(tau))) == (has_mean, has_sd)
+    assert np.isfinite(post.std(effects)).all()
+
+
+def test_predictions_after_a_grid():
+    m = ig.Model()
+    mu = m.param("mu", ig.Normal(0, 5))
+    m.observe("y", ig.StudentT(5, mu, 1), np.linspace(-2, 3, 40))
+    post = m.fit(seed=1)
+    heavy = post.new(ig.StudentT(2, mu, 1))
+    assert (post.mean(heavy), post.std(heavy)) == (pytest.approx(post.mean(mu)), np.inf)
+    first, second = post.mean(ig.exp(mu)) * np.exp(2), post.mean(ig.exp(2 * mu)) * np.exp(8)
+    assert post.std(ig.exp(post.new(ig.Normal(mu, 2)))) == pytest.approx(np.sqrt(second - first**2), rel=1e-3)
+
+
+def test_a_count_too_wide_to_sum():
+    m = ig.Model()
+    p = m.param("p", ig.Beta(2, 20))
+    post = m.fit(seed=1)
+    count = post.new(ig.Binomial(8 * 10**9, p))
+    assert post.prob(count > 8 * 10**8) == pytest.approx(stats.beta(2, 20).sf(0.1), abs=0.01)

@@ -16,6 +16,8 @@ from .supports import NATURALS, Integers
 from .univariate import Univariate
 from .variates import beta_draws, binomial_draws, log_gamma_draws, poisson_draws
 
+MAX_SUMMED = 10_000_000
+
 
 class Bernoulli(Univariate):
     """1 with probability p, otherwise 0."""
@@ -89,6 +91,8 @@ class BetaBinomial(Successes):
         most = g.bounds(n)[1]
         if most == np.inf:
             raise ModelError(f"The CDF of {self!r} is a sum over its values, so n must be known.")
+        if most > MAX_SUMMED:
+            raise ModelError(f"The CDF of {self!r} is a sum over its values, so n can be {MAX_SUMMED:,} at most.")
         x, n, a, b = (value[..., None] for value in (x, n, a, b))
         k = g.wrap(np.arange(most + 1))
         return log_share(k > x if upper else k <= x, guard(k <= n, self._log_density(g.minimum(k, n), n, a, b)))

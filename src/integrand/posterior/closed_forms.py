@@ -105,6 +105,11 @@ def _complement(x: Expr, solution: Solution) -> d.Distribution | None:
     return d.Beta(share.params["b"], share.params["a"]) if type(share) is d.Beta else None
 
 
+def _exponential(x: Expr, solution: Solution) -> d.Distribution | None:
+    inner = _of_noise(x.args[0], solution) if x.op == "exp" else None
+    return d.LogNormal(*inner.params.values()) if type(inner) is d.Normal else None
+
+
 def _compound(x: Expr, family: d.Distribution, solution: Solution) -> d.Distribution | None:
     """Predictions of counts, with the conjugate parameter integrated out."""
     params = family.params
@@ -297,6 +302,7 @@ _FINDERS = (
     _of_gammas,
     _of_dirichlet_cells,
     _of_noise,
+    _exponential,
     _covariance_diagonal,
 )
 

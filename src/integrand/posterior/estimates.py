@@ -299,7 +299,8 @@ def _weighted(points: Points, variances: Array | float, far_mass: float = FAR_MA
         values = np.where(weights > 0, points.values, 0)
         origin = values[np.argmax(points.weights)]  # so that a constant comes out exactly
         mean = origin + (weights * (values - origin)).sum(0)
-        squares = np.square(values - mean) + variances
+        has_no_sd = (np.isinf(variances) & (weights > 0)).any(0)  # which need not spoil the mean
+        squares = np.square(values - mean) + np.where(np.isinf(variances), 0, variances)
         order = np.argsort(-squares, axis=0)
         weights, squares = (
             np.take_along_axis(np.broadcast_to(weights, order.shape), order, 0),
@@ -311,4 +312,4 @@ def _weighted(points: Points, variances: Array | float, far_mass: float = FAR_MA
             [(np.where(is_far, term, 0).sum(0) <= FAR_SHARE * term.sum(0)) & np.isfinite(term.sum(0)) for term in terms]
         )
         is_constant = (weights * (squares > 0)).sum(0) < 100 * far_mass  # a rare event is no heavy tail
-        return mean, np.sqrt(terms[1].sum(0)), settled | (is_constant & np.isfinite(mean))
+        return mean, np.where(has_no_sd, np.inf, np.sqrt(terms[1].sum(0))), settled | (is_constant & np.isfinite(mean))

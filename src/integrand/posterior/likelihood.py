@@ -82,7 +82,7 @@ def of_rows(statement: Statement, rows: Array) -> Expr:
 
 def _of_like_rows(statement: Statement, rows: Array, low: Array, high: Array) -> Expr:
     """For rows that are exact in the same places."""
-    family, is_exact = _for_rows(statement, rows), low[0] == high[0]
+    family, is_exact = family_of_rows(statement, rows), low[0] == high[0]
     if np.all(is_exact):
         return family.log_density(low)
     if not family.event_shape:
@@ -103,7 +103,7 @@ def _marginal(family: d.Distribution, kept: Array) -> d.Distribution | None:
     return family.unchecked({name: x[by_rank[family.domains[name].rank]] for name, x in family.params.items()})
 
 
-def _for_rows(statement: Statement, rows: Array) -> d.Distribution:
+def family_of_rows(statement: Statement, rows: Array) -> d.Distribution:
     assert statement.distribution is not None
     shape = statement.shape or (1,)
     index = np.unravel_index(rows, shape)

@@ -24,6 +24,7 @@ MIXTURE_WORK = 30_000_000  # components times the elements computed for each
 MIXTURE_POINTS = (2**12, 2**15)  # in one dimension, and in more
 LEAST_MIXTURE_POINTS = 2**11
 NEWTON_STEPS = 50
+MAX_SUMMED = 1e6  # masses, for a distribution function that has no closed form
 LOST_MASS = 1e-6
 SETTLED = 1e-7  # in normal scores
 
@@ -200,6 +201,8 @@ def _core(x: Expr, solution: Solution, part: Quadrature | None) -> Marginal | No
         return None
     family = law(x, solution)
     if not isinstance(family, d.Univariate):
+        return None
+    if type(family) is d.BetaBinomial and g.bounds(family.params["n"])[1] > MAX_SUMMED:
         return None
     if family.is_constant:
         return Named(family)

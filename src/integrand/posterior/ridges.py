@@ -124,8 +124,9 @@ def ridges_of(part: Part) -> Ridges | None:
 
 def _sampled_ridges(part: Sampled) -> Ridges | None:
     problem = part.problem
-    if problem.dimension > MAX_RIDGE_DIMENSION or (target := build_target(problem, centre=True)).effects:
+    if problem.dimension > MAX_RIDGE_DIMENSION:
         return None
+    target = build_target(problem)
     points = to_point(problem, {x: part.values[x.name] for x in part.variables})
     points = points[np.isfinite(points).all(1)]
     return Ridges(part, target, points, np.ones(len(points)), np.median(points, axis=0)) if len(points) else None

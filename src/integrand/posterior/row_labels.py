@@ -62,7 +62,7 @@ def find(statement: Statement, made: Sequence[Statement]) -> tuple[Label | None,
         return label, is_stuck
     terms = likelihood.of_rows(statement, rows)
     for unknown in (u for u in discrete if u.variable in set(g.variables(terms))):
-        first, last = _elements_read(unknown.variable, terms)
+        first, last = elements_read(unknown.variable, terms)
         is_local = (first >= 0) & (np.bincount(first + 1)[first + 1] <= FEW_ROWS)
         is_wanted = np.array_equal(first, last) and (unknown.variable.size > 1 or is_local.any())
         if label is None and is_wanted and (label := _label(statement, unknown, first, problem)):
@@ -71,7 +71,7 @@ def find(statement: Statement, made: Sequence[Statement]) -> tuple[Label | None,
     return label, is_stuck
 
 
-def _elements_read(x: Expr, terms: Expr) -> tuple[Array, Array]:
+def elements_read(x: Expr, terms: Expr) -> tuple[Array, Array]:
     """The first and last flat place that each term reads, or -1 for none."""
     padded = g.variable(x.name, (x.size + 1,), True, g.bounds(x))
     ((first, last),) = Reach(padded, g.substitute([terms], {x: padded[1:].reshape(x.shape)})).boxes

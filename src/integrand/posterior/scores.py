@@ -17,7 +17,7 @@ from ..plan.recorded import Bracketed, Summarized
 from ..plan.solution import Solution
 from ..plan.solve import solve
 from ..plan.statements import Statement, problem_of
-from . import likelihood, row_labels, weights
+from . import likelihood, row_effects, row_labels, weights
 from .conditioning import check_whole
 from .sample import in_chunks
 from .summary import Quantity
@@ -105,11 +105,14 @@ def loo(posterior: Posterior, name: str | None, refit: bool | None) -> Loo:
 def _scored(posterior: Posterior, statement: Statement) -> Array:
     """For each row: its log predictive density without it, the same with it, and the Pareto shape."""
     label, is_stuck = row_labels.find(statement, posterior.model.statements)
-    blocks = [
-        _reweighted(posterior, statement, label.of_rows(rows) if label else likelihood.of_rows(statement, rows))
-        for rows in likelihood.in_blocks(statement, posterior.draws)
-    ]
-    figures = np.concatenate([np.empty((3, 0)), *blocks], axis=1)
+    effect = None if label else row_effects.find(statement, posterior.model.statements, posterior.source.draws)
+    local, blocks = label or effect, [np.empty((3, 0))]
+    for rows in likelihood.in_blocks(statement, posterior.draws):
+        terms = local.of_rows(rows) if local else likelihood.of_rows(statement, rows)
+        blocks.append(_reweighted(posterior, statement, terms))
+        if effect:
+            blocks[-1][2, effect.is_rough(rows, posterior.source.draws)] = np.inf
+    figures = np.concatenate(blocks, axis=1)
     figures[2, is_stuck] = np.inf
     return figures
 
