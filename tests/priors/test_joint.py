@@ -165,3 +165,37 @@ def test_a_dependent_count_is_not_carried_as_independent():
 def test_elements_that_follow_from_the_others_are_refused():
     with pytest.raises(ig.ModelError, match="no joint density"):
         textbook.model("newcomb").fit(seed=1).joint("sigma", "sigma2")
+
+
+def check_carried_spread(m, names, expected_sd):
+    """Of the last name. The band is five standard errors of the sd of 20,000 draws, plus a fit's own error."""
+    following = ig.Model()
+    following.params(m.fit(seed=1).joint(*names))
+    assert following.simulate(20_000, seed=1)[names[-1]].std(0) == pytest.approx(expected_sd, rel=0.06)
+
+
+def test_two_regressions_in_one_vector_keep_their_own_scales():
+    m, design, y = ig.Model(), X[:, :2] + [0, 2], PAIRS * [1, 10]
+    b, sd = m.param("b", ig.Flat(), 4), m.param("sd", ig.LogFlat(), 2)
+    m.observe("first", ig.Normal(design @ b[:2], sd[0]), y[:, 0])
+    m.observe("second", ig.Normal(design @ b[2:], sd[1]), y[:, 1])
+    variances = np.outer(np.linalg.lstsq(design, y)[1] / (24 - 4), np.diag(np.linalg.inv(design.T @ design)))
+    check_carried_spread(m, ["sd", "b"], np.sqrt(variances.ravel()))
+
+
+def test_a_difference_of_means_keeps_both_scales():
+    m, y = ig.Model(), PAIRS * [1, 10]
+    mu = m.param("mu", ig.Flat(), 2)
+    m.observe("y", ig.Normal(mu, m.param("sd", ig.LogFlat(), 2)), y)
+    m.derive("gap", mu[0] - mu[1])
+    check_carried_spread(m, ["sd", "gap"], np.sqrt(y.var(0).sum() / (24 - 3)))
+
+
+@pytest.mark.parametrize("matrix", [np.eye(2)[::-1], np.diag([1e-5, 5e-5]), -3 * np.eye(2)])
+def test_a_transformed_mean_does_not_inherit_the_covariance(matrix):
+    m = ig.Model()
+    mu = m.param("mu", ig.Flat(), 2)
+    m.observe("y", ig.MvNormal(mu, m.param("cov", ig.InverseWishart(4, np.eye(2)))), PAIRS)
+    m.derive("moved", matrix @ mu)
+    covariance = (np.eye(2) + 23 * np.cov(PAIRS.T)) / (4 + 23 - 3) / 24
+    check_carried_spread(m, ["cov", "moved"], np.sqrt(np.diag(matrix @ covariance @ matrix.T)))

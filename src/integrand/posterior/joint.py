@@ -13,7 +13,7 @@ from .. import graph as g
 from ..distributions.base import plain
 from ..distributions.numerical import Fitted
 from ..graph import Array, Expr
-from ..graph.affine import dense
+from ..graph.affine import Entries, dense
 from ..graph.products import Product, factorise
 from ..plan.problem import Factor, Unknown, listed, moved, substituted
 from ..plan.solution import Solution
@@ -145,35 +145,46 @@ def _normal_links(normal: Mapping[str, Expr], carried: Mapping[Expr, Expr], solu
     covariance = matrix @ matrix.T
     if not d.Covariance().contains(g.wrap((covariance + covariance.T) / 2)).value:
         return None
-    if shared := [solution.conditionals[y].params["cov"] for y in noise if solution.conditionals[y].event_shape]:
-        ((name, x), *more) = normal.items()
-        is_isotropic = x.shape == shared[0].shape[:1] and np.allclose(
-            covariance, covariance[0, 0] * np.eye(stacked.size)
-        )
-        if more or len(set(shared)) > 1 or shared[0] not in carried or not is_isotropic:
+    if any(solution.conditionals[y].event_shape for y in noise):
+        shared, *others = {solution.conditionals[y].params.get("cov") for y in noise}
+        if others or shared not in carried or any(part.values.powers for part in parts):
             return None
-        return [Link(g.variable(name, x.shape), d.MvNormal(offset, covariance[0, 0] * carried[shared[0]]))]
-    scales = _row_scales(parts, stacked.size, covariance)
-    if scales is None or not set(g.variables(scales)) <= set(carried):
+        return _under_covariance(normal, offset, matrix, carried[shared])
+    if (scaling := _row_scales(parts, stacked.size)) is None:
         return None
-    return _chain(normal, offset.value, covariance, g.substitute([scales], carried)[0])
+    scales, kinds = scaling
+    if np.any((covariance != 0) & (kinds != kinds[:, None])) or not set(g.variables(scales)) <= set(carried):
+        return None
+    return _chain(normal, offset.value, covariance, g.substitute([scales], carried)[0], kinds)
 
 
-def _row_scales(parts: list[Any], size: int, covariance: Array) -> Expr | None:
-    """Each row's factor, where it has just one and shares it with the rows that it is correlated with."""
-    number, pieces = np.full(size, -1), []
-    for count, part in enumerate(parts):
-        rows, first = np.unique(part.rows, return_index=True)
-        if len(part.values.powers) > 1 or np.any(number[rows] >= 0):
+def _under_covariance(normal: Mapping[str, Expr], mean: Expr, matrix: Array, shared: Expr) -> list[Link] | None:
+    """x = m + Σ_k c_k z_k for numbers c_k and rows z_k ~ N(0, S)  =>  x ~ N(m, S Σ_k c_k²)."""
+    (name, x), *more = normal.items()
+    multiples = matrix[0, :: len(shared)]
+    if more or x.shape != shared.shape[:1] or not np.array_equal(matrix, np.kron(multiples, np.eye(x.size))):
+        return None
+    return [Link(g.variable(name, x.shape), d.MvNormal(mean, float(multiples @ multiples) * shared))]
+
+
+def _row_scales(parts: list[Entries], size: int) -> tuple[Expr, Array] | None:
+    """If all of each row's coefficients have one factor: that, and numbers that are equal where the factors are."""
+    kinds, pieces = np.full(size, -1), []
+    seen: dict[tuple[Any, ...], int] = {}
+    for part in parts:
+        rows, first, place = np.unique(part.rows, return_index=True, return_inverse=True)
+        powers = part.values.at(first).powers
+        if np.any(kinds[rows] >= 0) or len(powers) > 1:
             return None
-        number[rows] = count * size + (part.values.powers[0].which[first] % size if part.values.powers else 0)
-        pieces.append((Product(np.ones(len(rows)), part.values.at(first).powers).expression(), rows))
-    if np.any((covariance != 0) & (number != number[:, None])):
-        return None
-    return pieces[0][0] if len(pieces) == 1 else g.scatter((size,), pieces)
+        if powers and not np.array_equal(powers[0].which[place], part.values.powers[0].which):
+            return None
+        keys = [tuple((p.leaf.serial, p.exponent, p.which[k]) for p in powers) for k in range(len(rows))]
+        kinds[rows] = [seen.setdefault(key, len(seen)) for key in keys]
+        pieces.append((Product(np.ones(len(rows)), powers).expression(), rows))
+    return pieces[0][0] if len(pieces) == 1 else g.scatter((size,), pieces), kinds
 
 
-def _chain(normal: Mapping[str, Expr], mean: Array, covariance: Array, scales: Expr) -> list[Link] | None:
+def _chain(normal: Mapping[str, Expr], mean: Array, covariance: Array, scales: Expr, kinds: Array) -> list[Link] | None:
     links: list[Link] = []
     start = 0
     for name, x in normal.items():
@@ -186,7 +197,7 @@ def _chain(normal: Mapping[str, Expr], mean: Array, covariance: Array, scales: E
         family: d.Distribution
         if np.count_nonzero(left) == x.size:
             family = d.Normal(centre.reshape(x.shape), (np.sqrt(np.diag(left)) * _tidy(scales[own])).reshape(x.shape))
-        elif x.ndim == 1:
+        elif x.ndim == 1 and not np.ptp(kinds[own]):
             family = d.MvNormal(centre, _tidy(g.square(scales[start])) * ((left + left.T) / 2))
         else:
             return None
@@ -205,13 +216,10 @@ def _name(
     """The two conjugate pairs that textbooks name, with their parameters as in BDA3."""
     if len(scales) != 1 or len(normal) != 1:
         return "Joint", {}
-    ((basic, value),), scale, (mean, spread) = (
-        carried.items(),
-        scales[0].variable,
-        normal[0].distribution.params.values(),
-    )
-    source = solution.conditionals[basic]
-    if scale not in set(g.variables(spread)):
+    ((basic, value),) = carried.items()
+    mean, spread = normal[0].distribution.params.values()
+    scale, source = scales[0].variable, solution.conditionals[basic]
+    if not any(power.leaf is scale for power in factorise(spread).powers):
         return "Joint", {}
     if type(source) is d.InverseWishart:
         kappa = 1 / float(factorise(spread).base[0])
