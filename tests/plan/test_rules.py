@@ -393,3 +393,14 @@ def test_a_regression_with_two_scales_needs_no_factorisation(rows, unit):
         found = g.evaluate_at([density], {m["tau"]: tau, m["sigma"]: sigma})[0]
         found -= stats.halfnorm(scale=unit).logpdf([tau, sigma]).sum()
         assert found == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(y), rel=1e-6)
+
+
+@pytest.mark.parametrize(("prior", "mean"), [(ig.Flat(), 1.5), (ig.LogFlat(), stats.loguniform(1, 2).mean())])
+def test_constraints_alone_can_make_an_improper_prior_proper(prior, mean):
+    m = ig.Model()
+    x = m.param("x", prior)
+    m.constrain(x > 1)
+    with pytest.raises(ig.ImproperPosteriorError):
+        m.fit(seed=1)
+    m.constrain(x < 2)
+    assert m.fit(seed=1).mean("x") == pytest.approx(mean)

@@ -24,26 +24,28 @@ def leaf(problem: Problem, unknown: Unknown) -> Elimination | None:
     factors = problem.touching(x)
     if len(factors) != 1 or not (prior := factors[0]).is_prior_of(x) or (family := prior.distribution) is None:
         return None
-    if isinstance(unknown.support, d.Ordered):
+    support = unknown.support
+    if isinstance(support, d.Ordered):
         return None
+    if isinstance(support, d.Range) and not _same_ends(support, family.support):
+        if not family.is_proper:  # its mass may be finite there, which the checks of propriety will tell
+            return None
+        mass = family.log_between(support.low - 1 if unknown.is_discrete else support.low, support.high)
+        marginal = Factor(prior.name, "data", g.broadcast_to(mass, x.shape), weight=prior.weight)
+        reason = "each is known only to an interval, so it counts by that interval's probability"
+        return Elimination([unknown], factors, [marginal], {x: family.truncated(support.low, support.high)}, reason)
     if not family.is_proper:
         raise ImproperPosteriorError(
             f"The posterior is improper: {x.name} has the improper prior {family!r} and no data bear on it, "
             "so the integral diverges along it. Give it a proper prior, or observe something that depends on it."
         )
-    support = unknown.support
-    if isinstance(support, d.Interval | d.Integers) and not _same_ends(support, family.support):
-        mass = family.log_between(support.low - 1 if unknown.is_discrete else support.low, support.high)
-        marginal = Factor(prior.name, "data", g.broadcast_to(mass, x.shape), weight=prior.weight)
-        reason = "each is known only to an interval, so it counts by that interval's probability"
-        return Elimination([unknown], factors, [marginal], {x: family.truncated(support.low, support.high)}, reason)
     guard = g.where(family.is_valid(), 0, -np.inf)
     reason = "nothing else depends on it, so it is drawn from its own distribution"
     return Elimination([unknown], factors, [Factor(prior.name, "term", guard)], {x: family}, reason)
 
 
-def _same_ends(a: d.Interval | d.Integers, b: d.Support) -> bool:
+def _same_ends(a: d.Range, b: d.Support) -> bool:
     def same(x: g.Expr, y: g.Expr) -> bool:
         return x is y or (x.is_constant and y.is_constant and bool(np.all(x.value == y.value)))
 
-    return isinstance(b, d.Interval | d.Integers) and same(a.low, b.low) and same(a.high, b.high)
+    return isinstance(b, d.Range) and same(a.low, b.low) and same(a.high, b.high)
