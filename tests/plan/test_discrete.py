@@ -229,3 +229,9 @@ def test_no_term_changes_with_an_element_outside_its_box(build):
         moved[:, place[0], place[1]] = rng.integers(0, 6, 30)
         changes = (g.evaluate([build(x)], {x: values})[0] != g.evaluate([build(x)], {x: moved})[0]).any(0).ravel()
         assert ((first <= place) & (place <= last)).all(1)[changes].all()
+
+
+def test_labels_that_no_data_bear_on_have_a_row_each():
+    m = ig.Model()
+    m.param("z", ig.Categorical([0.2, 0.8]), shape=5)
+    assert m.fit(seed=1).membership("z") == pytest.approx(np.tile([0.2, 0.8], (5, 1)))

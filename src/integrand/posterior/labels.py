@@ -18,7 +18,8 @@ def label_probabilities(statement: Statement, estimates: Estimates) -> Array:
     (x, (low, high)), solution = _label(statement), estimates.source.solution
     family = solution.conditionals.get(solution.expand(x)[0])
     if estimates.event is None and isinstance(family, d.Categorical) and family.params["p"].shape[-1] == high - low + 1:
-        return estimates.average(family.params["p"])  # far less noisy than counting draws
+        chances = g.broadcast_to(family.params["p"], (*x.shape, int(high - low + 1)))
+        return estimates.average(chances)  # far less noisy than counting draws
     return estimates.average(x[..., None] == np.arange(low, high + 1))
 
 
