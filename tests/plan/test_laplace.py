@@ -77,6 +77,15 @@ def test_a_strongly_skewed_field_fails_the_check():
     assert not m.fit(seed=1, method="laplace", check=False).diagnostics.passed
 
 
+def test_draws_beyond_a_constraint_fail_the_check():
+    m = ig.Model()
+    b = m.param("b", ig.Normal(0, 1), shape=2)
+    m.constrain(b[0] - b[1] > -0.2)
+    m.observe("y", ig.Poisson(ig.exp(b)), np.full((2, 2), 10))
+    with pytest.raises(ig.UnreliableFitError, match="density is zero"):
+        m.fit(seed=1, method="laplace")
+
+
 def grouped(observe, scales=1):
     rng, m = np.random.default_rng(1), ig.Model()
     eta, truth = m.param("a", ig.Flat()), 0.5
@@ -132,6 +141,7 @@ def product(m):
         (lambda m: ig.Poisson(m.param("rate", ig.Gamma(1, 1))), ig.ModelError, "rate is bounded"),
         (lambda m: ig.Poisson(ig.exp(m.param("u", ig.Cauchy(0, 1), shape=30))), ig.ModelError, "u has a Cauchy prior"),
         (product, ig.ModelError, "b does not enter the Bernoulli likelihood of y through one linear predictor"),
+        (lambda m: ig.Poisson(ig.where(m.param("a", ig.Normal(0, 1)) > 0.3, 1, 5)), ig.ModelError, "through a step"),
         (lambda m: ig.Poisson(m.param("a", ig.Normal(3, 1))), ig.ModelError, "no smooth peak in a"),
         (lambda m: ig.Bernoulli(ig.expit(m.param("a", ig.Flat()))), ig.ImproperPosteriorError, "separated"),
         (

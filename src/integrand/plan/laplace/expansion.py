@@ -62,7 +62,9 @@ class LatentField:
         self._predictors = offset + _summed(offset.size, self._entries * self._x[self.columns], self.rows)
         self._weights = g.variable("weights", offset.shape)
         self._diagonal, self._factor = self._factorised()
-        self.site_slopes = g.Evaluator(self._derivatives[:1], [self._point, self._eta])
+        # Beyond a wall the derivatives are plain zeros, so only the density shows that a draw is impossible.
+        slopes = g.where(self._density > -np.inf, self._derivatives[0], g.wrap(np.nan))
+        self.site_slopes = g.Evaluator([slopes], [self._point, self._eta])
         self._newton = self._newton_kernel()
         capacity = min(max(REMEMBERED_NUMBERS // self.size, 1), MAX_REMEMBERED)
         self._points, self._modes = np.zeros((capacity, outer.dimension)), np.zeros((capacity, self.size))

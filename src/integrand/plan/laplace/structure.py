@@ -18,6 +18,7 @@ from ..rules.whitening import whiten
 MAX_HYPERPARAMETERS = 20
 PROBES = 4
 PROBE_SIZE = 0.3
+STEPS = ("less", "less_equal", "floor", "sign", "argmax")
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ def _sites(factor: Factor, latent: list[Expr], problem: Problem) -> Sites | dict
     own = [x for x in factor.variables if x in members]
     if factor.role == "prior" and factor.distribution and members.isdisjoint(g.variables(factor.value)):
         return dict.fromkeys(own, f"is a parameter of {factor.describe()}")
+    if stepped := _through_steps(factor, own):
+        return dict.fromkeys(stepped, f"enters {factor.describe()} through a step, which no derivative shows")
     if form := whiten(factor):
         residuals, rest = form
         linear = set(affine_subset([residuals], own)) - set(g.variables(rest))
@@ -87,6 +90,13 @@ def _sites(factor: Factor, latent: list[Expr], problem: Problem) -> Sites | dict
         if _is_separable(sites, problem):
             return sites
     return {_misfit(factor, own): f"does not enter {factor.describe()} through one linear predictor for each value"}
+
+
+def _through_steps(factor: Factor, latent: list[Expr]) -> list[Expr]:
+    """The variables that are compared or rounded on their way to the parameters of the factor's distribution."""
+    parameters = factor.distribution.expressions() if factor.distribution else ()
+    stepped = set(g.variables(*(node for node in g.dependents(parameters, latent) if node.op in STEPS)))
+    return [x for x in latent if x in stepped]
 
 
 def _bottleneck(density: Expr, latent: list[Expr]) -> Expr | None:
