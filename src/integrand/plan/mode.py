@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import graph as g
 from ..engines.optimise import Optimum, maximise
-from ..engines.target import Target
+from ..engines.target import Block, Target
 from ..errors import ModelError, UnreliableFitError, require
 from ..graph import Array, Expr
 from .coordinates import build_target
@@ -21,6 +21,7 @@ from .tighten import tighten
 
 STARTS = 8
 NEAR_EDGE, ON_EDGE = 12.0, 36.0  # free coordinates, which are logs of the distance to a bound
+SAME_HEIGHT = 1e-9  # relative, in the log density
 
 
 class UnknownName(ModelError, KeyError):
@@ -125,7 +126,7 @@ def find_mode(statements: Sequence[Statement], prior: bool) -> Mode:
         best, free = _on_edges(objective, target, best, problem, prior)
     # At a stationary point, the delta method carries the curvature from the free scale to the declared one exactly.
     root = np.zeros((max(len(free), 1), target.dimension))
-    root[: len(free), free] = np.linalg.inv(np.linalg.cholesky(-best.hessian))
+    root[: len(free), free] = _covariance_root(best.hessian)
     step = g.variable("step", target.point.shape)
     slopes = g.evaluate(
         [g.directional(x, {target.point: step}) for x in named.values()], {target.point: best.point[None], step: root}
@@ -146,6 +147,14 @@ def find_mode(statements: Sequence[Statement], prior: bool) -> Mode:
     )
 
 
+def _covariance_root(hessian: Array) -> Array:
+    """NaN at a kink with no curvature beside it, as at the median under a Laplace likelihood."""
+    try:
+        return np.linalg.inv(np.linalg.cholesky(-hessian))
+    except np.linalg.LinAlgError:
+        return np.full_like(hessian, np.nan)
+
+
 def _on_edges(objective: Expr, target: Target, found: Optimum, problem: Problem, prior: bool) -> tuple[Optimum, Array]:
     """A maximum with some unknowns on finite bounds, such as a uniform's end; and the coordinates that are not."""
     ends = np.array([g.bounds(x) for x, unknown in problem.unknowns.items() for _ in range(unknown.dimension)])
@@ -162,7 +171,9 @@ def _on_edges(objective: Expr, target: Target, found: Optimum, problem: Problem,
     )
     edge[free] = best.point
     is_level = abs(g.evaluate_at([objective], {target.point: edge * np.where(is_stuck, 0.8, 1)})[0] - best.value) < 1e-6
-    if not (is_stuck.any() and best.converged and is_level):
+    # The coordinates of a simplex can run off together, and holding them all at one edge then loses their differences.
+    is_lower = best.value < found.value - SAME_HEIGHT * (1 + abs(found.value))
+    if is_lower or not (is_stuck.any() and best.converged and is_level):
         raise _no_maximum(problem, target.blocks, found.direction, prior)
     return replace(best, point=edge), free
 
@@ -174,7 +185,7 @@ def _moves_with(x: Expr, point: Expr, at: Array, coordinates: Array) -> Array:
     return np.not_equal(*g.evaluate([x], {point: np.array([at, inside])})[0])
 
 
-def _no_maximum(problem: Problem, blocks: Sequence[Any], direction: Array | None, prior: bool) -> UnreliableFitError:
+def _no_maximum(problem: Problem, blocks: Sequence[Block], direction: Array | None, prior: bool) -> UnreliableFitError:
     size = np.zeros(problem.dimension) if direction is None else np.abs(direction)
     names = [block.name for block in blocks if size[block.coordinates].max(initial=0) >= 0.1 * size.max()]
     return UnreliableFitError(
