@@ -153,3 +153,12 @@ def test_the_joint_rule_needs_flat_identified_unknowns():
     m.jeffreys(a, b)
     with pytest.raises(ig.ModelError, match="singular"):
         m.fit(seed=1)
+
+
+def test_a_bend_far_from_zero_is_not_missed():
+    """The rule is invariant, so the mean of a normal is flat however it is written."""
+    m = ig.Model()
+    a = m.param("a", ig.Jeffreys())
+    mean = a + ig.exp(a - 40)
+    m.observe("y", ig.Normal(mean, 1), 60.0)
+    assert m.fit(seed=1).mean(mean) == pytest.approx(60, abs=1e-3)

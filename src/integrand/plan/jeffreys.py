@@ -22,6 +22,7 @@ MAX_DIMENSION = 60  # of information that is not diagonal: each column is a pass
 PROBES = 12  # arbitrary points, at which the form of the density is tested
 SHRINKAGES = (1.0, 1e-2, 1e-4, 1e-6)  # of real unknowns there, since large predictors make the information underflow
 TOLERANCE = 1e-8
+MAX_STRETCH, FAR_TOLERANCE = 1e9, 1e-4  # of points that lie far out, where rounding errors are larger
 SINGULAR = 1e-12  # a pivot this far below its diagonal entry is mostly rounding error, and counts as 0
 JOINT_RULE = "Jeffreys prior of "
 
@@ -230,8 +231,25 @@ def _as_powers(density: Expr, unknowns: list[Unknown], points: Points) -> list[l
     logs = [_logs(unknown) for unknown in unknowns]
     found = [_exponents(density, unknown, own, points) for unknown, own in zip(unknowns, logs, strict=True)]
     pairs = [pair for own, exponents in zip(logs, found, strict=True) for pair in zip(own, exponents, strict=True)]
-    (left,) = g.evaluate([density - total((log * exponent).sum() for log, exponent in pairs)], points)
-    return found if np.ptp(left) < TOLERANCE * (1 + sum(u.variable.size for u in unknowns)) else None
+    left = density - total((log * exponent).sum() for log, exponent in pairs)
+    near, far = (g.evaluate([left], values)[0] for values in (points, _stretched(points, unknowns)))
+    size = 1 + sum(u.variable.size for u in unknowns)
+    is_level = np.ptp(near) < TOLERANCE * size and np.all(
+        np.abs(far[np.isfinite(far)] - near[0]) < FAR_TOLERANCE * size
+    )
+    return found if is_level else None
+
+
+def _stretched(points: Points, unknowns: list[Unknown]) -> Points:
+    """Over many orders of magnitude, since a density can be a power near 1 and bend where the data put the unknown."""
+    far = dict(points)
+    for unknown in unknowns:
+        x, (low, high) = unknown.variable, g.bounds(unknown.variable)
+        if isinstance(unknown.support, d.Interval) and high - low == np.inf:
+            end = low if low > -np.inf else high if high < np.inf else 0
+            stretches = np.geomspace(1, MAX_STRETCH, len(points[x])).reshape(-1, *[1] * x.ndim)
+            far[x] = end + stretches * (points[x] - end)
+    return far
 
 
 def _exponents(density: Expr, unknown: Unknown, logs: list[Expr], points: Points) -> list[Array]:
