@@ -20,7 +20,10 @@ from .estimates import Estimates, Source
 
 @dataclass(frozen=True)
 class GridView:
-    """The nodes on the declared scale, by name, and the posterior probability that each stands for."""
+    """The nodes on the declared scale, by name, and the posterior probability that each stands for.
+
+    For a grid that the user gave, they are the middles of its cells, which are its own nodes if it is evenly spaced.
+    """
 
     nodes: dict[str, Array]
     weights: Array

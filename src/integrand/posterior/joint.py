@@ -147,7 +147,7 @@ def _normal_links(normal: Mapping[str, Expr], carried: Mapping[Expr, Expr], solu
         return None
     if any(solution.conditionals[y].event_shape for y in noise):
         shared, *others = {solution.conditionals[y].params.get("cov") for y in noise}
-        if others or shared not in carried or any(part.values.powers for part in parts):
+        if others or shared is None or shared not in carried or any(part.values.powers for part in parts):
             return None
         return _under_covariance(normal, offset, matrix, carried[shared])
     if (scaling := _row_scales(parts, stacked.size)) is None:

@@ -81,8 +81,7 @@ def numerical_joint(estimates: Estimates, named: Mapping[str, Expr], statements:
     links = fit_chain([_block(estimates, name, named[name], *named.values()) for name in order])
     if not is_exact:
         return Joint(tuple(named), links)
-    log_mass = solution.log_integral
-    return Joint(tuple(named), links, statements=carried_statements(statements, links, log_mass))
+    return Joint(tuple(named), links, statements=carried_statements(statements, links, solution.log_integral))
 
 
 def _points(estimates: Estimates, x: Expr) -> Points:

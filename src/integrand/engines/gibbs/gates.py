@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...errors import listed
 from ...graph import Array
 from ..diagnostics import Mapper
-from ..nuts.checks import Diagnostics, check, listed
+from ..nuts.checks import Diagnostics, check
 
 SETTLED_SHARE = 0.975
 SWITCHED_RHAT = 1.3

@@ -10,7 +10,6 @@ import numpy as np
 from ...errors import listed
 from ...graph import Array
 from ..target import Target
-from .metric import Metric
 from .modes import Survey
 from .running import Region, masses
 
@@ -61,7 +60,7 @@ def too_many_modes(target: Target, survey: Survey, regions: Sequence[Region]) ->
     if survey.is_complete or len(regions) == 1:
         return None
     return (
-        f"{survey.starts} starts kept finding new modes in {_differing(target, [each.metric for each in regions])}"
+        f"{survey.starts} starts kept finding new modes in {_differing(target, regions)}"
         ", so some have surely been missed. Remove the symmetry or the ambiguity with constraints (such as "
         "ordered=True for the components of a mixture), with more informative priors, or with fewer components."
     )
@@ -74,7 +73,7 @@ def neglected_mode(target: Target, regions: Sequence[Region], modes: Array) -> s
     if not ((expected > NOTABLE_MASS) & (shares * UNDERVISITED < expected)).any():
         return None
     return (
-        f"The posterior has {len(regions)} modes in {_differing(target, [region.metric for region in regions])}, and "
+        f"The posterior has {len(regions)} modes in {_differing(target, regions)}, and "
         "the chains could not move between them, so their weights are unknown. Choose one with a constraint or a prior."
     )
 
@@ -82,7 +81,7 @@ def neglected_mode(target: Target, regions: Sequence[Region], modes: Array) -> s
 def several_modes(target: Target, regions: Sequence[Region]) -> str:
     """For a fit that has failed."""
     return (
-        f"The posterior has {len(regions)} modes in {_differing(target, [region.metric for region in regions])}. In a "
+        f"The posterior has {len(regions)} modes in {_differing(target, regions)}. In a "
         "mixture, a vague prior lets one component fall empty and wander far from the data: give the components' "
         "means and sds priors on the scale of the data."
     )
@@ -124,8 +123,8 @@ def overflow(values: Mapping[str, Array], walls: int) -> str | None:
     )
 
 
-def _differing(target: Target, metrics: Sequence[Metric]) -> str:
-    gaps = np.ptp([metric.centre for metric in metrics], axis=0) / metrics[0].scale
+def _differing(target: Target, regions: Sequence[Region]) -> str:
+    gaps = np.ptp([region.metric.centre for region in regions], axis=0) / regions[0].metric.scale
     return _owners(target, gaps >= min(gaps.max(), 1))
 
 

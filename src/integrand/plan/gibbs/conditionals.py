@@ -64,7 +64,10 @@ def _gaussian_blocks(problem: Problem, members: list[Expr]) -> Iterator[Eliminat
                     blocks[place] = [*block, x], step
                     break
             else:
-                blocks += next(([(block, step)] for block in ([*shared, x], [x]) if (step := solved(block))), [])
+                if step := solved([*shared, x]):
+                    blocks.append(([*shared, x], step))
+                elif step := solved([x]):
+                    blocks.append(([x], step))
         yield from (step for _, step in blocks)
         if shared and not any(shared[0] is x for block, _ in blocks for x in block):
             yield from filter(None, [solved(shared)])

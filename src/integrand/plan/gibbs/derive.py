@@ -44,23 +44,22 @@ def derive_sweep(problem: Problem, is_conditional: bool, init: Mapping[str, Arra
     centre = not is_conditional and _may_centre(problem, set(discrete))
     target = build_target(problem, centre, init)
     writer = _Writer(problem, target)
-    steps: list[Draw | Walk] = [writer.latent_draw(z, *pair) for z, pair in latents.items()]
-    steps += [*map(writer.draw, exact), *map(writer.walk, walking)]
+    latent_draws = [writer.latent_draw(z, *pair) for z, pair in latents.items()]
+    draws, walks = [writer.draw(step) for step in exact], [writer.walk(unknown) for unknown in walking]
     story = [f"{z.name}: drawn from truncated normals (Albert and Chib)." for z in latents]
     story += [f"{_names(step.unknowns)}: drawn from the full conditional ({step.describe()})." for step in exact]
-    story += [_describe(unknown, walk) for unknown, walk in zip(walking, steps[len(story) :], strict=True)]
+    story += [_describe(unknown, walk) for unknown, walk in zip(walking, walks, strict=True)]
     story += [f"{_names(smooth)}: a NUTS trajectory, given the rest."] if smooth else []
     spans = [writer.spans[unknown.variable] for unknown in smooth]
     places = np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in spans)])
-    return Derived(Sweep(target, tuple(steps), places, len(problem.unknowns) - declared), story)
+    return Derived(Sweep(target, (*latent_draws, *draws, *walks), places, len(problem.unknowns) - declared), story)
 
 
 def _names(unknowns: Sequence[Unknown]) -> str:
     return listed(unknown.name for unknown in unknowns)
 
 
-def _describe(unknown: Unknown, walk: Draw | Walk) -> str:
-    assert isinstance(walk, Walk)
+def _describe(unknown: Unknown, walk: Walk) -> str:
     count, size = int(walk.colours.max()) + 1, walk.own.size
     how = "one element at a time" if count == size else f"in {count} set{'s' * (count > 1)} of independent elements"
     return f"{unknown.name}: Metropolis steps{f', {how}' if size > 1 else ''}."
