@@ -12,11 +12,11 @@ import numpy as np
 from . import distributions as d
 from . import graph as g
 from .distributions.numerical import Fitted
-from .errors import DataError, ModelError, require
+from .errors import DataError, ModelError, listed, require
 from .graph import Array, Expr
 from .plan import forward, jeffreys, statements
 from .plan.mode import Mode, find_mode, log_density, read_value
-from .plan.problem import Factor, listed
+from .plan.problem import Factor
 from .plan.solve import METHODS, Options, read_count, read_seed
 from .plan.statements import Statement
 from .posterior import Joint, Posterior

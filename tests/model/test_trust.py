@@ -322,3 +322,28 @@ def test_init_reveals_a_narrow_distant_mode(method):
     m.factor("modes", ig.logaddexp(ig.Normal(0, 1).log_density(x - y), ig.Normal(437, 0.01).log_density(x)))
     post = m.fit(seed=1, method=method, init={"x": 437.02})
     assert post.prob(x > 200) == pytest.approx(0.5, abs=1e-3 if method == "grid" else 0.06)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "laplace"])
+@pytest.mark.parametrize("seed", [1, 3])
+def test_an_engine_that_cannot_weigh_modes_refuses_the_one_that_init_shows(method, seed):
+    m = ig.Model()
+    x = m.param("x", ig.Normal(0, 3), shape=4)
+    m.factor("modes", ig.logaddexp(ig.Normal(0, 1).logpdf(x).sum(), ig.Normal(4, 0.1).logpdf(x).sum() + 8))
+    with pytest.raises(ig.UnreliableFitError):
+        m.fit(seed=seed, method=method, init={"x": np.full(4, 4.0)})
+
+
+def test_laplace_refuses_a_mirror_mode():
+    m = ig.Model()
+    m.observe("y", ig.Normal(m.param("x", ig.Normal(1, 2)) ** 2, 0.2), 4.0)
+    with pytest.raises(ig.UnreliableFitError, match="several modes"):
+        m.fit(seed=1, method="laplace")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_metropolis_steps_cross_between_narrow_modes(seed):
+    m = ig.Model()
+    x = m.param("x", ig.Gamma(2, 0.5))
+    m.observe("y", ig.Poisson(20 * ig.exp(-((x - 3) ** 2)) + 1), [10] * 20)
+    assert m.fit(seed=seed, method="gibbs").prob(x > 3) == pytest.approx(m.fit(seed=1).prob(x > 3), abs=0.08)

@@ -10,11 +10,11 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..distributions.jeffreys import Jeffreys
-from ..errors import ModelError
+from ..errors import ModelError, listed
 from ..graph import Array, Expr
 from .coordinates import typical_values
 from .information import INFORMATION, LEFT_OUT
-from .problem import Factor, Problem, Unknown, listed, total
+from .problem import Factor, Problem, Unknown, total
 from .recorded import Bracketed, Summarized
 from .statements import Statement, problem_of
 

@@ -11,11 +11,11 @@ import numpy as np
 from .. import graph as g
 from ..engines.optimise import Optimum, maximise
 from ..engines.target import Block, Target
-from ..errors import ModelError, UnreliableFitError, require
+from ..errors import ModelError, UnreliableFitError, listed, require
 from ..graph import Array, Expr
 from .coordinates import build_target
 from .planner import observed_likelihood
-from .problem import Factor, Problem, Unknown, listed, total
+from .problem import Factor, Problem, Unknown, total
 from .statements import Labels, Statement, labelled, problem_of
 from .tighten import tighten
 
@@ -191,5 +191,6 @@ def _no_maximum(problem: Problem, blocks: Sequence[Block], direction: Array | No
     return UnreliableFitError(
         f"The {'posterior density' if prior else 'likelihood'} has no peak inside the support: it is flat, or keeps "
         f"rising towards an edge, along {listed(names)}. Separated data do this, and so does the sd of group effects, "
-        "whose joint mode is at 0. Use m.fit and its medians instead."
+        "whose joint mode is at 0. A peak that is a sharp corner, as under Laplace errors, can look the same. "
+        "Use m.fit and its medians instead."
     )

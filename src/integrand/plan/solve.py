@@ -13,12 +13,12 @@ import numpy as np
 
 from .. import graph as g
 from ..engines.grid import GridFailure, integrate
-from ..errors import DataError, ModelError
+from ..errors import DataError, ModelError, listed
 from ..graph import Array, Expr
 from . import propriety, sufficient
 from .coordinates import build_target, typical_values
 from .planner import MAX_GRID_DIMENSION, Plan, make_plan
-from .problem import Elimination, Problem, listed
+from .problem import Elimination, Problem
 from .solution import Quadrature, Sampled, Solution
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..errors import DataError, ModelError
+from ..errors import DataError, ModelError, listed
 from ..graph import Array, Expr
 from ..plan.mode import read_value
-from ..plan.problem import Problem, Unknown, listed
+from ..plan.problem import Problem, Unknown
 from ..plan.solution import Solution
 from ..plan.solve import Options, solve
 from ..plan.statements import problem_of

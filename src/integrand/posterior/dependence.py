@@ -12,11 +12,10 @@ from .. import distributions as d
 from .. import graph as g
 from ..distributions.numerical import SUPPORTS, NumericalArray, arcsinh, continuous
 from ..distributions.warp import Warp
-from ..errors import ModelError
+from ..errors import ModelError, listed
 from ..graph import Array, Expr
 from ..graph.special import ndtr
 from ..plan.forward import draw
-from ..plan.problem import listed
 from .joint import Link
 from .warping import fit_warp, graded, stacked
 

@@ -15,11 +15,11 @@ from .. import graph as g
 from ..engines import bridge
 from ..engines.proposal import Hierarchy
 from ..engines.target import Target
-from ..errors import ModelError, UnreliableFitError
+from ..errors import ModelError, UnreliableFitError, listed
 from ..graph import Array, Expr
 from ..plan.coordinates import build_target, to_point
 from ..plan.planner import observed_likelihood
-from ..plan.problem import Problem, Unknown, listed
+from ..plan.problem import Problem, Unknown
 from ..plan.statements import problem_of
 from .conditioning import check_whole
 from .estimates import CHAINS

@@ -12,10 +12,11 @@ from .. import distributions as d
 from .. import graph as g
 from ..distributions.base import plain
 from ..distributions.numerical import Fitted
+from ..errors import listed
 from ..graph import Array, Expr
 from ..graph.affine import Entries, dense
 from ..graph.products import Product, factorise
-from ..plan.problem import Factor, Unknown, listed, moved, substituted
+from ..plan.problem import Factor, Unknown, moved, substituted
 from ..plan.solution import Solution
 from ..plan.statements import Statement, param
 from .closed_forms import in_noise, joint_law

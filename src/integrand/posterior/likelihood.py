@@ -11,9 +11,9 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..distributions.vectors import Elliptical
-from ..errors import ModelError
+from ..errors import ModelError, listed
 from ..graph import Array, Expr
-from ..plan.problem import listed, total
+from ..plan.problem import total
 from ..plan.recorded import Bracketed, Summarized
 from ..plan.statements import Statement
 

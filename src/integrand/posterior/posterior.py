@@ -11,11 +11,11 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..errors import DataError, ModelError, UnreliableFitError, require
+from ..errors import DataError, ModelError, UnreliableFitError, listed, require
 from ..graph import Array, Expr
 from ..plan import forward
 from ..plan.mode import Mode, find_mode
-from ..plan.problem import Unknown, listed
+from ..plan.problem import Unknown
 from ..plan.solution import Solution
 from ..plan.solve import Options, solve
 from ..plan.statements import problem_of

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import graph as g
-from ..errors import DataError, ModelError
+from ..errors import DataError, ModelError, listed
 from ..graph import Array, Expr
 from ..plan import forward
-from ..plan.problem import listed
 from ..plan.recorded import Bracketed, Summarized
 from ..plan.solve import read_seed
 from ..plan.statements import Statement

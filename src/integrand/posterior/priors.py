@@ -14,11 +14,11 @@ from .. import graph as g
 from ..distributions.fields import Field
 from ..distributions.jeffreys import Jeffreys
 from ..distributions.univariate import Univariate
-from ..errors import Error, ModelError
+from ..errors import Error, ModelError, listed
 from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..plan import jeffreys, statements
-from ..plan.problem import Factor, Problem, Unknown, listed, substituted, total
+from ..plan.problem import Factor, Problem, Unknown, substituted, total
 from ..plan.solve import solve
 from ..plan.statements import Statement, problem_of
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import graph as g
-from ..errors import Error, ModelError
+from ..errors import Error, ModelError, listed
 from ..graph import Array
 from ..plan import statements
-from ..plan.problem import listed, total
+from ..plan.problem import total
 from ..plan.recorded import Bracketed, Summarized
 from ..plan.solution import Solution
 from ..plan.solve import solve

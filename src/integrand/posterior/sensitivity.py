@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import graph as g
-from ..errors import Error, ModelError
+from ..errors import Error, ModelError, listed
 from ..graph import Array, Expr
-from ..plan.problem import listed
 from . import priors, weights
 from .conditioning import check_whole
 from .priors import Change, Standing

@@ -141,6 +141,7 @@ class Table:
         return self.columns[name]
 
     def numbers(self, name: str) -> Array:
+        self.require_complete([name], "a number is needed")
         return self[name].numbers(self.places)
 
     def take(self, rows: Array) -> Table:

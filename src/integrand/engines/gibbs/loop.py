@@ -28,6 +28,7 @@ RECORD = NOISE + 1
 
 ACCEPTANCE = 0.44  # the best for a random walk in one dimension
 LAZINESS = 0.1  # without it, an indicator at even odds would alternate, and thinning would freeze it
+LEAP_SHARE = 0.1  # of steps in a log or a logit that have a scale of 1, and so can reach another mode
 SMALLEST_WHOLE_SCALE = 0.3
 
 
@@ -54,6 +55,8 @@ def _propose(record: Array, value: float, stream: Array) -> float:
     else:
         fill_normal(stream, noise)
         step = record[SCALE] * noise[0]
+        if not record[IS_WHOLE] and record[SCALE] < 1 and uniform(stream) < LEAP_SHARE:
+            step, noise[0] = noise[0], 0
         moved = value + (math.copysign(math.ceil(abs(step)), step) if record[IS_WHOLE] else step)
     return moved if record[LOW] <= moved <= record[HIGH] else value
 

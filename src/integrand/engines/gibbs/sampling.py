@@ -83,6 +83,7 @@ class Sweeper:
                 chains = self._checked(*self.run(self.program.rows, length, thinning, "Sampling"))
             except Exhausted:  # which only a retry can be
                 break
+            kept_one_in = thinning
             self.crew.allowance = OVERRUN * most / self.cost * TRAJECTORY_STEPS
             figures = chains.diagnostics
             growth = min(2 * figures.shortfall, MAX_THINNING_GROWTH) if figures.shortfall > 1 else 1
@@ -96,7 +97,7 @@ class Sweeper:
             )
             thinning, was_stuck, rejection = longer, is_stuck, rejection / (3 if figures.divergences else 1)
         chains.notes.append(f"The {CHAINS} chains each warmed up for {self.warm_up:,} sweeps.")
-        chains.notes.extend(notes + [f"One sweep in {thinning} was kept."] * (thinning > 1))
+        chains.notes.extend(notes + [f"One sweep in {kept_one_in} was kept."] * (kept_one_in > 1))
         return chains
 
     def run(

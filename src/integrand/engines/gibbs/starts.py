@@ -27,7 +27,8 @@ def starts(sweep: Sweep, rng: np.random.Generator) -> Array:
     start, *usual = sweep.target.starts
     points = _candidates(sweep, start, RADII[0], rng)
     if usual:  # one pair ignores the user's values, which may lie at a minor mode
-        points[::2] = _candidates(sweep, usual[0], RADII[0], rng)[::2]
+        points[1::2] = _candidates(sweep, usual[0], RADII[0], rng)[1::2]
+        points[0] = _candidates(sweep, start, 0.0, rng, is_apart=False)[0]  # any move might leave a narrow mode
     for attempt, radius in enumerate(np.repeat(RADII, TRIES)):
         is_lost = heights(sweep.target, points) == -np.inf
         if not is_lost.any():

@@ -25,6 +25,7 @@ MAX_STEPS = 60
 MAX_HALVINGS = 30
 CONVERGED = 1e-13  # squared lengths of a Newton step, in standard deviations: one this short ends the climb,
 CLOSE = 1e-4  # and one this short is taken on trust, since rounding may hide its gain
+RIVAL_SHARE, RIVAL_DISTANCE = 0.03, 3.0  # of the mass at the mode; in the standard deviations of a predictor
 REMEMBERED_NUMBERS, MAX_REMEMBERED = 2**23, 2048  # in the modes that are kept as starts
 
 
@@ -150,6 +151,15 @@ class LatentField:
                 break
             x, last = x + step, gain
         return x, -np.inf
+
+    def has_rival(self, point: Array, starts: Array) -> bool:
+        """Whether a climb from any of the starts ends far from the mode, on a summit that holds mass too."""
+        if (at := self.expansion(point)) is None:
+            return False
+        least = self.summit(point)[1] + np.log(RIVAL_SHARE)
+        ends = (self._climb(point, start) for start in starts)
+        gaps = (np.square(at.design @ (x - at.mode)) for x, height in ends if height > least)
+        return any((gap > RIVAL_DISTANCE**2 * at.variances).any() for gap in gaps)
 
     def expansion(self, point: Array) -> Expansion | None:
         from scipy import sparse

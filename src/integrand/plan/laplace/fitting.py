@@ -10,14 +10,14 @@ import numpy as np
 
 from ... import graph as g
 from ...blas import one_blas_thread
-from ...errors import ModelError, element_name
+from ...errors import ModelError, element_name, listed
 from ...graph import Array, Expr
 from ...graph.affine import TooLarge
 from .. import propriety
 from ..coordinates import build_target
 from ..fields import without_constraints
 from ..planner import make_plan
-from ..problem import Problem, listed
+from ..problem import Problem
 from ..solution import Sampled, Solution
 from .expansion import LatentField, split
 from .hyperparameters import Hyperparameters, draw_hyperparameters
@@ -33,6 +33,7 @@ DOUBTED_SHARE = 1 / 3  # of the correction to the hyperparameters; beside NUTS, 
 MAX_IMPOSSIBLE = 0.005  # the share of draws that may have no density
 LEAST_DRAWS = 1000  # the checks can tell little from fewer
 PROBED_NUMBERS, LEAST_PROBES = 10_000, 4  # in the noise that estimates the next term
+SCATTER = np.array([[1.0], [3.0]])
 CHUNK_NUMBERS = 2**21
 
 
@@ -75,6 +76,8 @@ class _Fit:
                 "likelihood that is above zero and smooth for any value of the predictor, as with a log link. "
                 'Use method="auto".'
             )
+        given = [(x, options.init.get(x.name) if x in problem.unknowns else None) for x in structure.latent]
+        self.given = np.concatenate([np.full(x.size, np.nan) if v is None else v.ravel() for x, v in given])
         flat = g.variable("field", (self.field.size,))
         known = settings | split(flat, structure.latent)
         declared = dict(
@@ -103,7 +106,7 @@ class _Fit:
             f"at most {mean.size:.2f} sd in a mean (that of {mean.element}) and {sd.size:.0%} in an sd (that of "
             f"{sd.element})"
         )
-        problems = [*found.problems, *self._problems(mean, sd, measured)]
+        problems = [*found.problems, *self._problems(mean, sd, measured), *self._other_modes(found)]
         values = {x.name: self.values[x][: self.wanted] for x in self.problem.unknowns}
         parts = tuple(self.problem.unknowns.values()), tuple(self.problem.factors)
         sampled = Sampled(*parts, "laplace", values, {}, {"approximation_error": mean.size}, tuple(problems))
@@ -161,6 +164,16 @@ class _Fit:
                 f"binary values or small counts. {remedy}"
             ]
         return []
+
+    def _other_modes(self, found: Hyperparameters) -> list[str]:
+        """Searched for from the user's values, the mode's mirror image and some wide scatters about it."""
+        point = np.median(found.draws, axis=0)
+        mode = self.field.summit(point)[0]
+        scatter = SCATTER * (1 + np.abs(mode)) * self.rng.standard_normal((len(SCATTER), len(mode)))
+        starts = np.vstack([np.where(np.isnan(self.given), mode, self.given), -mode, mode + scatter, mode - scatter])
+        if not self.field.has_rival(point, starts):
+            return []
+        return [f'{self.latent_names} has several modes, and the approximation is about one. Use method="auto".']
 
     def _story(self, found: Hyperparameters, measured: str) -> list[str]:
         names = listed(x.name for x in self.hyper)
