@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import os
 import threading
 import weakref
@@ -51,6 +52,15 @@ class Operation:
 
 
 OPERATIONS: dict[str, Operation] = {}
+# Python's floats give these as NumPy does, without its overhead.
+_ON_FLOATS: dict[str, Callable[..., float]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negative": operator.neg,
+    "less": operator.lt,
+    "less_equal": operator.le,
+}
 RULES: dict[str, list[Callable[..., Expr | None]]] = defaultdict(list)
 
 
@@ -187,6 +197,8 @@ def apply(op: str, *operands: Any, attrs: tuple[Any, ...] = ()) -> Expr:
         if x.shape:
             is_uniform, shape = is_uniform and shape in ((), x.shape), x.shape
             has_compact = has_compact or x.compact is not None
+    if is_constant and not shape and op in _ON_FLOATS:
+        return wrap(float(_ON_FLOATS[op](*[float(x.value) for x in args])))
     if (node := _shared.find(key := tuple(parts))) is not None:
         return node
     operation, before = OPERATIONS[op], next(_serials)
