@@ -21,6 +21,7 @@ from .domains import Domain
 from .formulas import NAN, guard
 
 FAMILIES: dict[str, type[Distribution]] = {}
+_TRUE = g.wrap(1)
 
 
 class Distribution:
@@ -188,11 +189,11 @@ class Distribution:
     def _conditions(self) -> list[Expr]:
         """What the parameters must satisfy. Kept apart, a condition that all rows share is tested once."""
         own = [self.domains[name].holds(x) for name, x in self.params.items()]
-        return [*own, g.constant(self._agree(**self.params))]
+        return [x for x in (*own, g.constant(self._agree(**self.params))) if x is not _TRUE]
 
     def is_valid(self) -> Expr:
         """Where the parameters are valid, by batch element."""
-        return g.broadcast_to(reduce(operator.and_, self._conditions()), self.batch_shape)
+        return g.broadcast_to(reduce(operator.and_, self._conditions() or [_TRUE]), self.batch_shape)
 
     def _if_valid(self, value: Any) -> Expr:
         for condition in sorted(self._conditions(), key=lambda condition: -condition.size):

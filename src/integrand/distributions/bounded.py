@@ -77,7 +77,12 @@ class Even(Univariate):
 
     def _agree(self, **params: Expr) -> Any:
         start, end = self._outer_ends
-        return g.bounds(start)[1] == -np.inf or g.bounds(end)[0] == np.inf or start < end
+        return self._is_endless or start < end
+
+    @cached_property
+    def _is_endless(self) -> bool:
+        start, end = self._outer_ends
+        return g.bounds(start)[1] == -np.inf or g.bounds(end)[0] == np.inf
 
     def _ends(self, low: Any = -np.inf, high: Any = np.inf) -> tuple[Expr, Expr]:
         """The coordinates of the part of (low, high] that lies in the support."""
@@ -101,7 +106,7 @@ class Even(Univariate):
 
     def _log_total(self) -> Expr:
         start, end = self._outer_ends
-        return g.where(is_finite(start) & is_finite(end), g.log(end - start), 0)
+        return g.wrap(0) if self._is_endless else g.where(is_finite(start) & is_finite(end), g.log(end - start), 0)
 
     def _log_density(self, x: Expr, **_: Expr) -> Expr:
         return self._log_slope(x) - self._log_total()

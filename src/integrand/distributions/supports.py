@@ -54,7 +54,8 @@ class Range(Support):
 
     def contains(self, x: Expr) -> Expr:
         least, most = g.bounds(x)
-        if -np.inf < least >= g.bounds(self.low)[1] and np.inf > most <= g.bounds(self.high)[0]:
+        is_number = not x.is_constant or math.isfinite(least - most)
+        if is_number and g.bounds(self.low)[1] <= least and most <= g.bounds(self.high)[0]:
             return g.broadcast_to(1, g.broadcast_shapes(x.shape, self.low.shape, self.high.shape))
         inside = (self.low <= x) & (x <= self.high)
         return inside & g.wrap(np.isfinite(x.value)) if x.is_constant else inside

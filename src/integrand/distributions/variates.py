@@ -13,7 +13,7 @@ from ..graph.special import scipy_special
 HUGE_COUNT = 1e15  # NumPy's counts overflow not far above this, and a normal is as good
 SAFE_SHAPE = 0.1  # a gamma draw with a larger shape underflows less than once in 1e30
 MANY_DRAWS = 2000  # fewer do not repay twenty calls to NumPy
-CACHED_DRAWS = 2**14
+CACHED_DRAWS = 2**15
 MODEST_SHAPE = 1e8  # a test of acceptance loses about this factor to rounding
 FAR_LOG = -600.0  # further out, SciPy's inverses lose their footing
 

@@ -18,6 +18,7 @@ ONE_OFF = 5  # times as much for a single query, whose code is unlikely to be in
 LONG_POINT = 2_500  # generated code runs vectors along a point's arrays, and NumPy along the points
 DEAR_RATIO = 10  # computed for each that goes in or out; with fewer, copying takes most of the time either way
 CHUNK_WORK = 2**20  # handed to a thread at a time
+MAX_THREADS = 8  # more would only queue for the interpreter
 
 Batched = Callable[..., list[Array]]  # as `graph.Evaluator`
 
@@ -42,6 +43,26 @@ def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, Array], threads: int
     return g.evaluate(outputs, values)
 
 
+def in_parallel(task: Callable[[int], None], count: int, threads: int | None) -> None:
+    """Run numbered tasks. The caller works too, since waking a thread can take as long as a short task."""
+    pending, helpers = iter(range(count)), min(threads or min(cores(), MAX_THREADS), count) - 1
+
+    def work() -> None:
+        try:
+            for number in pending:
+                task(number)
+        finally:
+            list(pending)  # after an error or Ctrl-C, no other thread starts another
+
+    if helpers < 1:
+        return work()
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(work) for _ in range(helpers)]
+        work()
+        for other in others:
+            other.result()
+
+
 def compiled(outputs: Sequence[Expr], inputs: Sequence[Expr], threads: int | None) -> Batched:
     from ..codegen import compile_kernel
 
@@ -53,20 +74,16 @@ def compiled(outputs: Sequence[Expr], inputs: Sequence[Expr], threads: int | Non
         for output in outputs:
             g.check_batch(count, output.shape)
         columns = [np.broadcast_to(x.reshape(len(x), -1), (count, x[0].size)) for x in batches]
-        joined, workers = np.empty((count, ends[-1])), min(threads or cores(), count // step)
+        joined, workers = np.empty((count, ends[-1])), max(min(threads or cores(), count // step), 1)
 
-        def fill(worker: int, team: int) -> None:
+        def fill(worker: int) -> None:
             workspace = kernel.workspace()
-            for start in range(worker * step, count, team * step):
+            for start in range(worker * step, count, workers * step):
                 rows = slice(start, start + step)
                 kernel.at_each(np.hstack([x[rows] for x in columns]), joined[rows], workspace)
 
         with one_blas_thread():
-            if workers < 2:
-                fill(0, 1)
-            else:
-                with ThreadPoolExecutor(workers) as pool:
-                    list(pool.map(fill, range(workers), [workers] * workers))
+            in_parallel(fill, workers, workers)
         parts = np.split(joined, ends[:-1], axis=1)
         return [part.reshape(count, *x.shape) for x, part in zip(outputs, parts, strict=True)]
 

@@ -15,7 +15,6 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,15 +86,24 @@ class Expr(Operators):
         return str(self.attrs[0])
 
 
-class _Table(dict[Hashable, "weakref.ref[Expr]"]):
+class _Entry(weakref.ref["Expr"]):
+    __slots__ = ("key",)
+    key: Hashable
+
+
+class _Table(dict[Hashable, _Entry]):
     """The live nodes, by what they were made from. It is a WeakValueDictionary, at a third of the cost."""
 
+    def __init__(self) -> None:
+        self._forget = lambda entry: self.pop(entry.key, None)
+
     def find(self, key: Hashable) -> Expr | None:
-        reference = self.get(key)
-        return None if reference is None else reference()
+        entry = self.get(key)
+        return None if entry is None else entry()
 
     def keep(self, key: Hashable, node: Expr) -> Expr:
-        self[key] = weakref.ref(node, partial(self.pop, key))
+        entry = _Entry(node, self._forget)
+        entry.key, self[key] = key, entry
         return node
 
     def share(self, key: Hashable, node: Expr) -> Expr:

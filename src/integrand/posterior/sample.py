@@ -8,23 +8,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
-from ..blas import cores
 from ..distributions.variates import SAFE_SHAPE, log_gamma_draws
 from ..engines import batches
 from ..graph import Array, Expr
 from ..plan.forward import draw
 from ..plan.solution import OWN_NOISE, Quadrature, Solution
 
-CHUNK_ELEMENTS = 2**17  # threads that make short calls spend their time handing over the interpreter
+CHUNK_ELEMENTS = 2**18  # threads that make short calls spend their time handing over the interpreter
 KEPT_ELEMENTS = 2**22
-THREADED_CHUNKS = 4
+SHARED_ELEMENTS = 2**17  # from here on, draws repay a second thread
 SAFE_SECOND_SHAPE = 0.4
 DRAWS, LARGE, PREDICTIONS = range(3)  # the first key of a stream
 
@@ -38,19 +36,16 @@ def in_chunks(
 ) -> Array:
     """Rows made by `make(chunk number, rows)`, which needs `width` numbers for each."""
     g.check_batch(count, shape)
-    step = max(min(CHUNK_ELEMENTS // max(math.prod(shape), 1), KEPT_ELEMENTS // 4 // width), 1)
+    total = count * math.prod(shape)
+    pieces = 1 if total < SHARED_ELEMENTS else 2 * math.ceil(total / CHUNK_ELEMENTS / 2)  # even, to share out evenly
+    step = max(min(math.ceil(count / pieces), KEPT_ELEMENTS // 4 // width), 1)
     result = np.empty((count, *shape))
-    chunks = range(-(-count // step))
 
     def fill(chunk: int) -> None:
         rows = slice(chunk * step, min((chunk + 1) * step, count))
         result[rows] = make(chunk, rows)
 
-    if len(chunks) < THREADED_CHUNKS or threads == 1:
-        list(map(fill, chunks))
-    else:
-        with ThreadPoolExecutor(threads or min(cores(), 8)) as pool:
-            list(pool.map(fill, chunks))
+    batches.in_parallel(fill, math.ceil(count / step), threads)
     return result
 
 

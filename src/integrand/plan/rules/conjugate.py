@@ -10,7 +10,7 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...errors import ImproperPosteriorError, element_name
-from ...graph import Expr
+from ...graph import Array, Expr
 from ..problem import Declined, Elimination, Factor, Problem, Unknown, total
 from .features import NOT_CONJUGATE, Features, NoMatch
 
@@ -96,8 +96,11 @@ def beta(unknown: Unknown, factors: list[Factor]) -> Elimination:
     _require_positive(x, factors, b, "no failure was seen", "towards 1")
     if prior:
         starts, counts = (_with_total(*pair, x.ndim) for pair in ((a0, b0), (successes, failures)))
-        signs = np.reshape([1, 1, -1], (3, *[1] * x.ndim))
-        mass = _guarded((signs * g.log_rising(starts, counts)).sum(0), prior)
+        weights = np.reshape([1, 1, -1], (3, *[1] * x.ndim))
+        if not prior.batch_shape and counts.is_constant and counts.size == 3 * x.size:
+            distinct, repeats = _tallied(counts.value.reshape(3, -1))
+            starts, counts, weights = starts.reshape(3, 1), g.wrap(distinct), weights.reshape(3, 1) * repeats
+        mass = _guarded((weights * g.log_rising(starts, counts)).sum(0), prior)
     else:
         mass = g.log_beta(a, b)
     marginal = Factor.left_by(x, features.rest() + mass.sum())
@@ -110,6 +113,15 @@ def _with_total(first: Expr, second: Expr, rank: int) -> Expr:
     """The two and their sum along a new first axis, so that one pass of a dear function serves all three."""
     three = g.stack([first, second, first + second])
     return three.reshape(3, *[1] * (rank + 1 - three.ndim), *three.shape[1:])
+
+
+def _tallied(rows: Array) -> Array:
+    """The distinct values in each row, and how often each occurs; both padded with zeros."""
+    tallies = [np.unique(row, return_counts=True) for row in rows]
+    table = np.zeros((2, len(rows), max(len(values) for values, _ in tallies)))
+    for k, tally in enumerate(tallies):
+        table[:, k, : len(tally[0])] = tally
+    return table
 
 
 def dirichlet(unknown: Unknown, factors: list[Factor]) -> Elimination:
