@@ -45,7 +45,7 @@ def rule(op: str) -> Callable[[Rule], Rule]:
 
 
 def _is(x: Expr, number: float) -> bool:
-    return x.is_constant and not x.shape and bounds(x) == (number, number)
+    return x.is_constant and not x.shape and float(x.value) == number
 
 
 def _under_views(x: Expr) -> Expr:

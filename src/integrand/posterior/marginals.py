@@ -24,7 +24,7 @@ MIXTURE_WORK = 30_000_000  # components times the elements computed for each
 MIXTURE_POINTS = (2**12, 2**15)  # in one dimension, and in more
 LEAST_MIXTURE_POINTS = 2**11
 NEWTON_STEPS = 50
-MAX_SUMMED = 1e6  # masses, for a distribution function that has no closed form
+QUICKLY_SUMMED = 1e6  # trials of a beta-binomial; with more, draws stand in for the sum of its masses
 LOST_MASS = 1e-6
 SETTLED = 1e-7  # in normal scores
 
@@ -202,7 +202,7 @@ def _core(x: Expr, solution: Solution, part: Quadrature | None) -> Marginal | No
     family = law(x, solution)
     if not isinstance(family, d.Univariate):
         return None
-    if type(family) is d.BetaBinomial and g.bounds(family.params["n"])[1] > MAX_SUMMED:
+    if type(family) is d.BetaBinomial and g.bounds(family.params["n"])[1] > QUICKLY_SUMMED:
         return None
     if family.is_constant:
         return Named(family)

@@ -65,9 +65,9 @@ class RowEffect:
         stretch = g.log(g.gradient(value.sum(), [free])[0])
         return own + likelihood.family_of_rows(self.prior, elements).log_density(value) + stretch
 
-    def is_rough(self, rows: Array, sample: Sample) -> Array:
-        """For each row, whether the quadrature cannot be trusted."""
-        (gaps,) = sample.evaluate(self.of_rows(rows) - self.of_rows(rows, 2), rows=PROBES)
+    def is_rough(self, rows: Array, terms: Expr, sample: Sample) -> Array:
+        """For each row, whether its term from `of_rows` cannot be trusted."""
+        (gaps,) = sample.evaluate(terms - self.of_rows(rows, every=2), rows=PROBES)
         return ~(np.abs(gaps).mean(0) < MAX_ERROR)
 
 

@@ -111,7 +111,7 @@ def _scored(posterior: Posterior, statement: Statement) -> Array:
         terms = local.of_rows(rows) if local else likelihood.of_rows(statement, rows)
         blocks.append(_reweighted(posterior, statement, terms))
         if effect:
-            blocks[-1][2, effect.is_rough(rows, posterior.source.draws)] = np.inf
+            blocks[-1][2, effect.is_rough(rows, terms, posterior.source.draws)] = np.inf
     figures = np.concatenate(blocks, axis=1)
     figures[2, is_stuck] = np.inf
     return figures

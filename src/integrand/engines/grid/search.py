@@ -16,7 +16,7 @@ from .problem import GridFailure, Problem
 START_RADII = np.array([0.1, 1.0, 4.0, 20.0, 1e3])
 SCOUT_RANGE = (1.0, 5e3)  # in standard deviations from a mode
 SCOUT_RATIO = {False: 2.0, True: 1.4}  # between neighbours on a ray, by whether the density is cheap
-GIVEN_SCALE = 1e-3
+GIVEN_SCALE = 1e-3  # of the first mode's width, for the climb from a given point
 MAX_SUSPECTS = 8  # new climbs from the rays about one mode
 SUSPECT_ITERATIONS = 15  # after these, a climb that is still far down is given up
 CLOUD_POINTS, CLOUD_RADIUS = 24, 3.0  # for each dimension; in standard deviations
@@ -88,7 +88,8 @@ def _best_start(problem: Problem) -> tuple[Array, float]:
     start = np.nan_to_num(np.asarray(problem.target.start, dtype=float))
     for rescuing in False, True:
         points = rescue_points(start) if rescuing else dispersed(start, _compass(len(start)), START_RADII)
-        points = np.vstack([points, *problem.target.starts[:-1]]) if rescuing else points
+        if rescuing and problem.target.given is not None:
+            points = np.vstack([points, problem.target.given])
         points = np.clip(np.where(problem.integer, np.round(points), points), problem.low, problem.high)
         heights = problem(points)
         if heights.max() > -np.inf:

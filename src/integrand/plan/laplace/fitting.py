@@ -33,7 +33,7 @@ DOUBTED_SHARE = 1 / 3  # of the correction to the hyperparameters; beside NUTS, 
 MAX_IMPOSSIBLE = 0.005  # the share of draws that may have no density
 LEAST_DRAWS = 1000  # the checks can tell little from fewer
 PROBED_NUMBERS, LEAST_PROBES = 10_000, 4  # in the noise that estimates the next term
-SCATTER = np.array([[1.0], [3.0]])
+SCATTER = np.array([[1.0], [3.0]])  # of the starts that look for another mode, relative to the mode's own size
 CHUNK_NUMBERS = 2**21
 
 

@@ -97,7 +97,7 @@ def beta(unknown: Unknown, factors: list[Factor]) -> Elimination:
     if prior:
         starts, counts = (_with_total(*pair, x.ndim) for pair in ((a0, b0), (successes, failures)))
         weights = np.reshape([1, 1, -1], (3, *[1] * x.ndim))
-        if not prior.batch_shape and counts.is_constant and counts.size == 3 * x.size:
+        if not prior.batch_shape and counts.is_constant:
             distinct, repeats = _tallied(counts.value.reshape(3, -1))
             starts, counts, weights = starts.reshape(3, 1), g.wrap(distinct), weights.reshape(3, 1) * repeats
         mass = _guarded((weights * g.log_rising(starts, counts)).sum(0), prior)
