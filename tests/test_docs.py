@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/internals/*.md"))]
 GALLERY_PAGES = sorted(ROOT.glob("docs/gallery/*.md"))
 SCRIPTS = sorted(path.stem for path in ROOT.glob("examples/gallery/*.py"))
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)

@@ -1,4 +1,4 @@
-"""Self-placing quadrature in one to three dimensions. docs/quadrature.md describes the method."""
+"""Self-placing quadrature in one to three dimensions. docs/internals/quadrature.md describes the method."""
 
 from .problem import GridFailure
 from .quadrature import integrate

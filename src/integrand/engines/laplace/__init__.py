@@ -1,1 +1,1 @@
-"""The nested Laplace approximation, for latent Gaussian models. docs/laplace.md describes the method."""
+"""The nested Laplace approximation, for latent Gaussian models. docs/internals/laplace.md describes the method."""
