@@ -185,11 +185,11 @@ class Posterior(Fit):
         It is a slope for a number, and each level against the reference for a factor, averaged over the fitted rows.
         `by` adds a first axis, with the average over the rows at each of that column's levels.
         """
-        return self._labelled(self._regression("effect").effect(column, by))
+        return self._labelled(self._regression("effect").effect(self, column, by))
 
     def r2(self) -> Expr:
         """The Bayesian R² of Gelman, Goodrich, Gabry and Vehtari (2019), with the model's own residual variance."""
-        return self._labelled(self._regression("r2").r2())
+        return self._labelled(self._regression("r2").r2(self))
 
     def survival(self, times: ArrayLike, rows: object = None, groups: bool = True) -> Expr:
         """The chance that the response exceeds each time, in shape `(rows, times)`; or its mean over fitted rows."""

@@ -22,6 +22,8 @@ from ..runtime.errors import ModelError, listed
 
 def observations(model: Snapshot, name: str | None = None) -> list[Statement]:
     """The observed data with this name, or all of them."""
+    if reason := (model.recipe or {}).get("no_rows"):  # a front end may have summed them up
+        raise ModelError(reason)
     found = [s for s in model.statements if s.kind == "observe"]
     if not found:
         raise ModelError(

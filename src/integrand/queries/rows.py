@@ -69,11 +69,11 @@ class RowModel(ABC):
         """See `Posterior.expected`."""
 
     @abstractmethod
-    def effect(self, column: str, by: str | None = None) -> Quantity:
+    def effect(self, posterior: Fit, column: str, by: str | None = None) -> Quantity:
         """See `Posterior.effect`."""
 
     @abstractmethod
-    def r2(self) -> Quantity:
+    def r2(self, posterior: Fit) -> Quantity:
         """See `Posterior.r2`."""
 
     @abstractmethod

@@ -175,12 +175,12 @@ class RegressionModel(Model, RowModel):
         """The same as `posterior.expected(rows)`."""
         return self.expected(posterior, rows).expression
 
-    def effect(self, column: str, by: str | None = None) -> Quantity:
+    def effect(self, posterior: Fit, column: str, by: str | None = None) -> Quantity:
         spec = self.specification
         expected = lambda table: spec.expected(self, self._as_fitted(table))  # noqa: E731
         return questions.average_effect(self._fitted(), expected, column, by, list(spec.categories))
 
-    def r2(self) -> Quantity:
+    def r2(self, posterior: Fit) -> Quantity:
         spec, design = self.specification, self._design(None, [])
         if spec.family.has_categories:
             raise ModelError(f"Categories have no variance, so the {spec.name} family has no R². Use post.loo().")
