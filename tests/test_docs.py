@@ -2,11 +2,15 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import pytest
+from click.testing import CliRunner
+
+from integrand.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("docs/internals/*.md"))]
@@ -56,6 +60,15 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     for block in python_blocks(page):
         exec(compile(block, str(page), "exec"), namespace)
     assert "ig" in namespace, "a reader must be able to paste the page's code, imports and all"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("line", re.findall(r"^integrand (.*)", text(ROOT / "README.md"), re.MULTILINE))
+def test_the_commands_of_the_readme_run(line, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    result = CliRunner().invoke(main, [*shlex.split(line), "--seed", "1"])
+    assert result.exit_code == 0
+    assert "median" in result.stdout
 
 
 @pytest.mark.parametrize("page", PAGES + GALLERY_PAGES, ids=lambda page: page.name)
