@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special, stats
@@ -19,6 +20,10 @@ MOMENT_TOLERANCE = 0.03  # in sds
 MAX_Z = 5.5
 FAR_A, FAR_B = 24.0, 16.0  # the reach of the grids, in arcsinh a and in log b
 ERROR_SD, TRIALS = 0.3, 20
+LADDER = np.outer([-1, 1], np.geomspace(1e-9, 1, 20)).ravel()  # offsets from a spike, whatever its width
+MOST_SPIKES = 4
+COARSE, FINE = 90, 300  # nodes along each axis
+LEGIBLE = 1e10  # a larger log density has too few digits left to show a slope
 
 REAL_PRIORS = [
     (ig.Normal(0, 2), stats.norm(0, 2)),
@@ -54,6 +59,7 @@ class Family:
     make: Callable  # the library's distribution, from a linear predictor and a scale
     log_density: Callable  # up to a constant
     has_scale: bool = True
+    peak: Callable = lambda y: y  # about where one row's likelihood is highest
 
 
 FAMILIES = {
@@ -63,9 +69,14 @@ FAMILIES = {
         lambda m, s: ig.Mixture([0.9, 0.1], [ig.Normal(m, s), ig.Normal(0, 30)]),
         lambda y, m, s: np.logaddexp(np.log(9) + _log_normal(y, m, s), _log_normal(y, 0, 30)),
     ),
-    "poisson": Family(lambda m, _: ig.Poisson(ig.exp(m)), lambda y, m, _: y * m - np.exp(m), False),
+    "poisson": Family(
+        lambda m, _: ig.Poisson(ig.exp(m)), lambda y, m, _: y * m - np.exp(m), False, lambda y: np.log(y + 0.5)
+    ),
     "binomial": Family(
-        lambda m, _: ig.Binomial(TRIALS, ig.expit(m)), lambda y, m, _: y * m - TRIALS * np.logaddexp(0, m), False
+        lambda m, _: ig.Binomial(TRIALS, ig.expit(m)),
+        lambda y, m, _: y * m - TRIALS * np.logaddexp(0, m),
+        False,
+        lambda y: special.logit((y + 0.5) / (TRIALS + 1)),
     ),
 }
 
@@ -121,6 +132,11 @@ class SmallModel:
                 total += weight * self._log_likelihood(y, MEANS[self.mean](a, b, x, np.exp), b)
         return np.nan_to_num(total, nan=-1e300, neginf=-1e300)
 
+    def misfits(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Of the rows of least x, along a last axis. Each is monotone in u and v, and a spike may lie at its zero."""
+        rows = np.argsort(np.where(np.isnan(self.y), np.inf, self.x))[: min(MOST_SPIKES, np.isfinite(self.y).sum())]
+        return MEANS[self.mean](np.sinh(u), np.exp(v), self.x[rows], np.exp) - FAMILIES[self.family].peak(self.y[rows])
+
     def _log_likelihood(self, y, mean, b):
         log_density = FAMILIES[self.family].log_density
         if not self.has_errors:
@@ -141,14 +157,28 @@ class SmallModel:
         return total + 0.5 * np.log(variance)
 
 
-def _adapted(log_density: Callable, nodes: np.ndarray, passes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row of nodes moved to where the mass is, though some stay everywhere; and the log density at them."""
+def _adapted(log_density: Callable, nodes: np.ndarray, passes: int, size: int) -> np.ndarray:
+    """For each row of nodes, `size` new ones that lie where the mass is, though some stay everywhere."""
     for _ in range(passes):
         values = log_density(nodes)
         peaks = np.exp((np.maximum(values[:, 1:], values[:, :-1]) - values.max(1, keepdims=True)) / 4) * np.diff(nodes)
         shares = 0.75 * peaks / peaks.sum(1, keepdims=True) + 0.25 * np.diff(nodes) / np.ptp(nodes)
-        levels = np.linspace(0, 1, nodes.shape[1])
+        levels = np.linspace(0, 1, size)
         nodes = np.array([np.interp(levels, np.r_[0, s.cumsum()], row) for s, row in zip(shares, nodes, strict=True)])
+    return nodes
+
+
+def _lines(log_density: Callable, misfits: Callable, count: int, reach: float, size: int) -> tuple[np.ndarray, ...]:
+    """Nodes along `count` lines, with a ladder about the zero of each misfit; and the log density at them."""
+    low, high = np.full((count, 1), -reach), np.full((count, 1), reach)
+    sign = np.sign(misfits(low))
+    for _ in range(50):
+        middle = (low + high) / 2
+        is_short = np.sign(misfits(middle)) == sign
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    ladders = np.clip(low[..., None] + LADDER, -reach, reach).reshape(count, -1)
+    nodes = np.sort(np.hstack([np.tile(np.linspace(-reach, reach, size), (count, 1)), ladders]))
+    nodes = np.sort(np.hstack([_adapted(log_density, nodes, 3, size), ladders]))
     return nodes, log_density(nodes)
 
 
@@ -172,18 +202,18 @@ def _ends(reach: float) -> np.ndarray:
 
 class BruteForce:
     def __init__(self, model: SmallModel, size: int) -> None:
-        self.model, self.size = model, size
-        self.v = _adapted(lambda v: _log_integral(*self._rows(v[0]))[None], np.linspace(-FAR_B, FAR_B, size)[None], 2)[
-            0
-        ][0]
-        self.u, self.values = self._rows(self.v)
-        self.far_rows = self._rows(_ends(FAR_B))
-        v = np.tile(np.linspace(-FAR_B, FAR_B, size), (4, 1))
-        self.far_columns = _adapted(lambda v: model.log_density(_ends(FAR_A)[:, None] + 0 * v, v), v, 3)
+        self.model = model
+        even = np.linspace(-FAR_B, FAR_B, COARSE)[None]
+        (self.v,) = _adapted(lambda v: _log_integral(*self._rows(v[0], COARSE))[None], even, 2, size)
+        self.u, self.values = self._rows(self.v, size)
+        self.far_rows, far = self._rows(_ends(FAR_B), size), _ends(FAR_A)[:, None]
+        self.far_columns = _lines(
+            lambda v: model.log_density(far + 0 * v, v), partial(model.misfits, far), len(far), FAR_B, size
+        )
 
-    def _rows(self, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        nodes = np.tile(np.linspace(-FAR_A, FAR_A, self.size), (len(v), 1))
-        return _adapted(lambda u: self.model.log_density(u, v[:, None]), nodes, 3)
+    def _rows(self, v: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
+        density, misfits = (partial(f, v=v[:, None]) for f in (self.model.log_density, self.model.misfits))
+        return _lines(density, misfits, len(v), FAR_A, size)
 
     def share_below(self, name: str, t: np.ndarray) -> np.ndarray:
         marginal = _log_integral(self.u, self.values)
@@ -201,12 +231,11 @@ class BruteForce:
         v, values = self.far_columns
         columns = _log_integral(v, values + of_b * v) + of_a * np.abs(_ends(FAR_A))
         # A plateau may lie so far below a ridge that it overtakes it only beyond the grids, but a slice shows it.
-        sliced = self.model.log_density(np.full(4, np.median(self.u)), _ends(FAR_B)) + of_b * _ends(FAR_B)
-        plateaus = [sliced[2:]] if self.model.family == "mixture" else []
-        rows[2:] = max([rows[2:], *plateaus], key=lambda ends: ends[1] - ends[0])
+        along_b = self.model.log_density(np.full(4, 0.1), _ends(FAR_B)) + of_b * _ends(FAR_B)
+        along_a = self.model.log_density(_ends(FAR_A), np.full(4, 0.1)) + of_a * np.abs(_ends(FAR_A))
         return max(
-            (ends[i] - ends[j]) / 2 if ends[i] > -1e299 else -np.inf
-            for ends in (rows, columns)
+            (ends[i] - ends[j]) / 2 if ends[i] > -LEGIBLE else -np.inf
+            for ends in (rows, columns, along_a, along_b)
             for i, j in ((0, 1), (3, 2))
         )
 
@@ -220,7 +249,7 @@ class BruteForce:
 def faults(model: SmallModel, post: ig.Posterior) -> list[str]:
     """What the fit has wrong. The brute force is made finer before it is believed against the library."""
     found = []
-    for size in (90, 300):
+    for size in (COARSE, FINE):
         with np.errstate(all="ignore"):
             brute = BruteForce(model, size)
             if not (found := list(_faults(post, brute))):
