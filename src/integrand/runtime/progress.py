@@ -1,4 +1,4 @@
-"""A progress bar that appears only when a fit is long and somebody is watching."""
+"""The progress of a long fit: a bar where somebody is watching, and otherwise records of the logger "integrand"."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 QUIET_SECONDS = 1.5
+SECONDS_BETWEEN_RECORDS = 10
 
 _screen = threading.Lock()  # of several fits at once, one draws
 
@@ -16,12 +17,16 @@ class Progress:
     """Call `update` now and then, and `close` at the end, which erases the bar."""
 
     def __init__(self) -> None:
-        self._due = time.monotonic() + QUIET_SECONDS
+        self._began = time.monotonic()
+        self._due = self._began + QUIET_SECONDS
         self._bar: Any = None
 
     def update(self, stage: str, done: int, total: int | None) -> None:
         if self._bar is None:
-            if time.monotonic() < self._due or not _is_watched() or not _screen.acquire(blocking=False):
+            if time.monotonic() < self._due:
+                return
+            if not (_is_watched() and _screen.acquire(blocking=False)):
+                self._log(stage, done, total)
                 return
             self._bar = _new_bar()
             self._bar.start()
@@ -32,6 +37,13 @@ class Progress:
             self._bar.stop()
             self._bar = None
             _screen.release()
+
+    def _log(self, stage: str, done: int, total: int | None) -> None:
+        import logging
+
+        now, share = time.monotonic(), f", {done / total:.0%} done" if total else ""
+        logging.getLogger("integrand").info("%s%s (%.0f s into the fit)", stage, share, now - self._began)
+        self._due = now + SECONDS_BETWEEN_RECORDS
 
 
 def _is_watched() -> bool:

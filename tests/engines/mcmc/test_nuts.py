@@ -340,9 +340,12 @@ def test_ctrl_c_stops_the_chains_part_way(monkeypatch):
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
-def test_progress_shows_only_on_a_terminal(is_terminal, monkeypatch, capsys):
+def test_progress_shows_on_a_terminal_and_is_otherwise_logged(is_terminal, monkeypatch, capsys, caplog):
+    caplog.set_level("INFO", "integrand")
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_RECORDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     sizeable_fit(2)
     assert ("Sampling" in capsys.readouterr().err) == is_terminal
+    assert ("Sampling, " in caplog.text) != is_terminal
