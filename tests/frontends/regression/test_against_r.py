@@ -98,3 +98,30 @@ def test_survival_curves():
     reference = REFERENCE.get_group("survfit")
     curve = post.median(post.survival(reference.name.astype(float), {"sex": [2]}))[0]
     assert np.all(np.abs(curve - reference.estimate) < 0.6 * reference.error)  # the reference is a step function
+
+
+DEATHS, ARTICLES = "died ~ age * sex + ph.ecog", "art ~ kids + log(ment + 1)"
+# The table, the formula, the family, the column, and the column to average by.
+EFFECTS = {
+    "logistic slope": ("lung", DEATHS, "bernoulli", "age", None),
+    "logistic contrast": ("lung", DEATHS, "bernoulli", "sex", None),
+    "logistic slopes by group": ("lung", DEATHS, "bernoulli", "ph.ecog", "sex"),
+    "curved slope": ("lung", "log(time) ~ age + I(age**2) + sex", "gaussian", "age", None),
+    "poisson slope": ("chemists", ARTICLES, "poisson", "ment", None),
+    "poisson contrast": ("chemists", ARTICLES, "poisson", "kids", None),
+    "zeroinfl slope": ("chemists", ["art ~ kid5 + ment", "zi ~ ment"], "zero_inflated_poisson", "ment", None),
+    "polr contrast": ("wine", "rating ~ temp + contact", "cumulative", "temp", None),
+}
+
+
+@pytest.mark.parametrize("case", EFFECTS)
+def test_average_effects_are_those_of_marginaleffects(case):
+    file, formula, family, column, by = EFFECTS[case]
+    table = pd.read_csv(TABLES / f"{file}.csv")
+    if file == "lung":
+        table = table.assign(died=table.status - 1, sex=table.sex.map({1: "a", 2: "b"}))
+    elif file == "chemists":
+        table = table.assign(kids=np.where(table.kid5 > 0, "yes", "no"))
+    post = ig.regression(formula, table, family).fit(seed=1)
+    draws = post[post.effect(column, by)]
+    assert_agree(case, draws.reshape(len(draws), -1))
