@@ -27,7 +27,8 @@ Family = TypeVar("Family", bound=Distribution)
 class Unknown:
     variable: Expr
     support: Support
-    is_latent: bool = False  # the true values behind missing, rounded or censored data
+    is_latent: bool = False  # the true values behind missing, rounded or censored data, or a prediction
+    is_prediction: bool = False  # which is NaN where its arguments are invalid, and so never moves the posterior
 
     @classmethod
     def declare(cls, name: str, shape: g.Shape, support: Support, is_latent: bool = False) -> Unknown:

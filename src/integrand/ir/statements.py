@@ -161,6 +161,12 @@ def param(name: str, prior: d.Distribution, shape: int | Sequence[int], labels: 
     return Statement(name, "param", unknown.variable, prior, (unknown,), tuple(factors), named)
 
 
+def prediction(name: str, family: d.Distribution, shape: g.Shape) -> Statement:
+    """A draw on which no data depend. As missing data are, it is taken out first and drawn last."""
+    statement = param(name, family, shape, None, False)
+    return replace(statement, unknowns=(replace(statement.unknowns[0], is_latent=True, is_prediction=True),))
+
+
 def _listed_values(name: str, prior: d.Discrete, shape: g.Shape, labels: Labels) -> Statement:
     """Values that are not whole numbers are reached through their place in the list."""
     choice = d.Categorical(prior.params["p"])

@@ -188,7 +188,7 @@ class _Reader:
     def unknown(self, record: Record) -> Unknown:
         variable = self.node(record["node"])
         _expect(variable.is_variable, "an unknown is not a variable")
-        return Unknown(variable, self.support(record["set"]), bool(record["datum"]))
+        return Unknown(variable, self.support(record["set"]), bool(record["datum"]), "prediction" in record)
 
     def term(self, record: Record) -> Factor:
         return Factor(

@@ -113,7 +113,8 @@ class _Writer:
         return _taken_apart(SUPPORTS, support, lambda x: self.node(x) if isinstance(x, Expr) else self.support(x))
 
     def unknown(self, unknown: Unknown) -> Record:
-        return {"node": self.node(unknown.variable), "set": self.support(unknown.support), "datum": unknown.is_latent}
+        record = {"node": self.node(unknown.variable), "set": self.support(unknown.support), "datum": unknown.is_latent}
+        return record | ({"prediction": True} if unknown.is_prediction else {})
 
     def term(self, factor: Factor) -> Record:
         return {

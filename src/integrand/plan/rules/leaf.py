@@ -39,7 +39,7 @@ def leaf(problem: Problem, unknown: Unknown) -> Elimination | None:
             f"The posterior is improper: {x.name} has the improper prior {family!r} and no data bear on it, "
             "so the integral diverges along it. Give it a proper prior, or observe something that depends on it."
         )
-    guard = g.where(family.is_valid(), 0, -np.inf)
+    guard = g.wrap(0) if unknown.is_prediction else g.where(family.is_valid(), 0, -np.inf)
     if unknown.is_latent:  # a test that the mean of a missing value is not NaN would hide that mean from other rules
         nan_tests = [node for node in g.walk([guard]) if node.applies(g.less_equal) and node.args[0] is node.args[1]]
         (guard,) = g.substitute([guard], {node: g.broadcast_to(1, node.shape) for node in nan_tests})

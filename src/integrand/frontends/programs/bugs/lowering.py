@@ -105,9 +105,10 @@ class Lowering:
                 own = law.targets(prior.event_shape)
             name, labels = self._name(array, own, template)
             is_ordered = name == array.name and not is_predicted and self._is_only_sorted(array, prior)
-            statement = statements.param(name, prior, shape + copies, None, is_ordered)
-            if is_predicted:  # as missing data are, it is taken out first and drawn last
-                statement = replace(statement, unknowns=(replace(statement.unknowns[0], is_latent=True),))
+            if is_predicted:
+                statement = statements.prediction(name, prior, shape + copies)
+            else:
+                statement = statements.param(name, prior, shape + copies, None, is_ordered)
             if is_ordered:
                 self.layout.increasing.add(statement.expression)
                 self.notes.append(f"{name} is used only through sort, so it is reported in increasing order.")

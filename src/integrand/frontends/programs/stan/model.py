@@ -190,12 +190,9 @@ class _Reading:
             needed.update(draw.factors[0].parameter_variables if draw.expression in needed else ())
         for draw in (draw for draw in self.machine.draws if draw.expression in needed):
             assert draw.distribution
-            statement = statements.param(
-                draw.name, substituted(draw.distribution, replacements), draw.shape, None, False
-            )
-            # As missing data are, it is taken out first and drawn last.
-            self.statements.append(replace(statement, unknowns=(replace(statement.unknowns[0], is_latent=True),)))
-            replacements[draw.expression] = statement.expression
+            family = substituted(draw.distribution, replacements)
+            self.statements.append(statements.prediction(draw.name, family, draw.shape))
+            replacements[draw.expression] = self.statements[-1].expression
         declared = {statement.name for statement in self.statements}
         for name, x in zip(self.outputs, g.substitute([*self.outputs.values()], replacements), strict=True):
             if name not in declared:
