@@ -68,7 +68,7 @@ def _series(name: str, values: Any) -> pd.Series:
         values = values.to_numpy() if categories is None else pd.Categorical(values.to_list(), categories)
     if np.ndim(values) > 1:
         raise DataError(f"Column {name} has shape {np.shape(values)}, but it must hold one value for each row.")
-    return pd.Series(values)
+    return pd.Series(values, copy=False)
 
 
 def _is_category(text: str) -> bool:
@@ -82,11 +82,14 @@ def _column(name: str, series: pd.Series) -> Column:
         return Column(name, "levels", np.append(entries.codes, -1)[series.cat.codes], entries.values, texts, True)
     if series.dtype.kind == "f":
         precision = getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype))
-        return Column.of_numbers(name, _as_printed(series.to_numpy(dtype=precision, na_value=np.nan)))
+        values = series.to_numpy() if series.dtype == precision else series.to_numpy(precision, na_value=np.nan)
+        return Column.of_numbers(name, _as_printed(values))
     try:
         codes, distinct = pd.factorize(series)
     except TypeError:
         raise DataError(f"Column {name} holds lists or records, but each cell must be a number or a text.") from None
+    if series.dtype.kind in "iu" and np.all(np.abs(values := np.asarray(distinct, float)) < 2**53):
+        return Column(name, "numbers", codes, values)
     column = text_column(name, codes, [tidy(str(entry)) for entry in distinct], ".", frozenset({""}))
     holds = pd.api.types.infer_dtype(distinct)
     if holds.startswith(("date", "time", "period")):
@@ -97,7 +100,7 @@ def _column(name: str, series: pd.Series) -> Column:
 
 def _as_printed(values: Array) -> Array:
     """Narrow floats as the shortest decimals that give them, so that a float32 of 0.1 is 0.1 and not 0.10000000149."""
-    result = exact = values.astype(float)
+    result = exact = values.astype(float, copy=False)
     if values.dtype.itemsize >= exact.dtype.itemsize:
         return exact
     with np.errstate(all="ignore"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -16,15 +17,34 @@ from .labels import alike, could_be_code, suggestion
 FEW_LEVELS = 10
 
 
+def renumbered(codes: Array) -> tuple[Array, Array]:
+    """The distinct codes in order, and each row's place among them. A count is quicker than a sort."""
+    if codes.min(initial=0) < 0 or codes.max(initial=0) > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    is_used = np.bincount(codes) > 0
+    return np.flatnonzero(is_used), codes if is_used.all() else (is_used.cumsum() - 1)[codes]
+
+
+@lru_cache(maxsize=2)
+def _counting(length: int) -> Array:
+    """0, 1, 2 and so on, which all the columns of a table share."""
+    (numbers := np.arange(length)).setflags(write=False)
+    return numbers
+
+
 @dataclass(frozen=True)
 class Places:
     """Where each row is, in the user's terms."""
 
     unit: str
     numbers: Array
+    sources: Array | None = None  # the name of each row's file or partition, if there are several
 
     def __getitem__(self, row: int | np.integer) -> str:
-        return f"{self.unit} {self.numbers[row]}"
+        return f"{self.unit} {self.numbers[row]}" + ("" if self.sources is None else f" of {self.sources[row]}")
+
+    def take(self, rows: Array | slice) -> Places:
+        return Places(self.unit, self.numbers[rows], None if self.sources is None else self.sources[rows])
 
     def require(self, ok: Array, name: str, values: Array | Sequence[str], need: str) -> None:
         """Raise a DataError that names the first row where `ok` is false."""
@@ -46,18 +66,22 @@ class Column:
     texts: Array | None = None
     is_sorted: bool = False  # whether the entries are in an order that the user chose
     written: Array | None = None  # the codes before words such as `none` were taken for missing values
+    is_plain: bool = False  # whether `values` is the column itself, with no gap
 
     @classmethod
     def of_numbers(cls, name: str, values: Array) -> Column:
         """NaN is a missing value."""
-        return cls(name, "numbers", np.where(np.isnan(values), -1, np.arange(len(values))), values)
+        codes, is_plain = _counting(len(values)), not np.isnan(values.min(initial=0))
+        return cls(
+            name, "numbers", codes if is_plain else np.where(np.isnan(values), -1, codes), values, is_plain=is_plain
+        )
 
     def entry_texts(self, entries: Array) -> list[str]:
         return list(map(cells.number_label, self.values[entries]) if self.texts is None else self.texts[entries])
 
     def row_values(self) -> Array:
         """NaN where there is no number."""
-        return np.append(self.values, np.nan)[self.codes]
+        return self.values if self.is_plain else np.append(self.values, np.nan)[self.codes]
 
     def row_texts(self) -> list[str]:
         return self.entry_texts(self.codes)
@@ -70,12 +94,14 @@ class Column:
         kept = [i for i, text in zip(entries, self.entry_texts(entries), strict=True) if is_level(text)]
         return replace(self, codes=np.where(np.isin(self.written, kept), self.written, self.codes))
 
-    def take(self, rows: Array) -> Column:
+    def take(self, rows: Array | slice) -> Column:
+        if self.is_plain:
+            return replace(self, codes=_counting(len(values := self.values[rows])), values=values)
         return replace(self, codes=self.codes[rows], written=None if self.written is None else self.written[rows])
 
     def refuse_measurements(self) -> None:
         """Numbers that came as text, or with units, would get a coefficient each."""
-        texts = self.entry_texts(np.unique(self.codes))
+        texts = self.distinct()[0]
         if self.is_sorted or len(texts) <= FEW_LEVELS:
             return
         found = [text for text in texts if cells.resembles_measurement(text)]
@@ -121,16 +147,25 @@ class Column:
             )
 
     def numbers(self, places: Places) -> Array:
+        if self.is_plain:
+            return self.values
         numbers = self.values[self.codes]
         if np.isnan(numbers).any():
             need = f"a number is needed. Correct or empty the cell; if the column is a factor, write C({self.name})."
             places.require(~np.isnan(numbers), self.name, self.row_texts(), need)
         return numbers
 
+    def distinct(self) -> tuple[list[str], Array, Array]:
+        """The texts and the values of the entries that occur, and each row's place among them."""
+        entries, codes = renumbered(self.codes)
+        if self.texts is None:  # equal numbers may be separate entries
+            _, firsts, places = np.unique(self.values[entries], return_index=True, return_inverse=True)
+            entries, codes = entries[firsts], places[codes]
+        return self.entry_texts(entries), self.values[entries], codes
+
     def levels(self, known: Sequence[str] = ()) -> tuple[list[str], Array]:
         """The `known` levels followed by the others that occur, and each row's place among them."""
-        entries, codes = np.unique(self.codes, return_inverse=True)
-        texts, values = self.entry_texts(entries), self.values[entries]
+        texts, values, codes = self.distinct()
         is_numeric = not np.isnan(values).any()
         labels = texts
         if known or (is_numeric and self.kind == "numbers" and len(set(values)) == len(set(texts))):
@@ -148,7 +183,9 @@ def level_called(level: str | float, levels: Sequence[str]) -> str:
 
 def _spelt_as(known: Sequence[str], texts: list[str], values: Array) -> list[str]:
     """`308.0` and `308` are one level. Codes with leading zeros, or too long for a float, stay as they are."""
-    exact, by_value = set(known), dict(zip(cells.read_numbers(known, "."), known, strict=True))
+    if (exact := set(known)).issuperset(texts):
+        return texts
+    by_value = dict(zip(cells.read_numbers(known, "."), known, strict=True))
     by_moment = {cells.moment(level): level for level in known}
 
     def spelling(text: str, value: float) -> str:
@@ -188,19 +225,22 @@ class Table:
         self.require_complete([name], "a number is needed")
         return self[name].numbers(self.places)
 
-    def take(self, rows: Array) -> Table:
+    @property
+    def repeats(self) -> Array:
+        """The weights, or ones."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def take(self, rows: Array | slice) -> Table:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        places = replace(self.places, numbers=self.places.numbers[rows])
-        return replace(
-            self, columns=columns, places=places, weights=None if self.weights is None else self.weights[rows]
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, columns=columns, places=self.places.take(rows), weights=weights)
 
     def keeping(self, names: Iterable[str], is_level: Callable[[str], bool]) -> Table:
         return replace(self, columns=self.columns | {name: self[name].keeping(is_level) for name in names})
 
     def gaps(self, names: Iterable[str]) -> dict[str, Array]:
         """For each of these columns that has missing values, the rows in which they are."""
-        return {name: gap for name in names if (gap := self[name].codes < 0).any()}
+        return {name: gap for name in names if not self[name].is_plain and (gap := self[name].codes < 0).any()}
 
     def split(self, name: str) -> dict[str, Table]:
         """The rows with each level of a column. It leaves their header, so that a dot does not stand for it."""

@@ -244,8 +244,11 @@ def as_numbers(atom: Atom, table: Table, states: dict[str, State]) -> Array:
     with np.errstate(all="ignore"):
         values = _evaluate(atom.tree, table, states)
     values = np.broadcast_to(values, (len(table), values.shape[1]))
-    need = f"it must be a finite number, of a size below {MAX_VALUE:g}. Correct or drop the row, or change the term."
-    table.places.require((np.abs(values) < MAX_VALUE).all(1), atom.name, values[:, -1], need)
+    if not -MAX_VALUE < values.min(initial=0) <= values.max(initial=0) < MAX_VALUE:
+        need = (
+            f"it must be a finite number, of a size below {MAX_VALUE:g}. Correct or drop the row, or change the term."
+        )
+        table.places.require((np.abs(values) < MAX_VALUE).all(1), atom.name, values[:, -1], need)
     return values
 
 
@@ -287,7 +290,7 @@ def _evaluate(node: ast.expr, table: Table, states: dict[str, State]) -> Array:
 
 def _learn(call: ast.Call, x: Array, table: Table, states: dict[str, State]) -> Array:
     name, (positional, named) = ast.unparse(call), _options(call)
-    state, weights = dict(states.get(name, {})), np.ones(len(x)) if table.weights is None else table.weights
+    state, weights = dict(states.get(name, {})), table.repeats
     try:
         values = LEARNERS[str(_callee(call))](x, weights, state, *positional, **named)
     except (TypeError, ValueError, IndexError) as error:

@@ -39,7 +39,7 @@ class FittedRows:
 
     @property
     def weights(self) -> Array:
-        return np.ones(len(self.table)) if self.table.weights is None else self.table.weights
+        return self.table.repeats
 
     def called(self, name: object, choices: list[str]) -> str:
         """The column that the user means."""

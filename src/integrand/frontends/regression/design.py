@@ -16,7 +16,7 @@ from ... import graph as g
 from ...graph import Array, Expr
 from ...runtime.errors import DataError, ModelError, listed
 from ...tables.labels import respellings, suggestion
-from ...tables.table import Table, level_called
+from ...tables.table import Table, level_called, renumbered
 from . import atoms
 from .atoms import Atom, Coding
 from .bases import MAX_BASIS, State
@@ -44,6 +44,10 @@ class Block:
     @classmethod
     def of(cls, matrix: Array, labels: list[str], has_factor: bool = False) -> Block:
         return cls(np.broadcast_to(np.arange(len(labels)), matrix.shape), matrix, labels, has_factor)
+
+    @classmethod
+    def indicators(cls, codes: Array, labels: list[str]) -> Block:
+        return cls(codes[:, None], np.ones((len(codes), 1)), labels, True)
 
     @property
     def width(self) -> int:
@@ -76,20 +80,33 @@ class Block:
         index = np.where(is_dropped, 0, self.index - count * (self.index > first))
         return Block(index, self.values * ~is_dropped, self.labels[:first] + self.labels[first + count :], True)
 
-    def sparse(self) -> sparse.csr_array:
-        rows = np.repeat(np.arange(len(self.index)), self.index.shape[1])
-        return sparse.csr_array((self.values.ravel(), (rows, self.index.ravel())), (len(self.index), self.width))
+    def sparse(self, width: int | None = None) -> sparse.csr_array:
+        starts, shape = np.arange(0, self.index.size + 1, self.index.shape[1]), (len(self.index), width or self.width)
+        return sparse.csr_array((self.values.flatten(), self.index.flatten(), starts), shape)
 
     def dense(self) -> Array:
         rows = len(self.index)
+        if not self.index.strides[0] and np.array_equal(self.index[:1], [np.arange(self.width)]):
+            return self.values
         places = self.index + self.width * np.arange(rows)[:, None]
         return np.bincount(places.ravel(), self.values.ravel(), rows * self.width).reshape(rows, self.width)
 
-    def times(self, coefficients: Expr, start: Array | int = 0) -> Expr:
-        """Each row times its coefficients, which begin at `start` in the flattened array."""
-        flat, total = coefficients.reshape(-1), g.wrap(0)
-        for index, values in zip(self.index.T, self.values.T, strict=True):
-            total += flat[start + index] if np.all(values == 1) else values * flat[start + index]
+
+@dataclass(frozen=True)
+class Piece:
+    """One term of a linear predictor: numbers from the table, times coefficients that are flattened."""
+
+    matrix: Array | Block | None  # None if the coefficients are added as they are
+    coefficients: Expr
+
+    def value(self) -> Expr:
+        if self.matrix is None:
+            return self.coefficients
+        flat, total = self.coefficients.reshape(-1), g.wrap(0)
+        if not isinstance(self.matrix, Block):
+            return self.matrix @ flat
+        for index, values in zip(self.matrix.index.T, self.matrix.values.T, strict=True):
+            total += flat[index] if np.all(values == 1) else values * flat[index]
         return total
 
 
@@ -102,10 +119,6 @@ class Design:
     prefix: str = ""  # of the names of the linear predictor that is being built
     fitted: Array | None = None  # each row's place among the fitted ones, unless the rows are new
     found_groups: dict[Term, tuple[list[str], Array]] = field(default_factory=dict)  # since matching labels is slow
-
-    @property
-    def weights(self) -> Array:
-        return np.ones(len(self.table)) if self.table.weights is None else self.table.weights
 
     def whole_block(self, atom: Atom) -> Block:
         """A column of numbers, or the indicators of all the levels of a factor."""
@@ -131,7 +144,8 @@ class Design:
 
     def dense_matrix(self, blocks: Iterable[Block]) -> Array:
         """Those of the blocks that are dense, side by side."""
-        return np.hstack([np.zeros((len(self.table), 0)), *(block.dense() for block in blocks if block.is_dense)])
+        columns = [block.dense().T for block in blocks if block.is_dense]  # whole columns are the quickest to copy
+        return np.vstack([np.zeros((0, len(self.table))), *columns]).T
 
     def _product(self, term: Term, parts: list[Block]) -> Block:
         width = math.prod(part.width for part in parts)
@@ -193,7 +207,7 @@ class Design:
 
     def _factor(self, atom: Atom, is_full: bool) -> Block:
         coding, (levels, codes) = self.coding(atom) or Coding(), self.coded_levels(atom)
-        indicators = Block(codes[:, None], np.ones((len(codes), 1)), levels, True)
+        indicators = Block.indicators(codes, levels)
         if is_full:
             return indicators
         if len(levels) < 2:
@@ -216,8 +230,9 @@ class Design:
 
     def _match_groups(self, factor: Term) -> tuple[list[str], Array]:
         levels, _, codes = zip(*map(self.levels, factor), strict=True)
-        combined = reduce(lambda a, b: np.unique(a * (b.max() + 1) + b, return_inverse=True)[1], codes)
-        _, examples, rows = np.unique(combined, return_index=True, return_inverse=True)
+        used, rows = renumbered(reduce(lambda a, b: renumbered(a)[1] * (b.max() + 1) + b, codes))
+        examples = np.empty(len(used), np.intp)
+        examples[rows] = np.arange(len(rows))
         labels = [":".join(names[code[row]] for names, code in zip(levels, codes, strict=True)) for row in examples]
         known = self.states.setdefault(f"levels of {term_name(factor)}", {"levels": labels})["levels"]
         place = {label: i for i, label in enumerate(dict.fromkeys([*known, *labels]))}

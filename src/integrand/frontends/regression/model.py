@@ -187,7 +187,7 @@ class RegressionModel(Model, RowModel):
         mean, variance = spec.law(self, design, spec.predictors(self, design)).moments()
         trials = design.vector(spec.response.trials) if spec.response.trials else np.ones(len(design.table))
         means, variances = (x / np.maximum(trials, 1) ** k for k, x in enumerate((mean, variance), 1))
-        return Quantity("R²", questions.r_squared(means, variances, design.weights * (trials > 0)))
+        return Quantity("R²", questions.r_squared(means, variances, design.table.repeats * (trials > 0)))
 
     def survival(self, posterior: Fit, times: ArrayLike, rows: object = None, groups: bool = True) -> Quantity:
         spec = self.specification if groups else self.specification.without_groups()
@@ -198,7 +198,7 @@ class RegressionModel(Model, RowModel):
         if len(labels) < len(times):
             raise DataError("A time is given twice. Give each once.")
         if rows is None:
-            return Quantity("survival", chances @ (design.weights / design.weights.sum()), (labels,))
+            return Quantity("survival", chances @ (design.table.repeats / design.table.repeats.sum()), (labels,))
         return Quantity("survival", chances.T, (None, labels))
 
     def ratios(self) -> list[Quantity]:

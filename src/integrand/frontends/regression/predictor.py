@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ... import graph as g
 from ...graph import Array, Expr
-from .design import Block, Design
+from .design import Block, Design, Piece
 from .formula import Formula, Grouped, Term, term_name
 from .specials import SPECIALS
 from .unknowns import CENTRED, Scope
@@ -41,20 +41,20 @@ class Common:
 
     def shift(self, scope: Scope, design: Design) -> Expr:
         """The centred intercept less the plain one."""
-        return self._dense_times(np.array(design.states[f"{design.prefix}centres"]["means"]), scope)
+        return self._dense(np.array(design.states[f"{design.prefix}centres"]["means"]), scope).value()
 
-    def _dense_times(self, matrix: Array, scope: Scope) -> Expr:
+    def _dense(self, matrix: Array, scope: Scope) -> Piece:
         coefficients = [scope[name].reshape(-1) for name, block in self.blocks.items() if block.is_dense]
-        return matrix @ g.concatenate(coefficients) if coefficients else g.wrap(0)
+        return Piece(matrix, g.concatenate(coefficients)) if coefficients else Piece(None, g.wrap(0))
 
-    def predictor(self, scope: Scope, design: Design) -> Expr:
-        """Under an ordinal family it is on the scale of the thresholds that were declared, centred or not."""
-        total = self._dense_times(self.matrix, scope)
+    def pieces(self, scope: Scope, design: Design) -> list[Piece]:
+        """Under an ordinal family they are on the scale of the thresholds that were declared, centred or not."""
+        pieces = [self._dense(self.matrix, scope)]
         if self.is_centred:
-            total += next((scope[name] for name in ("Intercept" + CENTRED, "Intercept") if name in scope), 0)
+            pieces += [Piece(None, scope[name]) for name in ("Intercept" + CENTRED, "Intercept") if name in scope][:1]
             if not any(name + CENTRED in scope for name in ("Intercept", "threshold")):
-                total += self.shift(scope, design)
-        return sum((block.times(scope[name]) for name, block in self.blocks.items() if not block.is_dense), total)
+                pieces.append(Piece(None, self.shift(scope, design)))
+        return pieces + [Piece(block, scope[name]) for name, block in self.blocks.items() if not block.is_dense]
 
 
 def effect_name(term: Term, group: Grouped) -> str:
@@ -74,7 +74,7 @@ def split_effects(joint: Expr, blocks: Mapping[Term, Block]) -> dict[Term, Expr]
     }
 
 
-def group_predictor(scope: Scope, group: Grouped, design: Design, noise: Noise | None = None) -> Expr:
+def _group_pieces(scope: Scope, group: Grouped, design: Design, noise: Noise | None) -> list[Piece]:
     """Groups that the fit never saw get new effects from the fitted population."""
     blocks, (known, codes) = design.blocks(group.terms), design.groups(group.factor)
     effects = {term: scope[effect_name(term, group)] for term in blocks}
@@ -84,22 +84,30 @@ def group_predictor(scope: Scope, group: Grouped, design: Design, noise: Noise |
             standard = standard @ g.cholesky(scope[f"{joint_name(group)}_corr"]).T
         for term, new in split_effects(standard, blocks).items():
             effects[term] = g.concatenate([effects[term], new * scope[f"{effect_name(term, group)}_sigma"]])
-    return sum((block.times(effects[term], codes * block.width) for term, block in blocks.items()), g.wrap(0))
+    return [
+        Piece(replace(block, index=block.index + block.width * codes[:, None]), effects[term])
+        for term, block in blocks.items()
+    ]
 
 
 def offset(formula: Formula, design: Design) -> Array:
     return sum(map(design.vector, formula.offsets), np.zeros(()))
 
 
+def pieces(scope: Scope, formula: Formula, design: Design, common: Common, noise: Noise | None = None) -> list[Piece]:
+    """The terms of the linear predictor, less the offset."""
+    found = common.pieces(scope, design)
+    for group in formula.groups:
+        found += _group_pieces(scope, group, design, noise)
+    for field in formula.fields:
+        areas, codes = design.known_levels(field)
+        found.append(Piece(Block.indicators(codes, areas), scope[field.name]))
+    return found + [SPECIALS[str(term.callee)].predictor(term, design, scope) for term in formula.specials]
+
+
 def linear_predictor(
     scope: Scope, formula: Formula, design: Design, common: Common, noise: Noise | None = None
 ) -> Expr:
     """One value for each row, or a single one if all rows have the same."""
-    total = common.predictor(scope, design) + offset(formula, design)
-    for group in formula.groups:
-        total += group_predictor(scope, group, design, noise)
-    for field in formula.fields:
-        total += scope[field.name][design.known_levels(field)[1]]
-    for term in formula.specials:
-        total += SPECIALS[str(term.callee)].predictor(term, design, scope)
-    return total
+    terms = (piece.value() for piece in pieces(scope, formula, design, common, noise))
+    return sum(terms, g.wrap(0)) + offset(formula, design)

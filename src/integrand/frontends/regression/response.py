@@ -14,12 +14,13 @@ from ...tables.labels import suggestion
 from . import atoms
 from .atoms import Atom
 from .design import Design
-from .families import COUNTS, FAMILIES
+from .families import COUNTS, FAMILIES, Family
 from .formula import Response
 
 ROUNDING = 2e-14  # residuals below this share of the response are rounding errors
 SPARE_ROWS = 20
 MAX_CATEGORIES = 100
+CODES = "codes of the response"  # the key of their state
 LEFT, EXACT, RIGHT, INTERVAL = -1, 0, 1, 2  # how a value is censored, in brms's numbers
 SIDES = {"left": LEFT, "none": EXACT, "right": RIGHT, "interval": INTERVAL}
 
@@ -58,7 +59,7 @@ class Outcome:
 
 
 def read_outcome(response: Response, name: str, design: Design) -> Outcome:
-    """`name` is the family's."""
+    """`name` is the family's. How the response is coded is learnt from the first table, and holds for later ones."""
     family, places, label = FAMILIES[name], design.table.places, response.value.name
     if response.trials and family.kind != "trials":
         raise ModelError(f"Successes out of trials need the binomial family, but the family is {name}.")
@@ -78,15 +79,22 @@ def read_outcome(response: Response, name: str, design: Design) -> Outcome:
     if "trials" in known:
         need = "it cannot exceed the number of trials. Give that as p(successes, trials)."
         places.require(values <= known["trials"], label, values, need)
-        if not known["trials"].any():
-            raise DataError("Every row has 0 trials, so there is nothing to fit.")
-    if "sigma" in family.others and not known and len(values) > 1 and not np.ptp(values):
-        raise DataError(f"{label} is {values[0]:g} in every row, so its spread cannot be estimated. Check the column.")
-    if family.zeros and not values.any():
-        raise DataError(f"{label} is 0 in every row, so there is nothing to fit beside the zeros. Check the column.")
     _check_bounds(response, values, design)
     sides, upper = _censoring(response, values, design)
     return Outcome(values, known, design.table.weights, sides, upper, success, categories)
+
+
+def refuse_uninformative(outcome: Outcome, label: str, family: Family) -> None:
+    """Of all the fitted rows together."""
+    values, known = outcome.values, outcome.known
+    if "trials" in known and not known["trials"].any():
+        raise DataError("Every row has 0 trials, so there is nothing to fit.")
+    if "sigma" in family.others and not known and max(len(values), outcome.repeats.sum()) > 1 and not np.ptp(values):
+        raise DataError(f"{label} is {values[0]:g} in every row, so its spread cannot be estimated. Check the column.")
+    if family.zeros and not values.any():
+        raise DataError(f"{label} is 0 in every row, so there is nothing to fit beside the zeros. Check the column.")
+    if np.all(outcome.sides == RIGHT) or np.all(outcome.sides == LEFT):
+        raise DataError(f"Every value of {label} is censored on one side, so there is nothing to fit.")
 
 
 def refuse_exact_fit(name: str, y: Array, matrix: Array) -> None:
@@ -118,7 +126,7 @@ def known_parameters(response: Response, family: str, design: Design) -> dict[st
 
 def _numbers(response: Response, design: Design) -> Array:
     column = design.table.columns.get(response.value.name)
-    is_words = column is not None and np.isnan(column.row_values()).all() and column.kind != "numbers"
+    is_words = column is not None and column.kind != "numbers" and np.isnan(column.row_values()).all()
     if response.success is not None or is_words:
         raise DataError(
             f"The response {response.value.name} holds levels, but the family needs numbers. For one level against the "
@@ -130,17 +138,18 @@ def _numbers(response: Response, design: Design) -> Array:
 def _binary(response: Response, design: Design) -> tuple[Array, str | None]:
     """Of two levels, the later counts as 1, as in R."""
     atom, success = response.value, response.success
-    if success is None and atoms.coding_of(atom, design.table) is None:
+    if success is None and design.coding(atom) is None:
         return design.vector(atom), None
     column = atoms.as_column(atom, design.table, design.states)
-    levels, _ = column.levels()
+    levels = design.states.setdefault(CODES, {"levels": column.levels()[0]})["levels"]
     if success is None and len(levels) != 2:
         raise DataError(
             f"The response {atom.name} has {len(levels)} levels, where two are needed. Name the one that counts as a "
             f"success: {atom.name}[{levels[-1]!r}]."
         )
     success = success or levels[1]
-    if not (is_success := column.levels([success])[1] == 0).any():
+    is_success = column.levels([success])[1] == 0
+    if not design.states[CODES].setdefault("occurs", bool(is_success.any())):
         raise DataError(f"{atom.name} is never {success!r}. {suggestion(success, levels, 'levels')}")
     return is_success.astype(float), success
 
@@ -148,7 +157,7 @@ def _binary(response: Response, design: Design) -> tuple[Array, str | None]:
 def _categories(atom: Atom, is_ordered: bool, design: Design) -> tuple[Array, list[str]]:
     """Each row's category, counted from 0, and those that occur. Of unordered ones, the reference comes first."""
     levels, codes = design.ordered_levels(atom) if is_ordered else design.coded_levels(atom)
-    used = np.unique(codes)
+    used = np.array(design.states.setdefault(CODES, {"used": np.unique(codes).tolist()})["used"])
     if not is_ordered and design.coding(atom):
         used = used[np.argsort(used != levels.index(design.reference(atom, levels)), kind="stable")]
     if not 1 < len(used) <= MAX_CATEGORIES:
@@ -183,8 +192,6 @@ def _censoring(response: Response, values: Array, design: Design) -> tuple[Array
         places.require(~np.isnan(sides), status.name, np.array(levels, dtype=object)[codes], need)
         need = "no far end is given. Write censored(low, high, status)."
         places.require((sides != INTERVAL) | bool(response.upper), status.name, ["interval"] * len(sides), need)
-    if np.all(sides == RIGHT) or np.all(sides == LEFT):
-        raise DataError(f"Every value of {response.value.name} is censored on one side, so there is nothing to fit.")
     if not response.upper:
         return sides, None
     upper = design.vector(response.upper)
@@ -199,7 +206,7 @@ def _events(atom: Atom, design: Design) -> Array:
         level = design.table[atom.name].levels()[0][-1]
         raise DataError(f"{atom.name} holds words. Say which is an event, as in Surv(time, {atom.name} == {level!r}).")
     codes = design.vector(atom)
-    events = codes - (codes.min() >= 1 and codes.max() == 2)
+    events = codes - design.states.setdefault(CODES, {"none": int(codes.min() >= 1 and codes.max() == 2)})["none"]
     need = f"events are coded 0 and 1, or 1 and 2. Say which code is an event: Surv(time, {atom.name} == 1)."
     design.table.places.require((events == 0) | (events == 1), atom.name, codes, need)
     return events == 1

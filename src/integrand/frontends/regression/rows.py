@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,36 +15,75 @@ from ...runtime.errors import DataError, listed
 from ...tables import cells
 from ...tables.frames import Data, as_table
 from ...tables.table import Column, Table
-from .atoms import Atom
 from .design import Design
 from .formula import Formula, joined, parse
-from .saved_rows import pack
 
 ROW_NAMES = re.compile(r"row[ ._]?names?|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_\d+__|", re.IGNORECASE)
 MIN_NUMBERED_ROWS = 8  # fewer may run 1, 2, 3 by design
 
 
-def rows_to_fit(
-    texts: Sequence[Any], data: Data
-) -> tuple[tuple[Formula, ...], Table, list[str] | None, dict[str, Any]]:
-    """The formulas, their complete rows with any weights, the columns that a dot stands for, and what was dropped."""
+@dataclass(frozen=True)
+class Tally:
+    """How many rows of a table are fitted, and why the others are not. The tallies of its parts add up."""
+
+    fitted: int = 0
+    incomplete: int = 0
+    gaps: Counter[str] = field(default_factory=Counter)  # by column
+    weightless: int = 0
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def refuse_empty(self, formula: Formula) -> None:
+        if self.fitted:
+            return
+        reason = f"Every row lacks a value ({by_column(self.gaps)})" if self.gaps else "The table has no rows"
+        if self.weightless and formula.response.weights:
+            reason = f"{formula.response.weights.name} is 0 in every row"
+        raise DataError(f"{reason}, so there is nothing to fit.")
+
+    def remarks(self) -> list[str]:
+        return [f"Left out {self.weightless:,} row{'s' * (self.weightless > 1)} of weight 0."] * bool(self.weightless)
+
+
+def read_formulas(texts: Sequence[Any], data: Data) -> tuple[tuple[Formula, ...], Table, list[str] | None]:
+    """The formulas, the columns that they read, and the names that a dot stands for."""
     formulas, header = tuple(map(parse, texts)), None
     table = as_table(data, joined(formulas).wanted(), formulas[0].has_dot)
     if formulas[0].has_dot:
         table, header = _without_row_names(table, formulas[0])
         formulas = (parse(texts[0], header), *formulas[1:])
-    formula = joined(formulas)
+    return formulas, table, header
+
+
+def usable_rows(formula: Formula, table: Table) -> tuple[Table, Array, Tally]:
+    """The complete rows with their weights, and which those are.
+
+    A row of weight 0 occurs no times, so it is left out, and brings no level or knot.
+    """
     table = table.keeping(formula.declared_factors(), lambda word: word.lower() in cells.NOTHING)
-    imputed, distinct = formula.imputed(), formula.declared_distinct()
-    complete, dropped = _complete(table, [name for name in formula.columns() if name not in imputed])
-    kept, table = np.flatnonzero(complete), table.take(np.flatnonzero(complete))
-    if formula.response.weights:
-        table, kept = _weighted(table, formula.response.weights, kept)
-    dropped["positions"] = pack(np.delete(np.arange(len(complete)), kept))
+    imputed, is_kept = formula.imputed(), np.ones(len(table), bool)
+    gaps = table.gaps(name for name in formula.columns() if name not in imputed)
+    for name, gap in gaps.items():
+        table[name].refuse_doubtful_gaps(table.places)
+        table[name].refuse_merged_cells(table.places)
+        is_kept &= ~gap
+    table = table.take(np.flatnonzero(is_kept)) if gaps else table
+    complete = len(table)
+    if complete and (atom := formula.response.weights):
+        weights = Design(table, {}).vector(atom)
+        table.places.require(weights >= 0, atom.name, weights, "a weight must be 0 or more.")
+        table = replace(table, weights=weights).take(slice(None) if weights.all() else np.flatnonzero(weights))
+        is_kept[is_kept] = weights > 0
+    counts = Counter({name: int(gap.sum()) for name, gap in gaps.items()})
+    return table, is_kept, Tally(len(table), len(is_kept) - complete, counts, complete - len(table))
+
+
+def refuse_near_duplicates(formula: Formula, table: Table) -> None:
+    distinct = formula.declared_distinct()
     for name in formula.columns():
         if name not in distinct:
             table[name].refuse_near_duplicates(table.places, f" or, if they differ, write C({name}, distinct=True)")
-    return formulas, table, header, dropped
 
 
 def _without_row_names(table: Table, formula: Formula) -> tuple[Table, list[str]]:
@@ -69,31 +109,6 @@ def _names_the_rows(column: Column) -> bool:
     return column.kind == "levels" and len(np.unique(column.codes)) == len(column.codes)
 
 
-def _complete(table: Table, names: list[str]) -> tuple[Array, dict[str, Any]]:
-    """Which rows have all these columns, and the counts of those that do not."""
-    gaps = table.gaps(names)
-    for name in gaps:
-        table[name].refuse_doubtful_gaps(table.places)
-        table[name].refuse_merged_cells(table.places)
-    is_dropped = np.any([np.zeros(len(table), bool), *gaps.values()], axis=0)
-    counts = {name: int(gap.sum()) for name, gap in gaps.items()}
-    if is_dropped.all():
-        reason = f"Every row lacks a value ({by_column(counts)})" if counts else "The table has no rows"
-        raise DataError(f"{reason}, so there is nothing to fit.")
-    return ~is_dropped, {"rows": int(is_dropped.sum()), "by_column": counts}
-
-
 def by_column(counts: Mapping[str, int]) -> str:
     """Such as `3 in x and 1 in y`."""
     return listed(f"{count:,} in {name}" for name, count in counts.items())
-
-
-def _weighted(table: Table, atom: Atom, positions: Array) -> tuple[Table, Array]:
-    """The rows with a weight, and their positions. One of weight 0 occurs no times, so it brings no level or knot."""
-    weights = Design(table, {}).vector(atom)
-    table.places.require(weights >= 0, atom.name, weights, "a weight must be 0 or more.")
-    if not weights.any():
-        raise DataError(f"{atom.name} is 0 in every row, so there is nothing to fit.")
-    count, rows = int(np.sum(weights == 0)), np.flatnonzero(weights)
-    remarks = (f"Left out {count:,} row{'s' * (count > 1)} of weight 0.",) * bool(count)
-    return replace(table, weights=weights, remarks=table.remarks + remarks).take(rows), positions[rows]

@@ -14,12 +14,13 @@ from ...runtime.errors import DataError, ModelError
 from ...runtime.random import stream
 from .atoms import Atom
 from .bases import MAX_BASIS, State
-from .design import Block, Design
+from .design import Block, Design, Piece
 from .scales import REACH, rounded
 from .unknowns import Declarer, Scope
 
 SPLINE_SIZES = {1: 10, 2: 30}  # mgcv's, by the number of variables
 MIN_KNOTS = {1: 100, 2: 300}  # the distinct points are thinned to these
+KERNEL_AT_ONCE = 2**14  # entries
 SPLINE_REACH = 2 * REACH  # a wiggly curve needs an sd far above its own size, since the first column bears most of it
 PROCESS_SIZES = {1: 48, 2: 10}  # sines along each axis
 MARGIN = 2.5  # the sines vanish at this many half-ranges from the middle of the data
@@ -47,17 +48,21 @@ def _by(term: Atom, design: Design) -> Block:
     return design.whole_block(by) if by else Block.of(np.ones((len(design.table), 1)), [""])
 
 
-def _curves(by: Block, basis: Array, coefficients: Expr) -> Expr:
+def _curves(by: Block, basis: Array, coefficients: Expr) -> Piece:
     """`coefficients` has a row for each column of `by`."""
-    if by.width > 1:
-        return (by * Block.of(basis, [""] * basis.shape[1])).times(coefficients)
-    return (by.values * basis) @ coefficients.reshape(-1)
+    return Piece(by * Block.of(basis, [""] * basis.shape[1]) if by.width > 1 else by.values * basis, coefficients)
 
 
 def _radial(points: Array, knots: Array) -> Array:
     """The thin-plate kernel: r³ on a line, and r² log r in a plane."""
-    r = np.sqrt(sum(np.square(points[:, axis, None] - knots[:, axis]) for axis in range(knots.shape[1])))
-    return r**3 if knots.shape[1] == 1 else r**2 * np.log(np.where(r > 0, r, 1))
+    squares = sum(np.square(points[:, axis, None] - knots[:, axis]) for axis in range(knots.shape[1]))
+    return squares * (np.sqrt(squares) if knots.shape[1] == 1 else np.log(np.where(squares > 0, squares, 1)) / 2)
+
+
+def _radial_times(points: Array, knots: Array, matrix: Array) -> Array:
+    """The kernel times a matrix, for a few points at a time, so that the kernel stays in the cache."""
+    parts = np.array_split(points, 1 + len(points) * len(knots) // KERNEL_AT_ONCE)
+    return np.vstack([_radial(part, knots) @ matrix for part in parts])
 
 
 def _learn_spline(term: Atom, points: Array, weights: Array) -> State:
@@ -68,7 +73,7 @@ def _learn_spline(term: Atom, points: Array, weights: Array) -> State:
     shares, dimension = weights / weights.sum(), points.shape[1]
     centre = shares @ points
     spread = np.sqrt(shares @ np.square(points - centre))
-    distinct, which = np.unique(points, axis=0, return_inverse=True)
+    distinct, which = _distinct(points)
     if len(distinct) < dimension + 2 or not np.ptp(points, 0).all():
         raise DataError(
             f"{term.name} has {len(distinct)} distinct points, too few for a curve. Use a line or a factor."
@@ -87,8 +92,8 @@ def _learn_spline(term: Atom, points: Array, weights: Array) -> State:
     penalties, axes = np.linalg.eigh(free.T * values[kept] @ free)
     to_basis = vectors[:, kept] @ free @ axes / np.sqrt(np.abs(penalties))
 
-    root = np.sqrt(np.bincount(which.ravel(), shares))[:, None]
-    basis, lines = root * (_radial(distinct, knots) @ to_basis), root * _affine(distinct)
+    root = np.sqrt(np.bincount(which, shares))[:, None]
+    basis, lines = root * _radial_times(distinct, knots, to_basis), root * _affine(distinct)
     trend = np.linalg.lstsq(lines, basis)[0]
     _, lengths, rotation = np.linalg.svd(basis - lines @ trend, full_matrices=False)
     rotation = rotation.T / np.linalg.norm(lengths)
@@ -102,6 +107,12 @@ def _learn_spline(term: Atom, points: Array, weights: Array) -> State:
     return {name: array.tolist() for name, array in state.items()}
 
 
+def _distinct(points: Array) -> tuple[Array, Array]:
+    """The distinct points in order, and each row's place among them. Complex numbers sort far faster than rows do."""
+    keys, which = np.unique(points[:, 0] if points.shape[1] == 1 else points @ [1, 1j], return_inverse=True)
+    return keys.view(float).reshape(len(keys), -1), which
+
+
 def _affine(points: Array) -> Array:
     return np.column_stack([np.ones(len(points)), points])
 
@@ -109,7 +120,7 @@ def _affine(points: Array) -> Array:
 def _standard_points(term: Atom, design: Design) -> tuple[Array, State]:
     points = _points(term, design)
     if term.name not in design.states:
-        design.states[term.name] = _learn_spline(term, points, design.weights)
+        design.states[term.name] = _learn_spline(term, points, design.table.repeats)
     return (points - design.states[term.name]["centre"]) / design.states[term.name]["spread"], design.states[term.name]
 
 
@@ -135,12 +146,13 @@ def _typical(by: Block, weights: Array) -> float:
     return float(np.sqrt(np.average(np.square(by.values[:, 0]), weights=weights))) or 1.0
 
 
-def spline(term: Atom, design: Design, scope: Scope) -> Expr:
+def spline(term: Atom, design: Design, scope: Scope) -> Piece:
     """The penalised part."""
     points, state = _standard_points(term, design)
-    distinct, which = np.unique(points, axis=0, return_inverse=True)
-    basis = _radial(distinct, np.array(state["knots"])) @ state["basis"] - _affine(distinct) @ state["trend"]
-    return _curves(_by(term, design), basis[which.ravel()], scope[term.name])
+    distinct, which = _distinct(points)
+    basis = _radial_times(distinct, np.array(state["knots"]), np.array(state["basis"]))
+    basis -= _affine(distinct) @ state["trend"]
+    return _curves(_by(term, design), basis[which], scope[term.name])
 
 
 def declare_process(term: Atom, declare: Declarer) -> None:
@@ -161,7 +173,7 @@ def declare_process(term: Atom, declare: Declarer) -> None:
     declare.hide(term.name)
 
 
-def process(term: Atom, design: Design, scope: Scope) -> Expr:
+def process(term: Atom, design: Design, scope: Scope) -> Piece:
     """Solin and Särkkä's (2020) sines, each weighted by the root of the kernel's spectral density at its frequency."""
     state = design.states[term.name]
     points, half = _points(term, design) - state["centre"], np.array(state["half"])

@@ -9,12 +9,12 @@ import numpy as np
 
 from ... import distributions as d
 from ... import graph as g
-from ...graph import Array, Expr
+from ...graph import Array
 from ...runtime.errors import DataError, ModelError
 from . import smooths
 from .atoms import Atom
 from .bases import MAX_BASIS
-from .design import Block, Design
+from .design import Block, Design, Piece
 from .scales import rounded
 from .unknowns import Declarer, Scope
 
@@ -25,7 +25,7 @@ IMPUTATION_REACH = 25  # sds of the imputed column for each sd of another, which
 class Special:
     unpenalised: Callable[[Atom, Design], dict[str, Block]]  # columns that get ordinary coefficients, by their name
     declare: Callable[[Atom, Declarer], None]  # the other unknowns
-    predictor: Callable[[Atom, Design, Scope], Expr]  # what those add to each row
+    predictor: Callable[[Atom, Design, Scope], Piece]  # what those add to each row
 
 
 def _ranks(term: Atom, design: Design) -> tuple[list[str], Array]:
@@ -45,10 +45,10 @@ def _declare_steps(term: Atom, declare: Declarer) -> None:
     declare.vector(f"{term.name}_shares", d.Dirichlet(np.ones(len(levels) - 1)), levels[1:])
 
 
-def _uneven_steps(term: Atom, design: Design, scope: Scope) -> Expr:
+def _uneven_steps(term: Atom, design: Design, scope: Scope) -> Piece:
     levels, ranks = _ranks(term, design)
     heights = g.concatenate([np.zeros(1), g.cumsum(scope[f"{term.name}_shares"])]) * (len(levels) - 1)
-    return (scope[term.name] * (heights - np.arange(len(levels))))[ranks]
+    return Piece(Block.indicators(ranks, levels), scope[term.name] * (heights - np.arange(len(levels))))
 
 
 def _with_gaps(term: Atom, design: Design) -> tuple[Array, Array]:
@@ -88,12 +88,12 @@ def _declare_gaps(term: Atom, declare: Declarer) -> None:
     declare.ledger.remarks.append(f"Imputed {len(labels):,} values of {term.arguments(1)[0].name}.")
 
 
-def _imputed(term: Atom, design: Design, scope: Scope) -> Expr:
+def _imputed(term: Atom, design: Design, scope: Scope) -> Piece:
     state, rows = design.states[term.name], np.flatnonzero(_with_gaps(term, design)[1])
     if design.fitted is None or not len(rows):
-        return g.wrap(0)
+        return Piece(None, g.wrap(0))
     departures = scope[f"{term.name}_imputed"][np.searchsorted(state["gaps"], design.fitted[rows])] - state["mean"]
-    return g.scatter((len(design.table),), [(scope[term.name] * departures, g.wrap(rows))])
+    return Piece(None, g.scatter((len(design.table),), [(scope[term.name] * departures, g.wrap(rows))]))
 
 
 SPECIALS = {
