@@ -142,7 +142,11 @@ def region_at(centre, scale):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("schedule", [Schedule(), Schedule(nuts_every=3, length=2.0)], ids=["nuts", "fixed"])
+@pytest.mark.parametrize(
+    "schedule",
+    [Schedule(), Schedule(nuts_every=3, length=2.0), Schedule(least_depth=3, most_depth=4)],
+    ids=["nuts", "fixed", "bounded"],
+)
 @pytest.mark.parametrize("case", [funnel_case, wall_case])
 def test_transitions_leave_exact_draws_exact(case, schedule):
     """The metric is wrong on purpose, so that deep trees, refined steps and walls all occur."""
