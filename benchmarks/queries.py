@@ -60,7 +60,9 @@ def regression(family: str, rows: int) -> ig.Model:
 
 def program(rows: int) -> ig.Model:
     data = table(rows, "poisson")
-    return ig.from_stan(STAN, {"N": rows, "G": rows // ROWS_IN_GROUP, "x": data["x"], "g": data["g"] + 1, "y": data["y"]})
+    return ig.from_stan(
+        STAN, {"N": rows, "G": rows // ROWS_IN_GROUP, "x": data["x"], "g": data["g"] + 1, "y": data["y"]}
+    )
 
 
 def drawn(picture) -> None:

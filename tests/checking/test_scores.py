@@ -242,11 +242,10 @@ def test_a_normal_effect_under_counts_is_integrated_out():
     np.testing.assert_allclose(m.fit(seed=1).loo().pointwise, np.log(joint.sum() / (joint / each).sum(1)), atol=0.03)
 
 
-def test_an_observed_series_is_said_to_leave_whole():
+def test_a_vector_that_cannot_be_split_is_said_to_leave_whole():
     m = ig.Model()
-    m.observe("y", ig.AR1(4, m.param("mean", ig.Normal(0, 1)), 0.5, 1), [0.3, 1.1, 0.6, -0.2])
-    post = m.fit(seed=1)
-    assert "y is one row, so all its 4 values leave together" in repr(post.loo())
+    m.observe("y", ig.MvStudentT(5, m.param("mean", ig.Normal(0, 1)), np.eye(4)), [0.3, 1.1, 0.6, -0.2])
+    assert "y is one row, so all its 4 values leave together" in repr(m.fit(seed=1).loo())
 
 
 def test_censored_values_with_no_cdf_are_named():

@@ -193,7 +193,7 @@ class Comparison(Tabular):
         for name, each in known.items():
             best = max(known, key=lambda name: known[name].elpd)
             error = math.nan
-            if self._records[name].pairs_with(self._records[best]):
+            if self._leaves_out_alike and self._records[name].pairs_with(self._records[best]):
                 error = standard_error((each.pointwise - known[best].pointwise) / each.repeats, each.repeats)
             gap = each.elpd - known[best].elpd if self._leaves_out_alike else math.nan
             table[name] = dict(zip(columns, (each.elpd, each.p, gap, error), strict=True))
@@ -201,7 +201,7 @@ class Comparison(Tabular):
 
     @property
     def _leaves_out_alike(self) -> bool:
-        return len({record.rows for record in self._records.values()}) == 1
+        return len({score.repeats.sum() for score in self._loo.values() if isinstance(score, Loo)}) <= 1
 
     @property
     def notes(self) -> list[str]:

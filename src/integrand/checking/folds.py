@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -11,23 +11,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.snapshot import Snapshot
 from ..ir.statements import Statement
+from ..queries.fit import Fit
 from ..queries.rows import RowModel
 from ..runtime.errors import DataError, ModelError, listed
 from . import likelihood
+from .normal_rows import NormalRows
 
 By: TypeAlias = str | ArrayLike | Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """The first five arrays have an entry for each row that counts, statement after statement."""
+    """The first five arrays have an entry for each row that counts, statement after statement.
+
+    Each value of an observed series is a row. In `statements` a stand-in of that shape takes the series' place, and its
+    terms mean nothing: `series` has the real ones.
+    """
 
     model: Snapshot
     statements: Sequence[Statement]
+    series: Mapping[Statement, NormalRows]
     source: Array  # which statement holds the row
     place: Array  # its flat position there
     weight: Array
@@ -37,13 +45,18 @@ class Folds:
     labels: list[str] | None  # for each fold, if they are groups
 
     @classmethod
-    def of(cls, model: Snapshot, name: str | None, by: By | None) -> Folds:
+    def of(cls, posterior: Fit, name: str | None, by: By | None) -> Folds:
         """A row of weight 3 is three rows, of which one is left out; a group leaves with all its weight."""
-        statements = likelihood.observations(model, name)
+        model = posterior.model
+        statements, series = likelihood.observations(model, name), {}
+        for place, statement in enumerate(statements if by is None else ()):
+            if values := NormalRows.of_series(posterior, statement):
+                statements[place] = replace(statement, distribution=d.Normal(0, 1))
+                series[statements[place]] = values
         rows = [likelihood.counted_rows(s) for s in statements]
         source = np.repeat(np.arange(len(rows)), list(map(len, rows)))
         weight = np.concatenate([likelihood.weights_of(s)[kept] for s, kept in zip(statements, rows, strict=True)])
-        common = model, statements, source, np.concatenate(rows), weight
+        common = model, statements, series, source, np.concatenate(rows), weight
         if by is None:
             return cls(*common, np.arange(len(weight)), np.minimum(weight, 1), np.maximum(weight, 1), None)
         labels = [_labels(model, s, by)[kept] for s, kept in zip(statements, rows, strict=True)]

@@ -12,6 +12,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -32,8 +33,15 @@ MAX_DIMENSION, MAX_VALUES = 8, 200  # of a fold's continuous elements, and of it
 MAX_COLOURS = 40
 MAX_PASSES = 8  # over the whole density, to move every continuous element once: a dense field needs one for each
 LEAST_DRAWS, INTEGRALS = 500, 2**15  # the draws are thinned towards so many integrals in one dimension
-HELD_INTEGRALS, HELD_ELEMENTS = 2**16, 2**21  # at a time
+HELD_INTEGRALS, HELD_ELEMENTS = 2**16, 2**19  # at a time
 FARTHEST = 700  # a draw that rounds to the end of its range is infinite in free coordinates
+
+
+class _Density(NamedTuple):
+    """Each fold's log density, as a weighted sum of terms."""
+
+    terms: Expr
+    weights: sparse.csr_array  # (folds, terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +50,8 @@ class _Batch:
 
     continuous: Array  # (folds, dimension): positions in the point
     discrete: Array
-    terms: Expr  # those that read the elements, and the folds' own rows
-    whole: sparse.csr_array  # (folds, terms): the weight of each term that bears on the fold
-    without: sparse.csr_array  # the same, with the fold left out
+    whole: _Density  # the terms that read the elements, and the folds' own rows
+    without: _Density  # the same, with the fold left out
 
 
 class OwnEffects:
@@ -66,7 +73,7 @@ class OwnEffects:
         self._touched = (self._own @ pattern(self._terms, [self._point]).T + self._removed.astype(bool)).tocsr()
         self._groups = self._coloured()
         batches = [self._batch(group) for group in self._groups]
-        if sum(g.work(x.terms) for x in batches if x.continuous.size) > MAX_PASSES * g.work(*self._terms):
+        if sum(g.work(x.whole.terms) for x in batches if x.continuous.size) > MAX_PASSES * g.work(*self._terms):
             self._groups = [group for group, x in zip(self._groups, batches, strict=True) if not x.continuous.size]
         self.folds = np.concatenate([np.zeros(0, int), *self._groups])
 
@@ -99,11 +106,15 @@ class OwnEffects:
 
     def _batch(self, folds: Array) -> _Batch:
         elements = self._own[folds].sorted_indices().indices.reshape(len(folds), -1)
-        is_discrete, places = self._counts[elements[0]] > 0, np.unique(self._touched[folds].indices)
-        whole = (self._touched[folds] * self._weights).tocsr()[:, places]
-        without = whole - self._removed[folds][:, places]
-        without.eliminate_zeros()
-        return _Batch(elements[:, ~is_discrete], elements[:, is_discrete], _picked(self._terms, places), whole, without)
+        is_discrete, whole = self._counts[elements[0]] > 0, (self._touched[folds] * self._weights).tocsr()
+        densities = map(self._density, (whole, whole - self._removed[folds]))
+        return _Batch(elements[:, ~is_discrete], elements[:, is_discrete], *densities)
+
+    def _density(self, weights: sparse.csr_array) -> _Density:
+        """With only the terms that have some weight."""
+        weights.eliminate_zeros()
+        places = np.unique(weights.indices)
+        return _Density(_picked(self._terms, places), weights[:, places])
 
     def log_likelihoods(self, sample: Sample, wanted: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Some of the wanted folds; their log likelihoods, given all but their own elements; and which are accurate.
@@ -119,25 +130,23 @@ class OwnEffects:
         scales = np.subtract(*np.quantile(points, [0.84, 0.16], axis=0)) / 2
         for folds in filter(len, (np.intersect1d(group, wanted) for group in self._groups)):
             batch = self._batch(folds)
-            evaluator = g.Evaluator([batch.terms], [self._point, *others])
-            share = max(len(folds) / HELD_INTEGRALS, max(self._point.size, batch.terms.size) / HELD_ELEMENTS)
+            share = max(len(folds) / HELD_INTEGRALS, max(self._point.size, batch.whole.terms.size) / HELD_ELEMENTS)
             found = [
-                self._integrated(batch, evaluator, [x[rows] for x in (points, *given)], np.where(scales > 0, scales, 1))
+                self._integrated(batch, others, [x[rows] for x in (points, *given)], np.where(scales > 0, scales, 1))
                 for rows in np.array_split(np.arange(len(points)), math.ceil(len(points) * min(share, 1)))
             ]
             logs = np.concatenate([logs for logs, _ in found])
             yield folds, logs, np.all([is_accurate for _, is_accurate in found], 0) & np.isfinite(logs).all(0)
 
-    @np.errstate(invalid="ignore")
-    def _integrated(
-        self, batch: _Batch, evaluator: g.Evaluator, draws: list[Array], scales: Array
-    ) -> tuple[Array, Array]:
-        def log_density(weights: sparse.csr_array, labels: Array, rows: Array, points: Array) -> Array:
-            point, *given = (x[rows] for x in draws)
-            point[:, batch.discrete], values = labels, np.empty(points.shape[:-1])
+    @np.errstate(all="ignore")
+    def _integrated(self, batch: _Batch, others: list[Expr], draws: list[Array], scales: Array) -> tuple[Array, Array]:
+        def log_density(density: _Density, labels: Array, rows: Array, points: Array) -> Array:
+            evaluator = g.Evaluator([density.terms], [self._point, *others])
+            point, *given = (np.ascontiguousarray(np.moveaxis(x[rows], 0, -1)) for x in draws)
+            point[batch.discrete], values = labels[..., None], np.empty(points.shape[:-1])
             for k in range(points.shape[2]):
-                point[:, batch.continuous] = points[:, :, k]
-                values[..., k] = (weights @ evaluator(point, *given)[0].T).T
+                point[batch.continuous] = np.moveaxis(points[:, :, k], 0, -1)
+                values[..., k] = (density.weights @ evaluator.batch_last(point, *given)[0]).T
             return np.where(values < np.inf, values, -np.inf)
 
         starts = draws[0][:, batch.continuous]
@@ -198,4 +207,4 @@ def _picked(terms: Sequence[Expr], places: Array) -> Expr:
     """The elements at ascending positions in the terms laid end to end."""
     ends = np.cumsum([0, *(x.size for x in terms)])
     parts = zip(terms, ends, np.split(places, np.searchsorted(places, ends[1:-1])), strict=False)
-    return g.concatenate([likelihood.gather(x, part - start) for x, start, part in parts if len(part)])
+    return g.concatenate([likelihood.gather(x, part - start) for x, start, part in parts if len(part)] or [[]])

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..graph import Array
+from ..graph import Array, Shape
 from ..ir import statements
 from ..ir.recorded import Bracketed, Summarized
 from ..ir.statements import Statement, problem_of
@@ -31,11 +31,15 @@ class Refits:
         """None if the other rows give no posterior, or if other statements read the imputed values of these."""
         folds, model = self.folds, self.posterior.model
         held = dict(folds.by_statement(np.flatnonzero(folds.fold == fold)))
-        if likelihood.has_repeated_gaps(model) or any(likelihood.is_imputed_for_others(s, model) for s in held):
+        is_read = any(likelihood.is_imputed_for_others(s, model) for s in held if s not in folds.series)
+        if is_read or likelihood.has_repeated_gaps(model):
             return None
-        new = {s: _without(s, folds.place[rows], folds.removed[rows]) for s, rows in held.items()}
+        new = {
+            s.name: _without(model.statement(s.name), folds.place[rows], folds.removed[rows], s.shape)
+            for s, rows in held.items()
+        }
         try:
-            without = self._fitted([new.get(s, s) for s in model.statements])
+            without = self._fitted([new.get(s.name, s) for s in model.statements])
             if not without.solution.sampled and not self._whole.solution.sampled:
                 return self._whole.solution.log_integral - without.solution.log_integral  # p(y) / p(the other rows)
         except Error:
@@ -55,22 +59,24 @@ class Refits:
         return self._fitted(list(self.posterior.model.statements))
 
     def _log_likelihoods(self, without: Fit, fold: int) -> Array:
-        wanted = np.array([fold])
+        wanted, source = np.array([fold]), self.folds.source
+        if self.folds.labels is None and (series := self.folds.series.get(self.folds.statements[source[fold]])):
+            return series.log_likelihoods(without)[:, fold - np.searchsorted(source, source[fold])]
         for _, terms, is_accurate in self.effects.log_likelihoods(without.source.draws, wanted) if self.effects else ():
             if is_accurate[0]:
                 return terms[:, 0]
         return without[self.folds.log_likelihood(wanted)][:, 0]
 
 
-def _without(statement: Statement, rows: Array, removed: Array) -> Statement:
-    """Rows with no weight left become missing, which keeps the rules that unweighted data allow."""
-    data, family, left = statement.data, statement.distribution, likelihood.weights_of(statement).copy()
+def _without(statement: Statement, rows: Array, removed: Array, shape: Shape) -> Statement:
+    """Rows, of this shape, that have no weight left become missing. That keeps the rules for unweighted data."""
+    data, family = statement.data, statement.distribution
     assert data is not None and family is not None
-    left[rows] -= removed
-    left = left.reshape(statement.shape)
+    left = np.full(shape, 1.0 if statement.weights is None else statement.weights)
+    left.flat[rows] -= removed
     if isinstance(data, Summarized):
         return statements.observe(statement.name, family, data, left)
-    is_gone = (left == 0).reshape(statement.shape + (1,) * len(family.event_shape))
+    is_gone = (left == 0).reshape(shape + (1,) * (statement.expression.ndim - len(shape)))
     if isinstance(data, Bracketed):
         data = replace(data, low=np.where(is_gone, -np.inf, data.low), high=np.where(is_gone, np.inf, data.high))
     else:

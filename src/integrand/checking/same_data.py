@@ -26,19 +26,17 @@ class Record:
 
     values: Array
     layout: tuple[tuple[str, int], ...]  # each statement's name, and how many numbers it holds
-    rows: float  # that cross-validation leaves out in turn, with their repeats
 
     def pairs_with(self, other: Record) -> bool:
-        """Whether the rows are the same, in the same order."""
-        return self.rows == other.rows and _is_close(self.values, other.values)
+        """Whether the values are the same, in the same order."""
+        return _is_close(self.values, other.values)
 
 
 def record_of(model: Snapshot) -> Record:
     observed = likelihood.observations(model)
     tables = [_figures(statement) for statement in observed]
     layout = tuple((statement.name, len(table)) for statement, table in zip(observed, tables, strict=True))
-    rows = sum(np.maximum(likelihood.weights_of(s)[likelihood.counted_rows(s)], 1).sum() for s in observed)
-    return Record(np.concatenate(tables), layout, float(rows))
+    return Record(np.concatenate(tables), layout)
 
 
 def _figures(statement: Statement) -> Array:

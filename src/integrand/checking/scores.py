@@ -8,27 +8,32 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .. import graph as g
-from ..graph import Array
+from ..graph import Array, Expr
 from ..ir.problem import total
+from ..numerics import batches
 from ..queries.conditioning import check_whole
 from ..queries.fit import Fit
-from ..queries.sample import in_chunks
+from ..queries.sample import Sample, in_chunks
 from ..runtime.errors import ModelError, listed
-from . import likelihood, normal_rows, weights
+from . import likelihood, weights
 from .folds import By, Folds
+from .normal_rows import NormalRows
 from .own_effects import OwnEffects
 from .ownership import Ownership
 from .refits import Refits
 
 MAX_QUICK_REFITS = 50
-MANY_FOLDS = 1000
-BLOCK_ELEMENTS = 2**22  # so many numbers are held at a time, over all draws
+MANY_FOLDS = 1000  # with more, only folds that have a heavy weight are smoothed
+BLOCK_ELEMENTS = 2**22  # so many log likelihoods are held at a time
 SMOOTHING_WIDTH = 4  # numbers held for each draw of a row
 HEAVY_WEIGHT = 10  # times the mean. If none is heavier, even a tail of shape 0.9 adds only a fortieth to their sum
 SMOOTHED_DRAWS = 10  # on normal models, smoothing makes up for an unseen share of about so many draws
 NOTABLE_ERROR, MAX_ERROR = 0.002, 0.15  # in one term: worth integrating out the effects that it shares, and too much
 NOISY_VARIANCE = 0.25  # of a log likelihood, from which 500 draws leave an error of over 0.02
 TOLERATED_ERROR, TOLERATED_SHARE = 0.5, 0.1  # in the score: so much, or that share of its standard error
+
+# For each fold: its log predictive density without and with it, its Pareto shape, and the error of the first.
+SCORES = np.dtype([(name, float) for name in ("left_out", "fitted", "shape", "error")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,14 +92,14 @@ def standard_error(terms: Array, repeats: Array) -> float:
 def loo(posterior: Fit, name: str | None = None, refit: bool | None = None, by: By | None = None) -> Loo:
     """Reweight the draws to leave out each fold, with its own effects integrated out; refit where that fails."""
     check_whole(posterior, "Cross-validation")
-    folds = Folds.of(posterior.model, name, by)
+    folds = Folds.of(posterior, name, by)
     if not len(folds) or posterior.draws < weights.MIN_DRAWS:
         raise ModelError(
             f"Cross-validation needs some data and {weights.MIN_DRAWS} draws or more, but there are {len(folds)} rows "
             f"and {posterior.draws} draws."
         )
-    figures, effects = _figures(posterior, folds)
-    (terms, fitted, shapes, _), doubtful = figures, _doubtful(figures, folds)
+    scores, effects = _scores(posterior, folds)
+    terms, doubtful = scores["left_out"].copy(), _doubtful(scores, folds)
     if refit is None:
         refit = posterior.solution.sampled is None and len(doubtful) <= MAX_QUICK_REFITS
     refits, refitted, unreliable = Refits(posterior, folds, effects), list[str](), list[str]()
@@ -104,42 +109,83 @@ def loo(posterior: Fit, name: str | None = None, refit: bool | None = None, by: 
         (unreliable if term is None else refitted).append(label)
     notes = [*posterior.cautions(), *likelihood.unscored(posterior.model), *_loo_notes(refitted, unreliable, refit)]
     notes += likelihood.scored_whole(folds.statements)
-    elpd, effective = float(folds.repeats @ terms), float(folds.repeats @ (fitted - terms))
-    error, pointwise = standard_error(terms, folds.repeats), terms * folds.repeats
+    elpd, effective = float(folds.repeats @ terms), float(folds.repeats @ (scores["fitted"] - terms))
+    error, pointwise, shapes = standard_error(terms, folds.repeats), terms * folds.repeats, scores["shape"].copy()
     return Loo(elpd, error, effective, pointwise, shapes, refitted, unreliable, notes, folds.repeats, folds.labels)
 
 
-def _figures(posterior: Fit, folds: Folds) -> tuple[Array, OwnEffects | None]:
-    """Those of `_reweighted`, for every fold."""
-    sample, threads, has_many = posterior.source.draws, posterior.source.threads, len(folds) > MANY_FOLDS
-    blocks = np.array_split(np.arange(len(folds)), min(-(-len(folds) * sample.count // BLOCK_ELEMENTS), len(folds)))
-    figures = np.hstack([_reweighted(sample.evaluate(folds.log_likelihood(x))[0], threads, has_many) for x in blocks])
-    fitted, ownership = figures[1].copy(), Ownership.of(folds, figures[3] > NOTABLE_ERROR)
-    effects = OwnEffects.of(folds, ownership)
-
-    def integrate_out(effects: OwnEffects, wanted: Array) -> Array:
-        """Returns the folds whose terms vary so much that they are worth more of the draws."""
-        is_noisy = np.zeros(len(folds), bool)
-        for some, by_draw, is_accurate in effects.log_likelihoods(sample, wanted) if len(wanted) else ():
-            figures[:, some[is_accurate]] = _reweighted(by_draw, threads, has_many)[:, is_accurate]
-            figures[2:, some[~is_accurate & is_sole[some]]] = np.inf
-            if len(by_draw) < sample.count:
-                is_noisy[some[is_accurate]] = by_draw[:, is_accurate].var(0) > NOISY_VARIANCE
-        return np.flatnonzero(is_noisy)
-
+def _scores(posterior: Fit, folds: Folds) -> tuple[Array, OwnEffects | None]:
+    """Each fold's `SCORES`: from plain reweighting, and then better where something can be integrated out."""
+    sample, scores = posterior.source.draws, _plain_scores(posterior.source.draws, folds)
+    for statement, rows in folds.by_statement(np.arange(len(folds))) if folds.series else ():
+        if statement in folds.series:
+            scores[rows] = _reweighted(folds.series[statement].log_likelihoods(posterior), sample.threads)
+    fitted, ownership = scores["fitted"].copy(), Ownership.of(folds, scores["error"] > NOTABLE_ERROR)
     is_sole, has_label = (ownership.is_sole, ownership.has_label) if ownership else np.zeros((2, len(folds)), bool)
-    figures[2:, has_label] = np.inf  # unless it is summed out, as values that are never drawn leave no tail
-    if effects and 2 * len(noisy := integrate_out(effects, effects.folds)) < len(effects.folds):
-        integrate_out(effects, noisy)
-    for statement, rows in folds.by_statement(_doubtful(figures, folds)) if folds.labels is None else ():
-        if (by_draw := normal_rows.log_likelihoods(posterior, statement)) is not None:
-            figures[:, folds.source == folds.source[rows[0]]] = _reweighted(by_draw, threads, has_many)
-    figures[1] = np.where(is_sole, figures[1], fitted)  # p still counts the effects that rows share
-    return figures, effects
+    _distrust(scores, has_label)  # until it is summed out, since values that are never drawn leave no tail
+    if effects := OwnEffects.of(folds, ownership):
+        noisy = _integrate_out(scores, effects, sample, effects.folds, is_sole)
+        if 2 * len(noisy) < len(effects.folds):
+            _integrate_out(scores, effects, sample, noisy, is_sole)
+    for statement, rows in folds.by_statement(_doubtful(scores, folds)) if folds.labels is None else ():
+        if statement not in folds.series and (normal := NormalRows.of_effects(posterior, statement)):
+            is_its_own = folds.source == folds.source[rows[0]]
+            scores[is_its_own] = _reweighted(normal.log_likelihoods(posterior), sample.threads)
+    scores["fitted"] = np.where(is_sole, scores["fitted"], fitted)  # p still counts the effects that rows share
+    return scores, effects
 
 
-def _reweighted(by_draw: Array, threads: int | None, skip_even: bool) -> Array:
-    """For each column of log likelihoods: its log predictive density without and with it, its Pareto shape and error.
+def _plain_scores(sample: Sample, folds: Folds) -> Array:
+    scores, left = np.zeros(len(folds), SCORES), np.arange(len(folds))
+    if len(folds) > MANY_FOLDS:
+        scores, is_even = _unsmoothed(sample, folds.log_likelihood(left))
+        left = left[~is_even]
+    step = max(BLOCK_ELEMENTS // sample.count, 1)
+    for block in (left[start : start + step] for start in range(0, len(left), step)):
+        scores[block] = _reweighted(sample.evaluate(folds.log_likelihood(block))[0], sample.threads)
+    return scores
+
+
+@np.errstate(all="ignore")
+def _unsmoothed(sample: Sample, terms: Expr) -> tuple[Array, Array]:
+    """The scores from raw weights, in one pass over the draws; and whether they stand, since no weight is heavy."""
+    first = sample.evaluate(terms, rows=1)[0][0]
+    outputs, values = sample.prepare([g.exp(first - terms)])
+    evaluate = batches.evaluator(outputs, list(values), sample.count, sample.threads)
+    step = max(BLOCK_ELEMENTS // SMOOTHING_WIDTH // terms.size, 1) if values else sample.count
+    totals, inverses, largest = np.zeros((3, terms.size))
+    for start in range(0, sample.count, step):
+        (ratios,) = evaluate(*(value[start : start + step] for value in values.values()))
+        totals, largest = totals + ratios.sum(0), np.maximum(largest, ratios.max(0))
+        inverses += np.reciprocal(ratios, out=ratios).sum(0)
+    count, scores = sample.count if values else 1, np.zeros(terms.size, SCORES)
+    scores["left_out"], scores["fitted"] = first - np.log(totals / count), first + np.log(inverses / count)
+    scores["shape"] = np.nan
+    return scores, (largest < _heavy_share(sample.count) * sample.count * totals / count) & np.isfinite(inverses)
+
+
+def _integrate_out(scores: Array, effects: OwnEffects, sample: Sample, wanted: Array, is_sole: Array) -> Array:
+    """Rescore these folds without their own effects. Returns those whose terms vary enough to be worth more draws."""
+    is_noisy = np.zeros(len(scores), bool)
+    for some, by_draw, is_accurate in effects.log_likelihoods(sample, wanted) if len(wanted) else ():
+        scores[some[is_accurate]] = _reweighted(by_draw, sample.threads)[is_accurate]
+        _distrust(scores, some[~is_accurate & is_sole[some]])
+        if len(by_draw) < sample.count:
+            is_noisy[some[is_accurate]] = by_draw[:, is_accurate].var(0) > NOISY_VARIANCE
+    return np.flatnonzero(is_noisy)
+
+
+def _distrust(scores: Array, which: Array) -> None:
+    scores["shape"][which] = scores["error"][which] = np.inf
+
+
+def _heavy_share(draws: int) -> float:
+    """The share of a fold's weights from which one draw counts as heavy."""
+    return min(HEAVY_WEIGHT / draws, 1 / 20)
+
+
+def _reweighted(by_draw: Array, threads: int | None) -> Array:
+    """The `SCORES` of each column of log likelihoods.
 
     A ratio times its likelihood is 1, so a row's weighted likelihoods sum to the draws, but for the smoothing.
     """
@@ -148,20 +194,20 @@ def _reweighted(by_draw: Array, threads: int | None, skip_even: bool) -> Array:
     @np.errstate(all="ignore")
     def score(_: int, rows: slice) -> Array:
         terms = np.ascontiguousarray(by_draw[:, rows].T)
-        lifts, log_totals, shapes = weights.smoothing(-terms, skip_even)
+        lifts, log_totals, shapes = weights.smoothing(-terms)
         left_out = np.log(draws + np.expm1(lifts).sum(1)) - log_totals
-        is_heavy = ~(-terms.min(1) - log_totals < math.log(min(HEAVY_WEIGHT / draws, 1 / 20)))
+        is_heavy = ~(-terms.min(1) - log_totals < math.log(_heavy_share(draws)))
         errors = np.zeros(len(terms))
         errors[is_heavy] = np.maximum(-np.log1p(-weights.unseen_share(terms[is_heavy])) - SMOOTHED_DRAWS / draws, 0)
         errors[is_heavy & ((shapes > weights.shape_limit(draws)) | ~(errors < MAX_ERROR))] = np.inf
         return np.column_stack([left_out, weights.log_sums(terms) - math.log(draws), shapes, errors])
 
-    return in_chunks(score, by_draw.shape[1], (4,), threads, SMOOTHING_WIDTH * draws).T
+    return in_chunks(score, by_draw.shape[1], (len(SCORES),), threads, SMOOTHING_WIDTH * draws).view(SCORES)[:, 0]
 
 
-def _doubtful(figures: Array, folds: Folds) -> Array:
+def _doubtful(scores: Array, folds: Folds) -> Array:
     """The fewest folds without which the errors, all of one sign, add up to little."""
-    errors, se = figures[3] * folds.repeats, standard_error(figures[0], folds.repeats)
+    errors, se = scores["error"] * folds.repeats, standard_error(scores["left_out"], folds.repeats)
     order = np.argsort(errors)
     return np.sort(order[np.cumsum(errors[order]) > np.fmax(TOLERATED_ERROR, TOLERATED_SHARE * se)])
 

@@ -12,7 +12,6 @@ from ..graph.special import scipy_special
 from ..numerics import pareto
 
 MAX_SHAPE = 0.7
-EVEN = 1.5  # the largest weight over the mean
 MIN_DRAWS = 100
 MIN_EFFECTIVE_SHARE = 0.1  # what ratios with no tail to fit must keep of the draws
 MAX_LEVERAGE = 0.6  # past this, an estimate of it is too rough to say what the draws miss
@@ -53,20 +52,18 @@ def smoothed(log_ratios: Array) -> tuple[Array, float]:
 
 
 @np.errstate(all="ignore")
-def smoothing(log_ratios: Array, skip_even: bool = False) -> Smoothing:
+def smoothing(log_ratios: Array) -> Smoothing:
     """For ratios of shape (rows, draws).
 
     Where the largest ratios tie, as they do when only discrete unknowns matter, there is no tail to fit: the shape is
-    then 0 if the weights are well spread, and infinite if they are not. With `skip_even`, rows whose weights are all
-    near their mean are left as they are, with a shape of NaN: smoothing is dear, and would not change them.
+    then 0 if the weights are well spread, and infinite if they are not.
     """
     draws, highest = log_ratios.shape[1], log_ratios.max(1)
     length = pareto.tail_length(draws)
     ratios = np.exp(log_ratios - highest[:, None])
     totals, lifts = ratios.sum(1), np.zeros((len(ratios), length))
     shapes = np.where(effective_share(ratios) >= MIN_EFFECTIVE_SHARE, 0.0, np.inf)
-    shapes[skip_even & (totals > draws / EVEN)] = np.nan
-    rows = np.flatnonzero(np.isfinite(highest) & ~np.isnan(shapes))
+    rows = np.flatnonzero(np.isfinite(highest))
     tails = pareto.largest(ratios[rows])
     fitted_shapes, fitted = _expected_tails(tails)
     is_sound = np.isfinite(fitted_shapes + fitted.sum(1)) & ((tails >= 1 - TIED).sum(1) < min(math.sqrt(draws), length))
