@@ -74,10 +74,12 @@ COMPILERS = ["numba", "llvmlite"]
             (f"import textbook; str(textbook.model('{case}').fit(seed=1))", HEAVY + COMPILERS)
             for case in ("newcomb", "bioassay_flat", "mvn_niw", "eight_schools")
         ],
-        ("import textbook; str(textbook.model('bioassay_flat').fit(seed=1, method='nuts'))", HEAVY),
+        ("import textbook; str(textbook.model('bioassay_flat').fit(seed=1, method='nuts'))", [*HEAVY, "numba"]),
     ],
 )
 def test_start_up_loads_only_what_is_used(code, absent):
+    if "nuts" in code:
+        exec(code)  # which leaves the loops compiled
     probe = f"{code}\nimport sys\nprint(*[name for name in {absent} if name in sys.modules])"
     run = subprocess.run([sys.executable, "-c", probe], cwd=Path(__file__).parent, capture_output=True, text=True)
     assert (run.returncode, run.stdout.strip()) == (0, ""), run.stderr

@@ -17,6 +17,7 @@ from integrand.codegen.routines import library_module
 from integrand.codegen.schedule import schedule
 from integrand.graph.sparse import shear
 from integrand.linalg import chain_lifting
+from integrand.runtime import machine
 from integrand.runtime.blas import one_blas_thread
 from integrand.runtime.errors import ModelError
 
@@ -172,6 +173,6 @@ def test_blas_limit_lasts_until_the_last_holder_leaves():
 
 
 def test_windows_gets_the_object_format_that_its_loader_reads(monkeypatch):
-    architecture = jit._llvm().get_process_triple().partition("-")[0]
-    monkeypatch.setattr(jit._llvm(), "get_process_triple", lambda: f"{architecture}-pc-windows-msvc")
+    architecture = machine.llvm().get_process_triple().partition("-")[0]
+    monkeypatch.setattr(machine.llvm(), "get_process_triple", lambda: f"{architecture}-pc-windows-msvc")
     assert jit._compile(library_module("core", 2)).partition(b"\n")[2].startswith(b"\x7fELF")

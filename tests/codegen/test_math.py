@@ -9,6 +9,7 @@ import pytest
 from integrand import graph as g
 from integrand.codegen import compile_kernel, jit
 from integrand.codegen.operations import HIGHEST_ORDER, NATIVE
+from integrand.runtime import machine
 
 RNG = np.random.default_rng(0)
 EDGES = [0.0, -0.0, 5e-324, -5e-324, 1.0, -1.0, 2.0, -2.0, 0.5, 1e3, -1e3, 1.7e308, -1.7e308, np.inf, -np.inf, np.nan]
@@ -72,9 +73,9 @@ def run(function, points, lanes):
 def processor(request, monkeypatch):
     """The baseline of x86-64 has no fused multiply-add, and no instruction for rounding."""
     if request.param == "baseline":
-        monkeypatch.setattr(jit, "_host", lambda: ("generic", ""))
+        monkeypatch.setattr(machine, "host", lambda: ("generic", ""))
         monkeypatch.setattr(jit, "_loaded", OrderedDict())
-        monkeypatch.setattr(jit, "cache_directory", lambda: None)
+        monkeypatch.setattr(machine, "cache_directory", lambda: None)
 
 
 @pytest.mark.slow

@@ -1,12 +1,16 @@
-"""The disk cache of compiled loops: whatever befalls it costs only time."""
+"""Compiled loops: how they take arguments, and their disk cache, where whatever befalls costs only time."""
 
+import math
 import os
 import subprocess
 import sys
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import integrand as ig
+from integrand.runtime.jit import jit
 
 CALLEE = "from integrand.runtime.jit import inner\nFACTOR = {}\n@inner\ndef scaled(x):\n    return FACTOR * x\n"
 CALLER = (
@@ -24,7 +28,12 @@ def call(tmp_path):
     def call(factor, cache, **settings):
         (source / "callee.py").write_text(CALLEE.format(factor))
         run = subprocess.run(
-            [sys.executable, "-B", "-c", "import caller; print(caller.loop(10))"],
+            [
+                sys.executable,
+                "-B",
+                "-c",
+                "import caller; print(caller.loop(10)); import sys; print('numba' in sys.modules)",
+            ],
             cwd=source,
             env=os.environ | {"INTEGRAND_CACHE_DIR": str(cache)} | settings,
             capture_output=True,
@@ -32,7 +41,9 @@ def call(tmp_path):
             check=True,
         )
         assert sorted(path.name for path in source.iterdir()) == ["callee.py", "caller.py"]
-        return int(run.stdout), "compiling" in run.stderr
+        result, has_numba = run.stdout.split()
+        assert has_numba == str("compiling" in run.stderr)
+        return int(result), "compiling" in run.stderr
 
     return call
 
@@ -75,3 +86,29 @@ def test_nothing_is_left_to_compile_after_precompile():
     )
     run = subprocess.run([sys.executable, "-c", fit], capture_output=True, text=True, check=True)
     assert (run.stdout, run.stderr) == ("nuts\n", "")
+
+
+class Weighted(NamedTuple):
+    is_negated: bool
+    weights: np.ndarray
+    shift: float
+
+
+@jit
+def weigh(record, nothing, rows, count):
+    for k in range(count):
+        rows[k, 1] = (-1 if record.is_negated else 1) * record.weights[k] * rows[k, 0] + record.shift
+    return nothing is None, rows[count - 1, 1], count
+
+
+@pytest.mark.slow
+def test_takes_records_and_arrays_in_any_layout():
+    for rows in (np.ones((3, 2)), np.ones((2, 6)).T[::2]):
+        assert weigh(Weighted(np.True_, np.arange(3), 0.5), None, rows, np.int64(3)) == (True, -1.5, 3)
+        assert rows[:, 1].tolist() == [0.5, -0.5, -1.5]
+
+
+@pytest.mark.slow
+def test_a_loop_that_needs_numbas_own_library_is_refused():
+    with pytest.raises(TypeError, match="needs numba_gamma"):
+        jit(lambda x: math.gamma(x))(2.0)

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..graph import Array, Expr, Shape
+from ..runtime.calling import KERNEL, call_kernel
 from . import jit
 from .loops import loop_module, loop_name
 from .lowering import lower
 from .memory import aligned_zeros
 from .program import Loop, Step
-from .routines import HEADER, LIBRARY, SIGNATURE, library_module
+from .routines import HEADER, LIBRARY, library_module
 from .schedule import schedule
 
 
@@ -59,7 +60,7 @@ class Kernel:
         workspace = self.workspace()
         for part, value in zip(_parts(workspace, self.input_shapes), values, strict=True):
             part[...] = value
-        SIGNATURE(self.address)(workspace.ctypes.data, self.table.ctypes.data)
+        call_kernel(self.address, workspace, self.table.ctypes.data)
         return _parts(workspace[self.output_offset :][: self.output_size].copy(), self.output_shapes)
 
     def at_each(self, rows: Array, results: Array, workspace: Array) -> None:
@@ -67,7 +68,7 @@ class Kernel:
         rows = np.ascontiguousarray(rows, float)
         sources, targets = (rows.ctypes.data, rows.shape[1]), (results.ctypes.data, self.output_size)
         arguments = np.array([self.table.ctypes.data, len(rows), *sources, *targets, self.output_offset], np.int64)
-        SIGNATURE(self._run_each)(workspace.ctypes.data, arguments.ctypes.data)
+        call_kernel(self._run_each, workspace, arguments.ctypes.data)
 
 
 def _parts(flat: Array, shapes: Sequence[Shape]) -> list[Array]:
@@ -101,7 +102,7 @@ def compile_kernel(outputs: Sequence[Expr], inputs: Sequence[Expr], lanes: int |
         known |= library.addresses
     addresses = [known.get(function, function) for function in numbers]
     table = _table(steps, [addresses[number] for number in called])
-    callbacks = [step.function for step in steps if isinstance(step.function, SIGNATURE)]
+    callbacks = [step.function for step in steps if isinstance(step.function, KERNEL)]
     shapes = tuple(x.shape for x in inputs), tuple(x.shape for x in outputs)
     owned = code, libraries, callbacks, builder.owned, builder.memory.data
     return Kernel(addresses[0], table, *shapes, builder.memory.size, known["run_each"], owned)
@@ -109,7 +110,7 @@ def compile_kernel(outputs: Sequence[Expr], inputs: Sequence[Expr], lanes: int |
 
 def _identity(function: object) -> object:
     """A loop, the name of a routine or an address stands for itself, and a callback for its address."""
-    return ctypes.cast(function, ctypes.c_void_p).value if isinstance(function, SIGNATURE) else function
+    return ctypes.cast(function, ctypes.c_void_p).value if isinstance(function, KERNEL) else function
 
 
 def _table(steps: Sequence[Step], addresses: Sequence[int]) -> Array:

@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import graph as g
 from ..graph import Expr, Shape
+from ..runtime.calling import KERNEL
 from ..runtime.errors import ModelError
 from .builder import BodyCompiler, Builder
 from .matrices import MATRIX_RULES
@@ -22,7 +23,6 @@ from .memory import ITEM, Buffer, View, dense_strides, squeeze
 from .operations import is_native
 from .program import Step, Term
 from .recurrences import lower_loop
-from .routines import SIGNATURE
 from .slices import sliced
 
 
@@ -144,7 +144,7 @@ def _call_numpy(builder: Builder, node: Expr) -> View:
         with np.errstate(all="ignore"):
             target(workspace)[...] = compute(*attrs, *[source(workspace) for source in sources])
 
-    builder.call(Step(SIGNATURE(callback), ()), [view.buffer for view in views], result.buffer)
+    builder.call(Step(KERNEL(callback), ()), [view.buffer for view in views], result.buffer)
     return result
 
 

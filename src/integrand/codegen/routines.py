@@ -6,7 +6,6 @@ callbacks included, is `void f(double* workspace, const int64_t* arguments)`. Ma
 
 from __future__ import annotations
 
-import ctypes
 import inspect
 import math
 import operator
@@ -16,7 +15,6 @@ from functools import partial
 from .ir import DOUBLE, INT, INT32, POINTER, TRUTH, Function, Module, Value, select, vector
 from .memory import ITEM
 
-SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 MOVE = 6  # entries in the record of a move
 HEADER = 2  # entries of a call before its arguments
 

@@ -1,106 +1,98 @@
-"""The decorators for every Numba loop, and the disk cache behind them.
+"""The decorators for the fixed loops: Python that Numba compiles once, and that then loads without Numba.
 
-Loops release the GIL and allocate nothing: their callers hand them workspaces. That spares them reference counting,
-and lets a cached loop load without Numba's runtime. Sums may be reordered and products fused, but infinities and NaN
-keep their meaning.
+A loop takes numbers, None, arrays and tuples of these, and returns nothing, a number or a tuple of numbers. It
+releases the GIL and allocates nothing: its caller hands it workspaces. Sums may be reordered and products fused, but
+infinities and NaN keep their meaning.
 """
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import functools
 import hashlib
 import inspect
-import pickle
+import os
+import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import CodeType
 from typing import Any, TypeVar, cast
 
-import llvmlite
-import numba
 import numpy as np
-from numba.core import compiler, config, serialize
-from numba.core.caching import NullCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
 
-from .cache import cache_directory, read_checked, write_checked
+from . import machine
+from .cache import cache_directory
+from .calling import LOOP, flatten
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-_OPTIONS = {
-    "nopython": True,
-    "_nrt": False,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc"},
-    "no_cfunc_wrapper": True,
-}
-# The settings of Numba, from its environment variables, that change the code.
-_SETTINGS = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE")
+# The environment variables by which Numba's code changes.
+_SETTINGS = ("BOUNDSCHECK", "CPU_FEATURES", "CPU_NAME", "DEBUGINFO", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE")
 
-
-class _Loop(CPUDispatcher):
-    """Compiled even under NUMBA_DISABLE_JIT, which people set to debug their own code: it calls machine code by
-    address, so it has no Python form."""
-
-    def compile(self, signature: object) -> object:
-        with global_compiler_lock:
-            was_disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
-            try:
-                return super().compile(signature)
-            finally:
-                config.DISABLE_JIT = was_disabled
-
-
-def jit(function: Function) -> Function:
-    """A loop that Python calls. It is compiled at its first call, and kept on disk."""
-    loop = _Loop(function, targetoptions=_OPTIONS | {"nogil": True})
-    loop._cache = _DiskCache(function)
-    return cast(Function, loop)
+_callable: list[Callable[..., object]] = []  # from within a loop
 
 
 def inner(function: Function) -> Function:
     """A function that only loops call. It is compiled and kept as a part of them."""
-    return cast(Function, _Loop(function, targetoptions=_OPTIONS | {"no_cpython_wrapper": True}))
+    _callable.append(function)
+    return function
 
 
-class _DiskCache(NullCache):
-    """One file for each loop and signature, named by all that its code depends on, and headed by a checksum.
+def jit(function: Function) -> Function:
+    """A loop that Python calls. It is compiled at its first call with each kind of arguments, and kept on disk."""
+    entries: dict[Hashable, _Entry] = {}
 
-    Numba's own cache raises where it cannot write, runs damaged files, and misses edits to a callee in another file.
-    """
+    @functools.wraps(function)
+    def loop(*arguments: object) -> object:
+        kinds: list[object] = []
+        words: list[float] = []
+        flatten(arguments, kinds, words)
+        if (key := tuple(kinds)) not in entries:
+            with machine.lock:
+                entries[key] = entries.get(key) or _Entry(function, arguments, key, words)
+        return entries[key](words)
 
-    def __init__(self, function: Callable[..., object]) -> None:
-        self._function = function
+    return cast(Function, inner(loop))
 
-    def load_overload(self, signature: object, context: Any) -> object:
-        path = self._path(signature, context.codegen())
-        if path is not None and (payload := read_checked(path)) is not None:
-            with contextlib.suppress(Exception):  # whatever is wrong with the file, compiling mends it
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-        _announce(is_kept=path is not None)
-        return None
 
-    def save_overload(self, signature: object, result: Any) -> None:
-        path = self._path(signature, result.codegen)
-        if path is not None and not result.library.has_dynamic_globals:
-            write_checked(path, serialize.dumps(result._reduce()))
+class _Entry:
+    """The machine code of a loop, for one kind of arguments."""
 
-    def _path(self, signature: object, codegen: Any) -> Path | None:
-        directory = cache_directory()
-        if directory is None:
-            return None
-        versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-        settings = [getattr(config, name) for name in _SETTINGS]
-        key = hashlib.sha256(repr((versions, settings, codegen.magic_tuple(), str(signature))).encode())
+    def __init__(
+        self, function: Callable[..., object], sample: tuple[Any, ...], kinds: Hashable, words: list[float]
+    ) -> None:
+        def build() -> bytes:
+            _announce(is_kept=cache_directory() is not None)
+            from .compiler import compile_loop
+
+            return compile_loop(function, sample, len(words), _callable)
+
         try:
-            for part in (_source(__file__), *_ingredients(self._function, set())):
-                key.update(part)
+            key = _key(function, kinds)
         except OSError:  # with no source to read, a stale file could not be told from a fresh one
-            return None
-        return directory / "loops" / f"{self._function.__name__}-{key.hexdigest()[:32]}.bin"
+            key = None
+        result, _, image = (machine.cached("loops", key, build) if key else build()).partition(b"\n")
+        self.name, self.code = function.__name__, machine.MachineCode(image)
+        self.block = struct.Struct("".join("d" if isinstance(word, float) else "q" for word in words))
+        self.result, self.call = struct.Struct(result), LOOP(self.code.addresses["loop"])
+
+    def __call__(self, words: list[float]) -> object:
+        result = ctypes.create_string_buffer(self.result.size + 8)  # even None is written, as a pointer
+        if self.call(result, self.block.pack(*words)) > 0:
+            raise RuntimeError(f"The compiled loop {self.name} raised an exception.")
+        values = self.result.unpack_from(result)
+        return values[0] if len(values) == 1 else values or None
+
+
+def _key(function: Callable[..., object], kinds: Hashable) -> str:
+    """A digest of all that a loop's code depends on. Numba's version is no part of it, as the code stands alone."""
+    settings = [os.environ.get(f"NUMBA_{name}") for name in _SETTINGS]
+    own = [_source(str(Path(__file__).with_stem(name))) for name in ("calling", "compiler", "jit", "machine")]
+    key = hashlib.sha256(repr((function.__qualname__, kinds, settings, own)).encode())
+    for part in _ingredients(function, set()):
+        key.update(part)
+    return key.hexdigest()
 
 
 def _ingredients(function: Any, seen: set[object]) -> Iterator[bytes]:

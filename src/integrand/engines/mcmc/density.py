@@ -7,13 +7,10 @@ symmetric matrix U' diag(gains) U itself.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from typing import NamedTuple
 
 from ...graph import Array
+from ...runtime.calling import call_kernel
 from ...runtime.jit import inner, jit
 
 CENTRE, SCALE, GAINS, AXES = range(4)
@@ -30,18 +27,6 @@ class Density(NamedTuple):
     workspace: Array
     scratch: Array
     signals: Array  # EVALUATIONS and ITERATIONS so far, for another thread to read, and STOP, for it to set
-
-
-@intrinsic
-def call_kernel(typing_context: Any, address: Any, workspace: Any, table: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = ir.IntType(8).as_pointer()
-        function = builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), [pointer, pointer]).as_pointer())
-        data = context.make_array(signature.args[1])(context, builder, args[1]).data
-        builder.call(function, [builder.bitcast(data, pointer), builder.inttoptr(args[2], pointer)])
-        return context.get_dummy_value()
-
-    return types.void(address, workspace, table), generate
 
 
 @inner

@@ -9,8 +9,9 @@ import math
 from typing import NamedTuple
 
 from ....graph import Array
+from ....runtime.calling import call_kernel
 from ....runtime.jit import inner, jit
-from ..density import EVALUATIONS, ITERATIONS, STOP, Density, call_kernel, copy
+from ..density import EVALUATIONS, ITERATIONS, STOP, Density, copy
 from ..hamiltonian.chain import Schedule, Trace, run_chain
 from ..hamiltonian.integrator import GRADIENT, POSITION
 from ..hamiltonian.jumps import ModeTable, whiten
