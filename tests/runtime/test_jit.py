@@ -28,12 +28,7 @@ def call(tmp_path):
     def call(factor, cache, **settings):
         (source / "callee.py").write_text(CALLEE.format(factor))
         run = subprocess.run(
-            [
-                sys.executable,
-                "-B",
-                "-c",
-                "import caller; print(caller.loop(10)); import sys; print('numba' in sys.modules)",
-            ],
+            [sys.executable, "-B", "-c", "import caller, sys; print(caller.loop(10), 'numba' in sys.modules)"],
             cwd=source,
             env=os.environ | {"INTEGRAND_CACHE_DIR": str(cache)} | settings,
             capture_output=True,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
 MAX_FILES = 2000  # of each kind; a model's code takes some tens of kilobytes
-OWN_NAME = re.compile(r"[0-9a-f]{64}|\w+-[0-9a-f]{32}\.bin")  # the directory may be one that holds other files
+OWN_NAME = re.compile(r"[0-9a-f]{64}")  # the directory may be one that holds other files
 
 
 def cache_directory() -> Path | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,15 +21,19 @@ def call_kernel(address: int, workspace: np.ndarray, table: int) -> None:
     KERNEL(address)(address_of(workspace), table)
 
 
-def flatten(arguments: Iterable[Any], kinds: list[object], words: list[float]) -> None:
-    """List all that decides the arguments' types in Numba, and their values in the order in which it passes them."""
-    for x in arguments:
-        if isinstance(x, np.ndarray):
+def flatten(arguments: tuple[Any, ...]) -> tuple[tuple[object, ...], list[float]]:
+    """All that decides the arguments' types in Numba, and their values in the order in which it passes them."""
+    kinds: list[object] = []
+    words: list[float] = []
+    pending = list(arguments[::-1])
+    while pending:
+        if isinstance(x := pending.pop(), np.ndarray):
             kinds += (x.dtype, x.ndim, "C" if x.flags.c_contiguous else x.flags.f_contiguous)
             words += (0, 0, x.size, x.itemsize, address_of(x), *x.shape, *x.strides)  # the zeros: it has no owner
         elif isinstance(x, tuple):
             kinds.append(getattr(x, "_fields", len(x)))
-            flatten(x, kinds, words)
+            pending += x[::-1]
         else:
             kinds.append(type(x))
             words.append(0 if x is None else bool(x) if isinstance(x, np.bool) else x)
+    return tuple(kinds), words

@@ -62,9 +62,8 @@ def _entry(name: str, parameters: Sequence[str]) -> str:
     for k, kind in enumerate(parameters):
         lines += [f"%at{k} = getelementptr i64, ptr %block, i64 {k}", f"%word{k} = load {kind}, ptr %at{k}, align 1"]
     passed = "".join(f", {kind} %word{k}" for k, kind in enumerate(parameters))
-    return "\n".join(
-        [*lines, f'%status = call i32 @"{name}"(ptr %result, ptr %exception{passed})', "ret i32 %status }"]
-    )
+    lines += [f'%status = call i32 @"{name}"(ptr %result, ptr %exception{passed})', "ret i32 %status", "}"]
+    return "\n".join(lines)
 
 
 @intrinsic

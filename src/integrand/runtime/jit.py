@@ -45,13 +45,11 @@ def jit(function: Function) -> Function:
 
     @functools.wraps(function)
     def loop(*arguments: object) -> object:
-        kinds: list[object] = []
-        words: list[float] = []
-        flatten(arguments, kinds, words)
-        if (key := tuple(kinds)) not in entries:
+        kinds, words = flatten(arguments)
+        if (entry := entries.get(kinds)) is None:
             with machine.lock:
-                entries[key] = entries.get(key) or _Entry(function, arguments, key, words)
-        return entries[key](words)
+                entry = entries[kinds] = entries.get(kinds) or _Entry(function, arguments)
+        return entry(words)
 
     return cast(Function, inner(loop))
 
@@ -59,14 +57,14 @@ def jit(function: Function) -> Function:
 class _Entry:
     """The machine code of a loop, for one kind of arguments."""
 
-    def __init__(
-        self, function: Callable[..., object], sample: tuple[Any, ...], kinds: Hashable, words: list[float]
-    ) -> None:
+    def __init__(self, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
+        kinds, words = flatten(arguments)
+
         def build() -> bytes:
             _announce(is_kept=cache_directory() is not None)
             from .compiler import compile_loop
 
-            return compile_loop(function, sample, len(words), _callable)
+            return compile_loop(function, arguments, len(words), _callable)
 
         try:
             key = _key(function, kinds)
