@@ -15,6 +15,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..distributions import Distribution, Integers, Interval, Ordered, Simplex, Support
 from ..graph import Array, Expr
+from ..graph.gathering import pooled_sum
 from ..runtime.errors import listed
 
 LEFT_BY = "left by integrating out "
@@ -95,6 +96,11 @@ class Factor:
     @cached_property
     def log_density(self) -> Expr:
         return self.pointwise.sum()
+
+    @cached_property
+    def pooled_log_density(self) -> Expr:
+        """The same, for an engine to evaluate many times: equal rows are computed once."""
+        return self.log_density if self.role == "prior" else pooled_sum(self.pointwise)
 
     @cached_property
     def parameter_variables(self) -> dict[Expr, None]:

@@ -229,7 +229,7 @@ def build_target(
     builder = _Builder(problem, centre, {}, plain)
     own = {x.name: init[x.name] for x in problem.unknowns if init and x.name in init}
     given = _Builder(problem, centre, own, plain).start if own else None
-    densities = [factor.log_density for factor in problem.factors if factor not in builder.absorbed]
+    densities = [factor.pooled_log_density for factor in problem.factors if factor not in builder.absorbed]
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
     blocks = tuple(
         Block(

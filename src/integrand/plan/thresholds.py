@@ -111,6 +111,7 @@ def _split(problem: Problem, x: Expr, breaks: Array, lines: dict[Expr, tuple[Arr
         replacements[mask] = g.wrap(sign * place) < g.wrap(sign) * k
     prior = problem.prior_of(x)
     factors = [replace(factor, role="term") if factor is prior else factor for factor in problem.factors]
-    split = Problem([*problem.unknowns.values(), interval], factors).replaced(replacements, {x: within})
+    unknowns = [new for old in problem.unknowns.values() for new in [interval] * (old.variable is x) + [old]]
+    split = Problem(unknowns, factors).replaced(replacements, {x: within})
     jacobian = Factor(x.name, "term", g.wrap(np.log(np.abs(width)))[k] + 2 * stretch)
     return Problem(split.unknowns.values(), [*split.factors, jacobian]), value

@@ -17,10 +17,10 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.arrays import finite_shift
+from ...graph.gathering import fingerprints, gathered, scrambled
 from ...ir.problem import Elimination, Factor, Problem, Unknown, total, typical_values
 from ...runtime.random import stream
 from .features import NoMatch
-from .gathering import fingerprints, gathered, scrambled
 from .reach import Reach, summands
 
 MAX_WINDOW = 1024  # joint values of the states that one term reads

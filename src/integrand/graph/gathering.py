@@ -4,11 +4,34 @@ from __future__ import annotations
 
 import numpy as np
 
-from ... import graph as g
-from ...graph import Array, Expr
-from ...graph.products import sources
+from .. import graph as g
+from ..runtime.random import stream
+from .expr import Array, Expr
+from .products import sources
 
 MAX_DEPTH = 60  # past this a subexpression is computed whole
+FEW_ELEMENTS = 200  # cost less to add up than to compare
+MAX_DISTINCT = 0.7  # as a share of the elements; past it, looking them up costs what pooling saves
+
+
+def pooled_sum(x: Expr) -> Expr:
+    """`x.sum()`, with elements that are the same computation made once and counted, as equal rows of a table are."""
+    if x.size < FEW_ELEMENTS or x.is_constant:
+        return x.sum()
+    rng, most = stream(0, "probes"), MAX_DISTINCT * x.size
+    point = {y: _arbitrary(y, rng) for y in g.variables(x)}
+    if len(np.unique(g.evaluate_at([x], point)[0])) > most:  # far cheaper than the proof that follows
+        return x.sum()
+    _, kept, counts = np.unique(fingerprints(x), return_index=True, return_counts=True)
+    order = np.argsort(kept)
+    return x.sum() if len(kept) > most else (g.wrap(counts[order]) * gathered(x, kept[order])).sum()
+
+
+def _arbitrary(x: Expr, rng: np.random.Generator) -> Array:
+    low, high = g.bounds(x)
+    low = max(low, min(high - 1, 0))
+    value = rng.uniform(low, min(high, low + 1), x.shape)
+    return value if g.kind(x) == "real" else np.round(value)
 
 
 def gathered(x: Expr, index: Array) -> Expr:
@@ -32,10 +55,15 @@ def gathered(x: Expr, index: Array) -> Expr:
         if node.operation.is_elementwise and node.size > 1:
             args = [visit(arg, sources(node, place)[index], depth) for place, arg in enumerate(node.args)]
             return g.apply(node.op, *args, attrs=node.attrs)
-        if node.applies(g.sum) and node.size > 1:
-            added = _added(node)
-            parts = visit(node.args[0], added[index], depth)
-            return g.broadcast_to(parts, (*parts.shape[:-1], added.shape[1])).sum(-1)
+        if node.applies(g.sum, g.max) and node.size > 1:
+            reduced = _reduced(node)
+            parts = visit(node.args[0], reduced[index], depth)
+            parts = g.broadcast_to(parts, (*parts.shape[:-1], reduced.shape[1]))
+            return parts.sum(-1) if node.applies(g.sum) else parts.max(-1)
+        if _has_design(node):
+            (design, coefficients), width = node.args, node.size // len(node.args[0])
+            rows, places = np.unique(index // width, return_inverse=True)
+            return g.take(g.wrap(design.value[rows]) @ coefficients, g.wrap(places * width + index % width))
         if _is_joined(node) and index.size < node.size:
             pairs = []
             for part, places in zip(node.args[::2], node.args[1::2], strict=True):
@@ -59,8 +87,12 @@ def fingerprints(x: Expr) -> Array:
             own = found[node.args[0]][sources(node)]
         elif node.args and node.operation.is_elementwise:
             own = scrambled(number, *(found[arg][sources(node, place)] for place, arg in enumerate(node.args)))
-        elif node.applies(g.sum):
-            own = scrambled(number, found[node.args[0]][_added(node)].sum(1))
+        elif node.applies(g.sum, g.max):
+            own = scrambled(number, found[node.args[0]][_reduced(node)].sum(1))
+        elif _has_design(node):
+            count, width = node.args[0].shape
+            rows = scrambled(np.arange(width), found[node.args[0]].reshape(count, width)).sum(1, keepdims=True)
+            own = scrambled(number, rows, np.arange(node.size // count)).ravel()
         elif _is_joined(node):
             own = np.zeros(node.size, np.uint64)
             for part, places in zip(node.args[::2], node.args[1::2], strict=True):
@@ -81,8 +113,13 @@ def scrambled(*keys: Array | int) -> Array:
     return state
 
 
-def _added(node: Expr) -> Array:
-    """For each element of a sum, the flat positions that it adds."""
+def _has_design(node: Expr) -> bool:
+    """Whether it is a matrix of numbers times a vector or a matrix."""
+    return node.applies(g.matmul) and node.args[0].is_constant and node.args[0].ndim == 2 >= node.args[1].ndim
+
+
+def _reduced(node: Expr) -> Array:
+    """For each element of a sum or a maximum, the flat positions that it reads."""
     (arg,), (axes,) = node.args, node.attrs
     return np.moveaxis(np.arange(arg.size).reshape(arg.shape), axes, range(-len(axes), 0)).reshape(node.size, -1)
 
