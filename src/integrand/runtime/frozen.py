@@ -1,0 +1,80 @@
+"""Frozen dataclasses that are quick to define.
+
+`dataclass(frozen=True)` compiles up to six methods for each class, which was nearly half the time of importing the
+package. These share theirs. They are still dataclasses, so `field`, `replace` and `asdict` work as usual.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import MISSING, FrozenInstanceError, field, fields
+from functools import partial
+from typing import Any, TypeVar, dataclass_transform, overload
+
+Class = TypeVar("Class", bound=type)
+
+
+@overload
+def frozen(cls: Class, /) -> Class: ...
+@overload
+def frozen(*, eq: bool = True, repr: bool = True, kw_only: bool = False) -> Callable[[Class], Class]: ...
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def frozen(cls: Any = None, /, *, eq: bool = True, repr: bool = True, kw_only: bool = False) -> Any:
+    """As `dataclass(frozen=True, ...)`."""
+    if cls is None:
+        return partial(frozen, eq=eq, repr=repr, kw_only=kw_only)
+    dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
+    methods: dict[str, Callable[..., Any]] = {
+        "__init__": _initialiser(cls),
+        "__setattr__": _refuse,
+        "__delattr__": _refuse,
+    }
+    methods |= {"__repr__": _describe} if repr else {}
+    methods |= _comparisons([x.name for x in fields(cls) if x.compare]) if eq else {}
+    for name, method in methods.items():
+        if vars(cls).get(name) is None:
+            setattr(cls, name, method)
+    return cls
+
+
+def _initialiser(cls: type) -> Callable[..., None]:
+    given = [x for x in fields(cls) if x.init]
+    positional, names = [x.name for x in given if not x.kw_only], {x.name for x in given}
+    defaults = {x.name: x.default for x in given if x.default is not MISSING}
+    factories = [(x.name, x.default_factory) for x in given if x.default_factory is not MISSING]
+    has_post_init = hasattr(cls, "__post_init__")
+
+    def __init__(self: Any, /, *arguments: object, **keywords: object) -> None:
+        values = dict(zip(positional, arguments, strict=False), **keywords)
+        has_extras = len(values) < len(arguments) + len(keywords)
+        for name, factory in factories:
+            if name not in values:
+                values[name] = factory()
+        values = defaults | values
+        if has_extras or values.keys() != names:
+            raise TypeError(f"{cls.__name__} takes one value for each of {', '.join(x.name for x in given)}.")
+        object.__setattr__(self, "__dict__", values)
+        if has_post_init:
+            self.__post_init__()
+
+    return __init__
+
+
+def _comparisons(names: list[str]) -> dict[str, Callable[..., Any]]:
+    def values(self: object) -> tuple[object, ...]:
+        return tuple([getattr(self, name) for name in names])
+
+    return {
+        "__eq__": lambda self, other: values(self) == values(other) if type(other) is type(self) else NotImplemented,
+        "__hash__": lambda self: hash(values(self)),
+    }
+
+
+def _describe(self: Any) -> str:
+    shown = (f"{x.name}={getattr(self, x.name)!r}" for x in fields(self) if x.repr)
+    return f"{type(self).__qualname__}({', '.join(shown)})"
+
+
+def _refuse(self: object, name: str, *_: object) -> None:
+    raise FrozenInstanceError(f"cannot assign to field {name!r}")
