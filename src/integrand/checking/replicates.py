@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -75,15 +76,6 @@ def spread_draws(posterior: Fit, most: int) -> Array:
     return kept[np.linspace(0, len(kept) - 1, min(len(kept), most)).astype(int)]
 
 
-def replicate(posterior: Fit, statement: Statement, draws: Array, rng: np.random.Generator) -> Array:
-    """New data for each of these draws, rounded as the data were."""
-    family = forward.data_distribution(statement)
-    encoded, values = posterior.source.draws.prepare(family.expressions())
-    family = family.map(dict(zip(family.expressions(), encoded, strict=True)).__getitem__)
-    given = {x: value[draws] for x, value in values.items()}
-    return forward.record(statement, forward.draw(family, given, statement.shape, len(draws), rng))
-
-
 @dataclass(frozen=True, eq=False)
 class Replicated:
     """The values that were seen, flat, with replicates of them. Of very many rows, it holds a random sample."""
@@ -109,9 +101,12 @@ class Replicated:
 
     def each(self, x: Expr) -> Array:
         """An expression that broadcasts to the data, for each draw and each value that was seen."""
-        encoded, values = self.posterior.source.draws.prepare([g.broadcast_to(x, self.is_seen.shape)])
-        (found,) = g.evaluate(encoded, {x: value[self.draws] for x, value in values.items()})
+        (found,) = g.evaluate(*self._prepared([g.broadcast_to(x, self.is_seen.shape)]))
         return np.broadcast_to(found[:, self.is_seen], (len(self.draws), self.is_seen.sum()))
+
+    def _prepared(self, expressions: Sequence[Expr]) -> tuple[list[Expr], dict[Expr, Array]]:
+        encoded, values = self.posterior.source.draws.prepare(expressions)
+        return encoded, {x: value[self.draws] for x, value in values.items()}
 
     @property
     def limits(self) -> tuple[Array, Array]:
@@ -130,7 +125,12 @@ class Replicated:
 
     @cached_property
     def replicates(self) -> Array:
-        return replicate(self.posterior, self.statement, self.draws, stream(0, "pictures", 1))[:, self.is_seen]
+        """For each draw, rounded as the data were."""
+        family = forward.data_distribution(self.statement)
+        encoded, given = self._prepared(family.expressions())
+        family = family.map(dict(zip(family.expressions(), encoded, strict=True)).__getitem__)
+        drawn = forward.draw(family, given, self.statement.shape, len(self.draws), stream(0, "pictures", 1))
+        return forward.record(self.statement, drawn)[:, self.is_seen]
 
     @cached_property
     def moments(self) -> tuple[Array, Array] | None:

@@ -14,13 +14,12 @@ from xarray import Dataset, DataTree
 from .. import __version__
 from ..checking import likelihood, replicates
 from ..graph import Array, Expr
-from ..ir import forward
 from ..ir.problem import total
 from ..ir.statements import Statement, problem_of
+from ..queries import prediction
 from ..queries.estimates import CHAINS
 from ..queries.fit import Fit
 from ..runtime.errors import ModelError
-from ..runtime.random import stream
 
 Coordinates = Sequence[Sequence[str | int] | None]  # for each leading axis
 
@@ -101,11 +100,12 @@ def _log_likelihood(statement: Statement, rows: Array) -> Expr:
 
 
 def _replicates(posterior: Fit, observed: Mapping[Statement, Array]) -> Iterator[tuple[str, Array]]:
-    draws, rng = replicates.spread_draws(posterior, posterior.draws), stream(posterior.source.seed, "arviz")
-    for s, rows in observed.items():
+    for number, (s, rows) in enumerate(observed.items()):
         with contextlib.suppress(ModelError):  # a family of the user's own may have no sampler
-            drawn = replicates.replicate(posterior, replicates.select(s, rows), draws, rng)
-            yield s.name, forward.typed(drawn, "integer" if forward.is_whole(s.distribution) else "real")
+            yield (
+                s.name,
+                prediction.replicates(posterior, replicates.select(s, rows), posterior.source.seed, ("arviz", number)),
+            )
 
 
 def _log_prior(statement: Statement) -> Expr:

@@ -13,6 +13,7 @@ from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
 
 from .. import __version__
 from ..checking import misfit
@@ -266,6 +267,8 @@ def _figure(caption: str, draw: Callable[..., object]) -> str:
             draw(ax=figure)
         except Error as error:
             return f"<figure><figcaption>{escape(f'{caption}: not drawn. {error}')}</figcaption></figure>"
+        figure.set_layout_engine(None)  # or saving would measure every label three times
+        TightLayoutEngine(pad=0.6).execute(figure)
         figure.savefig(image, format="svg", dpi=RASTER_DPI, metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<figure><img src="{source}" alt="{escape(caption)}"><figcaption>{escape(caption)}.</figcaption></figure>'

@@ -9,9 +9,11 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..ir import forward, statements
 from ..ir.problem import Unknown
+from ..ir.statements import Statement
 from ..plan.solve import read_seed
 from ..runtime.errors import DataError, ModelError
 from .fit import Fit
+from .sample import StreamKey
 
 MAX_INVALID_MASS = 1e-6
 
@@ -55,6 +57,17 @@ def predict(fit: Fit, what: str | d.Distribution, seed: int | None = None) -> Ar
     if seed is None:
         fit.source.predictions += 1
     seed, number = (fit.source.seed, fit.source.predictions) if seed is None else (read_seed(seed), 0)
-    draws = fit.source.draws.draw_from(family, shape, seed, ("predictions", number))[fit.kept]
-    recorded = forward.record(statement, draws) if statement else draws
-    return forward.typed(recorded, "integer" if forward.is_whole(family) else "real", is_spare=True)
+    if statement:
+        return replicates(fit, statement, seed, ("predictions", number))
+    return _typed(family, fit.source.draws.draw_from(family, shape, seed, ("predictions", number))[fit.kept])
+
+
+def replicates(fit: Fit, statement: Statement, seed: int, key: StreamKey) -> Array:
+    """New data for each posterior draw, rounded as the data were."""
+    family = forward.data_distribution(statement)
+    draws = fit.source.draws.draw_from(family, statement.shape, seed, key)[fit.kept]
+    return _typed(family, forward.record(statement, draws))
+
+
+def _typed(family: d.Distribution, draws: Array) -> Array:
+    return forward.typed(draws, "integer" if forward.is_whole(family) else "real", is_spare=True)

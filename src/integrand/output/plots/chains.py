@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.stats import rankdata
 
 from ...graph import Array
 from ...queries.estimates import CHAINS
@@ -43,7 +42,7 @@ def rank(posterior: Fit, *quantities: Queries, ax: canvas.Target = None) -> canv
     def draw(axes: Axes, values: Array, chain: Array, step: Array) -> None:
         shuffle = stream(0, "pictures").permutation(len(values))  # ties are broken at random
         ranks, edges = np.empty(len(values)), np.linspace(0, 1, RANK_BINS + 1)
-        ranks[shuffle] = (rankdata(values[shuffle], "ordinal") - 0.5) / len(values)
+        ranks[shuffle[np.argsort(values[shuffle], kind="stable")]] = np.arange(0.5, len(values)) / len(values)
         heights = {k: canvas.histogram(ranks[chain == k], edges) for k in np.unique(chain)}
         unit = 0.9 / max(np.max(list(heights.values())), 1.5)
         for k, height in heights.items():

@@ -21,7 +21,7 @@ from ...queries.fit import Fit, Queries
 from ...runtime.errors import Error
 from . import canvas
 from .distribution import draw_univariate, own_window, read_limits
-from .quantities import Element, choose, exactly, prior_draws, prior_statements
+from .quantities import Element, choose, exactly, prior_draws, prior_statements, quantiles
 
 BINS = 40
 MAX_OVERLAID, MAX_PANELS, MAX_ROWS = 10, 12, 60
@@ -59,7 +59,7 @@ def _by_scale(elements: list[Element], named: Sequence[Queries], ax: canvas.Targ
     """Quantities have their own units, so they share an axis only where the user put them together."""
     if named or isinstance(ax, Axes):
         return [elements]
-    return [list(group) for _, group in itertools.groupby(elements, lambda element: element.quantity)]
+    return [list(group) for _, group in itertools.groupby(elements, lambda element: element.quantity.name)]
 
 
 def draw_marginal(ax: Axes, posterior: Fit, element: Element, limits: tuple[float, float] | None, **style: Any) -> None:
@@ -180,7 +180,7 @@ def forest(
     reference = 0 if reference is None and len(groups) > 1 else reference  # or every lone interval would look alike
     panels = canvas.stacked(ax, [len(group) * ROW_HEIGHT for group in groups])
     for axes, group in zip(panels, groups, strict=False):
-        first, median, third, *outer = np.transpose([posterior.quantile(element.x, levels) for element in group])
+        first, median, third, *outer = quantiles(posterior, group, levels)
         rows, colour = np.arange(len(group)), canvas.next_colour(axes)
         axes.hlines(rows, *outer, color=colour, linewidth=1)
         axes.hlines(rows, first, third, color=colour, linewidth=3)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,13 +23,18 @@ PRIOR_ELEMENTS = 2**22
 
 
 class Element(NamedTuple):
-    label: str
-    x: Expr
-    quantity: str
+    """One number of a quantity, by its flat position."""
 
+    quantity: Quantity
+    place: int
 
-def _element(quantity: Quantity, place: int) -> Element:
-    return Element(quantity.row_name(place), quantity.expression.ravel()[place], quantity.name)
+    @property
+    def label(self) -> str:
+        return self.quantity.row_name(self.place)
+
+    @property
+    def x(self) -> Expr:
+        return self.quantity.expression.ravel()[self.place]
 
 
 def choose(posterior: Fit, queries: Sequence[Queries], most: int) -> tuple[list[Element], int]:
@@ -42,9 +47,18 @@ def choose(posterior: Fit, queries: Sequence[Queries], most: int) -> tuple[list[
     turns = (i for place in range(most) for i, size in enumerate(sizes) if place < size)
     counts = np.bincount(list(islice(turns, most)), minlength=len(sizes))
     chosen = [
-        _element(q, place) for q, kept, n in zip(quantities, places, counts, strict=True) for place in kept[:n].tolist()
+        Element(q, place) for q, kept, n in zip(quantities, places, counts, strict=True) for place in kept[:n].tolist()
     ]
     return chosen, sum(sizes) - len(chosen)
+
+
+def quantiles(posterior: Fit, elements: Sequence[Element], levels: Sequence[float]) -> Array:
+    """A column for each element. Those of one quantity share their work."""
+    found = []
+    for _, group in groupby(elements, lambda element: id(element.quantity)):
+        quantities, places = zip(*group, strict=True)
+        found.append(posterior.quantile(quantities[0].expression.ravel()[np.array(places)], levels))
+    return np.hstack(found)
 
 
 def exactly(posterior: Fit, queries: Sequence[Queries | None], count: int) -> list[Element]:

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.signal import fftconvolve
-from scipy.spatial import KDTree
 
 from ... import distributions as d
 from ... import graph as g
@@ -91,8 +89,15 @@ class Surface:
         spread = np.cov(cells.T, aweights=masses[masses > 0], ddof=0) * (BANDWIDTH * count ** (-1 / 6)) ** 2
         offsets = np.stack(np.meshgrid(*[np.arange(-FINE // 2, FINE // 2 + 1)] * 2, indexing="ij"), -1)
         kernel = np.exp(-0.5 * np.sum(offsets @ np.linalg.inv(spread + np.eye(2) / 4) * offsets, -1))
-        densities = fftconvolve(masses, kernel, "same") / fftconvolve(np.ones_like(masses), kernel, "same")
+        densities = _blurred(masses, kernel) / _blurred(np.ones_like(masses), kernel)
         return cls(window, densities / densities.max(), is_smoothed=True)
+
+
+def _blurred(cells: Array, kernel: Array) -> Array:
+    """Their convolution, on the same cells. Importing SciPy's would take longer than drawing the picture."""
+    size, start = (2 * len(cells),) * 2, len(kernel) // 2
+    whole = np.fft.irfft2(np.fft.rfft2(cells, size) * np.fft.rfft2(kernel, size), size)
+    return whole[start : start + len(cells), start : start + len(cells)]
 
 
 def draw_contours(ax: Axes, surface: Surface, label: str | None, **style: Any) -> None:
@@ -181,6 +186,8 @@ class _Mapping:
 
     def invert(self, wanted: Array) -> Array:
         """By Newton's method from the nearest typical point, with a limit on steps that relaxes. NaN if unreached."""
+        from scipy.spatial import KDTree
+
         images = self.evaluate(self.known)[0]
         units, spread = (np.subtract(*np.quantile(x, [0.75, 0.25], axis=0)) for x in (images, self.known))
         z = self.known[KDTree(images / units).query(wanted / units)[1]]
