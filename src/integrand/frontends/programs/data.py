@@ -24,7 +24,7 @@ Item: TypeAlias = "Array | str | list[tuple[str | None, Item]]"  # numbers, text
 
 _CONSTANTS = {
     **dict.fromkeys(("NA", "NaN", "NA_real_", "NA_integer_"), math.nan),
-    **{"Inf": math.inf, "TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0},
+    **{"Inf": math.inf, "Infinity": math.inf, "TRUE": 1.0, "FALSE": 0.0, "T": 1.0, "F": 0.0},
 }
 _JSON_WORDS = {"na": math.nan} | {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")
@@ -77,22 +77,21 @@ def _read_text(source: Source) -> list[tuple[str, object]]:
     if not source.text.lstrip().startswith("{"):
         return _Reader(source).entries()
     try:
-        return list(json.loads(source.text, object_pairs_hook=lambda pairs: tuple(map(_with_gaps, pairs))))
+        pairs = json.loads(source.text, object_pairs_hook=tuple)
+        return [(name, _from_json(value)) for name, value in pairs]
     except json.JSONDecodeError as error:
         raise Place(source, error.pos).error(f"This is not JSON: {error.msg}.", DataError) from None
     except (RecursionError, ValueError):
         raise DataError(f"{source.name} is nested too deeply, or has a number too long, to be data.") from None
 
 
-def _with_gaps(pair: tuple[str, object]) -> tuple[str, object]:
-    """R's jsonlite and CmdStan write missing and infinite values as text."""
-
-    def convert(value: object) -> object:
-        if isinstance(value, list):
-            return list(map(convert, value))
-        return _JSON_WORDS.get(value.lower(), value) if isinstance(value, str) else value
-
-    return pair[0], convert(pair[1])
+def _from_json(value: object) -> object:
+    """R's jsonlite and CmdStan write missing and infinite values as text. An object comes as a tuple of pairs."""
+    if isinstance(value, list):
+        return list(map(_from_json, value))
+    if isinstance(value, tuple):
+        return {name: _from_json(member) for name, member in value}
+    return _JSON_WORDS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 class _Reader(Scanner):
@@ -179,8 +178,9 @@ class _Reader(Scanner):
             return np.concatenate([[], *numbers]) if len(numbers) == len(values) else "text"
         if name in _CONVERSIONS and len(values) == 1:
             return np.trunc(values[0]) if name == "as.integer" and isinstance(values[0], np.ndarray) else values[0]
-        if name in ("integer", "numeric", "logical") and [str(value) for value in values] == ["0.0"]:
-            return np.zeros(0)
+        text = " ".join(map(str, values))
+        if name in ("integer", "numeric", "double", "logical") and (count := re.fullmatch(r"(\d{1,7})\.0", text)):
+            return np.zeros(int(count[1]))
         raise place.error(f"{name}(...) is R code, and nothing in a data file is run. Write out its values.", DataError)
 
     def _structure(self, place: Place, arguments: list[tuple[str | None, Item]], order: Literal["C", "F"]) -> Item:

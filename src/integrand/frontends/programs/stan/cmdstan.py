@@ -34,7 +34,7 @@ def write_csv(posterior: Posterior, names: Sequence[str], folder: PathLike) -> N
     length, headings, blocks = posterior.draws // CHAINS, list[str](), []
     for name in names:
         draws = np.asarray(posterior[name], float)
-        stem = name.replace("[", ".").replace(",", ".").replace(" ", "").removesuffix("]")
+        stem = name.replace(".", ":").replace("[", ".").replace(",", ".").replace(" ", "").removesuffix("]")
         indices = (index[::-1] for index in np.ndindex(draws.shape[:0:-1]))
         headings += [".".join([stem, *(str(i + 1) for i in index)]) for index in indices]
         blocks.append(draws.reshape(len(draws), math.prod(draws.shape[1:]), order="F"))

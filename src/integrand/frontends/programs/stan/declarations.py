@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,10 +17,11 @@ from ....runtime.errors import DataError, ModelError
 from ..data import as_numbers
 from ..frames import check_size
 from ..scope import suggestion
+from . import transforms
 from .distributions import LAWS
 from .interpreter import Interpreter
 from .tree import Declaration
-from .values import Source, Term, UnsupportedError, Value, positions, sizes
+from .values import Source, Term, Value, positions, sizes
 
 HOLLOWNESS = 5  # keeps the vector behind a unit_vector from 0, where its direction jumps and trajectories diverge
 
@@ -29,13 +30,27 @@ def _element(name: str, index: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(str(i + 1) for i in index)}]" if len(index) else name
 
 
+def _member(name: str, given: object, number: int) -> object:
+    """Of a tuple, or of each in a list. CmdStan's JSON writes one as {"1": ..., "2": ...}."""
+    if isinstance(given, list):
+        return [_member(name, each, number) for each in given]
+    items = given.items() if isinstance(given, Mapping) else enumerate(given, 1) if isinstance(given, tuple) else ()
+    if (found := {str(key): value for key, value in items}.get(str(number))) is None:
+        raise DataError(f'{name} is not in the data. Give a tuple as {{"1": ..., "2": ...}}.')
+    return found
+
+
 def read_value(declaration: Declaration, shape: Shape, data: Mapping[str, object]) -> Value:
     name = declaration.name
     check_size(math.prod(max(n, 1) for n in shape), f"The elements of {name} number")
-    if name not in data and 0 not in shape:
-        hint = suggestion(name, data) or " Add it, or remove its declaration."
-        raise DataError(f"{name} is not in the data.{hint}")
-    values = as_numbers(name, data.get(name, []))
+    whole, *members = [name] if name in data else name.split(".")
+    if whole not in data and 0 not in shape:
+        hint = suggestion(whole, data) or " Add it, or remove its declaration."
+        raise DataError(f"{whole} is not in the data.{hint}")
+    given = data.get(whole, [])
+    for number in members:
+        given = _member(name, given, int(number))
+    values = as_numbers(name, given)
     if values.shape != shape and not (values.size == math.prod(shape) and values.size < 2):  # as R writes them
         found = f"has size {sizes(values.shape)}" if values.shape else "is a single number"
         raise DataError(f"{name} is declared {f'of size {sizes(shape)}' if shape else 'as one number'}, but {found}.")
@@ -76,6 +91,9 @@ def requirements(declaration: Declaration, x: Expr, low: Expr, high: Expr) -> It
     if "simplex" in written or "stochastic" in written or written == "unit_vector":
         total = (g.square(x) if written == "unit_vector" else x).sum(-2 if "column" in written else -1)
         yield g.abs(total - 1) <= TOLERANCE, "of length 1" if written == "unit_vector" else "such that it sums to 1"
+    elif written.startswith("sum_to_zero"):
+        for axis in (-1, -2)[: declaration.type.rank - declaration.type.arrays]:
+            yield g.abs(x.sum(axis)) <= TOLERANCE * g.maximum(g.abs(x).sum(axis), 1), "such that it sums to 0"
     elif written in ("cov_matrix", "corr_matrix"):
         support = d.Covariance() if written == "cov_matrix" else d.Correlation()
         yield support.contains(x), f"a {written}: symmetric and positive definite"
@@ -104,12 +122,13 @@ class Parameter:
     declaration: Declaration
     unknown: Unknown
     value: Expr
+    to_unknown: Callable[[Expr], Expr] = lambda value: value
     terms: tuple[Term, ...] = ()  # that the type itself adds to the log density
 
     @property
     def is_factor(self) -> bool:
         """Whether the unknown is L L', and the value L."""
-        return self.declaration.written.startswith("cholesky")
+        return self.value.applies(g.cholesky)
 
 
 def parameter(declaration: Declaration, shape: Shape, machine: Interpreter) -> Parameter:
@@ -117,8 +136,6 @@ def parameter(declaration: Declaration, shape: Shape, machine: Interpreter) -> P
     check_size(math.prod(shape), f"The elements of {name} number")
     if written == "int":
         raise ModelError(f"{name} is an int, which cannot be a parameter in Stan. Sum it out, or declare it real.")
-    if written == "sum_to_zero_matrix" or (written == "cholesky_factor_cov" and shape[-1] != shape[-2]):
-        raise UnsupportedError(f"A parameter of the type {written}, with these sizes, is not supported.")
     low, high = bounds_of(declaration, shape, machine)
     if low.is_constant and high.is_constant and not (low.value < high.value).all():
         raise DataError(f"The lower bound of {name} is not below its upper bound. Check them.")
@@ -128,16 +145,22 @@ def parameter(declaration: Declaration, shape: Shape, machine: Interpreter) -> P
         squares = g.square(x).sum(-1, keepdims=True)
         normal = Term(declaration.place, shape, (x, g.wrap(0), g.wrap(1)), LAWS["normal"])
         hollow = Term(declaration.place, squares.shape, (HOLLOWNESS * g.log(squares),))
-        return Parameter(declaration, unknown, x / g.sqrt(squares), (normal, hollow))
+        return Parameter(declaration, unknown, x / g.sqrt(squares), terms=(normal, hollow))
     if written == "sum_to_zero_vector":
         unknown = Unknown.declare(name, shape, d.ZeroSum(g.wrap(np.zeros(shape[-1]))))
         return Parameter(declaration, unknown, unknown.variable)
     if written == "column_stochastic_matrix":
         unknown = Unknown.declare(f"the columns of {name}", (*shape[:-2], shape[-1], shape[-2]), d.Simplex())
-        return Parameter(declaration, unknown, g.swap(unknown.variable))
+        return Parameter(declaration, unknown, g.swap(unknown.variable), g.swap)
+    if written == "sum_to_zero_matrix":
+        unknown = Unknown.declare(f"the coordinates of {name}", (*shape[:-2], shape[-2] - 1, shape[-1] - 1), interval)
+        value = transforms.both_ways(transforms.zero_sum, unknown.variable)
+        return Parameter(declaration, unknown, value, transforms.TRANSFORMS[written].unconstrain)
+    if written == "cholesky_factor_cov" and shape[-2] != shape[-1]:
+        return _tall_factor(declaration, shape)
     if written.startswith("cholesky"):
         unknown = Unknown.declare(f"{name} {name}'", shape, d.Correlation() if "corr" in written else d.Covariance())
-        return Parameter(declaration, unknown, g.cholesky(unknown.variable))
+        return Parameter(declaration, unknown, g.cholesky(unknown.variable), lambda x: x @ g.swap(x))
     supports = {
         **dict.fromkeys(("simplex", "row_stochastic_matrix"), d.Simplex()),
         **dict.fromkeys(("ordered", "positive_ordered"), d.Ordered(interval)),
@@ -148,10 +171,29 @@ def parameter(declaration: Declaration, shape: Shape, machine: Interpreter) -> P
     return Parameter(declaration, unknown, unknown.variable)
 
 
+def _tall_factor(declaration: Declaration, shape: Shape) -> Parameter:
+    """Its product with its transpose is singular, so the unknown is the list of its free elements."""
+    *copies, rows, columns = shape
+    if rows < columns:
+        raise ModelError(f"{declaration.name} is {rows} by {columns}, but it needs at least as many rows as columns.")
+    places = np.tril_indices(rows, 0, columns)
+    support = d.Interval(g.wrap(np.where(places[0] == places[1], 0, -np.inf)), g.wrap(np.inf))
+    unknown = Unknown.declare(f"the elements of {declaration.name}", (*copies, len(places[0])), support)
+    value = transforms.triangle(unknown.variable, rows, columns, places)
+    return Parameter(declaration, unknown, value, lambda x: x[(..., *places)])
+
+
+def log_jacobian(declaration: Declaration, x: Expr, machine: Interpreter) -> Expr:
+    """What Stan's own coordinates for a parameter add to `target`."""
+    multiplier = machine.evaluate(declaration.multiplier, machine.root).x if declaration.multiplier else g.wrap(1)
+    return transforms.declared_jacobian(declaration.written, x, *bounds_of(declaration, x.shape, machine), multiplier)
+
+
 def only_value(declaration: Declaration, shape: Shape) -> Expr | None:
     """Of a parameter that has no freedom, such as an empty vector or a simplex of one element."""
     written = declaration.written
-    if 0 in shape or (written == "sum_to_zero_vector" and shape[-1] == 1):
+    if 0 in shape or (written.startswith("sum_to_zero") and 1 in shape[declaration.type.arrays :]):
         return g.wrap(np.zeros(shape))
     is_one = written in ("simplex", "row_stochastic_matrix", "corr_matrix", "cholesky_factor_corr") and shape[-1] == 1
+    is_one |= written == "column_stochastic_matrix" and shape[-2] == 1
     return g.wrap(np.ones(shape)) if is_one else None

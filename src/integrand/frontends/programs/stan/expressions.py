@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,22 +16,25 @@ from ....ir.statements import Statement
 from ....runtime.errors import DataError, ModelError
 from ..frames import check_size
 from ..scope import suggestion
-from . import distributions, library, operators, solvers
+from ..source import Place
+from . import distributions, library, operators, solvers, transforms
 from . import tree as t
 from .scans import Carried, Irregular, Trace
 from .signatures import invoke
-from .tree import Call, Index, Literal, Name, Node, Slice, Type
+from .terms import total_of
+from .tree import Call, Index, Literal, Member, Name, Node, Slice, Type
 from .values import INT, REAL, Batch, Source, Summands, Term, Uneven, UnsupportedError, Value, integer
 from .variables import Selection, Variable, select
 
 MAX_STEPS = 300_000  # iterations and calls that must be run one by one
 _LAZY = ("?:", "&&", "||")  # these leave some of their operands unevaluated
+SO_FAR = ("target", "get_lp")  # the log density up to this point
 _DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_log")
 
 
 def user_name(program: t.Program, name: str) -> str | None:
-    """The program's own function that a name stands for. Constants are never dropped, so _lupdf is _lpdf."""
-    name = re.sub(r"_lup([dm]f)$", r"_lp\1", name)
+    """The program's own function that a name stands for."""
+    name = t.normalised(name)
     return name if program.functions.get(name) else None
 
 
@@ -41,7 +44,8 @@ def user_density(program: t.Program, name: str) -> str | None:
 
 def check_names(program: t.Program) -> None:
     """Refuse a function that is not known, even in a branch that these data never take."""
-    known = [*library.FUNCTIONS, *library.SLICES, *solvers.SOLVERS, *program.functions]
+    known = [*library.FUNCTIONS, *library.SLICES, *solvers.SOLVERS, *transforms.FUNCTIONS, *SO_FAR]
+    known += program.functions
     known_set, remedy = set(known), " Write it in the functions block."
     for call in program.calls:
         if library.LEFT_OUT.fullmatch(call.name):
@@ -64,15 +68,21 @@ class Evaluator(ABC):
         self.unavailable: dict[str, UnsupportedError] = {}  # the generated quantities that could not be computed
         self.terms: list[Term] = []
         self.draws: list[Statement] = []  # an unknown for each call of a generator
-        self.exits: list[tuple[t.Exit, Batch, Value | None]] = []  # that their loop or function has yet to take up
+        self.exits: list[tuple[t.Exit, Batch, list[Value]]] = []  # that their loop or function has yet to take up
         self.trace: Trace | None = None
         self.sequential: set[t.For] = set()  # the loops that could not run all at once
         self.irregular: set[tuple[t.For, int]] = set()  # and could not be scanned from this step
+        self.members: dict[Call, dict[int, Value]] = {}  # of tuples that were returned, and have yet to be used
+        self.jacobian = g.wrap(0)  # of the declarations, if the program asks for target()
         self.steps = 0
 
     @abstractmethod
-    def call_function(self, name: str, arguments: Sequence[Value], batch: Batch) -> Value | None:
+    def call_function(self, name: str, arguments: Sequence[Value], batch: Batch) -> list[Value]:
         """Run one of the program's own functions."""
+
+    @abstractmethod
+    def increment(self, place: Place, value: Value, batch: Batch) -> None:
+        """`target += value`"""
 
     @abstractmethod
     def draw(self, call: Call, family: d.Distribution, shape: Shape) -> Expr:
@@ -96,6 +106,8 @@ class Evaluator(ABC):
                 value = Value(g.wrap(node.value), INT if node.is_integer else REAL)
             elif isinstance(node, Name):
                 value = self.variable(node.name).whole(batch)
+            elif isinstance(node, Member):
+                value = self._member(node, batch)
             else:
                 value = self._read(node, batch) if isinstance(node, Index) else self._call(node, batch)
             for node in reversed(spine):
@@ -197,7 +209,13 @@ class Evaluator(ABC):
         name, nodes = call.name, call.arguments
         if name in _LAZY:
             return self._choose(call, batch)
+        if name == "()":
+            raise ModelError("A tuple cannot be used here. Use its members, as in t.1.")
         own = user_name(self.program, name)
+        if not own and name in SO_FAR:
+            if batch.size > 1 or self.trace:
+                raise UnsupportedError(f"{name}() is not supported in a function that a loop calls.")
+            return Value(self.jacobian + total_of(self.terms), REAL)
         if not own and library.LEFT_OUT.fullmatch(name) and not distributions.split(name):
             raise UnsupportedError(f"The function {name} is not supported. Write it in the functions block.")
         if not own and name in solvers.SOLVERS:
@@ -211,13 +229,27 @@ class Evaluator(ABC):
             variable = self.variable(nodes[0].name)
             return library.FUNCTIONS[name](Value(g.broadcast_to(0, variable.shape), variable.type))
         values = [self.evaluate(node, batch) for node in nodes]
-        is_built_in = name in library.FUNCTIONS or distributions.split(name)
+        is_built_in = name in library.FUNCTIONS or name in transforms.FUNCTIONS or distributions.split(name)
         if own and (self.overload(own, values) or not is_built_in):
             return self.result_of(own, values, batch)
         if name in library.FUNCTIONS:
             result = invoke(name, library.FUNCTIONS[name], *values)
             return replace(result, summands=distributions.mixture(values, batch)) if name == "log_mix" else result
+        if name in transforms.FUNCTIONS:
+            result, log_jacobian = invoke(name, partial(transforms.transformed, name), *values)
+            if name.endswith("_jacobian"):
+                self.increment(call.place, log_jacobian, batch)
+            return result
         return self._probability(call, values, batch)
+
+    def _member(self, node: Member, batch: Batch) -> Value:
+        """The function runs once for all the members of its tuple."""
+        if node.number not in self.members.get(call := node.call, {}):
+            values = self.call_function(call.name, [self.evaluate(x, batch) for x in call.arguments], batch)
+            self.members[call] = dict(enumerate(values))
+        if node.number not in self.members[call]:
+            raise UnsupportedError(f"The overloads of {call.name} must all return tuples of one form.")
+        return self.members[call].pop(node.number)
 
     def overload(self, name: str, values: Sequence[Value]) -> t.Function | None:
         """Of the functions with this name that accept the arguments, the one that promotes fewest."""
@@ -230,9 +262,9 @@ class Evaluator(ABC):
         return min(fitting, key=fitting.__getitem__, default=None)
 
     def result_of(self, name: str, values: Sequence[Value], batch: Batch) -> Value:
-        if (result := self.call_function(name, values, batch)) is None:
-            raise ModelError(f"{name} returns nothing, so it cannot be part of an expression.")
-        return result
+        if len(results := self.call_function(name, values, batch)) != 1:
+            raise ModelError(f"{name} returns {'a tuple' if results else 'nothing'}, so it cannot be used here.")
+        return results[0]
 
     def _probability(self, call: Call, values: list[Value], batch: Batch) -> Value:
         name, suffix = distributions.split(call.name) or (call.name, "")
@@ -282,8 +314,9 @@ class Evaluator(ABC):
             return self.variable(node.name).type.kind == "int"
         if isinstance(node, Index):
             return self._is_integer(node.base)
+        node, number = (node.call, node.number) if isinstance(node, Member) else (node, 0)
         if own := user_name(self.program, node.name):
-            return any(function.returns and function.returns.kind == "int" for function in self.program.functions[own])
+            return any(x.kind == "int" for f in self.program.functions[own] for x in f.returns[number : number + 1])
         if parts := distributions.split(node.name):
             return parts[1] == "rng" and parts[0] in distributions.LAWS and distributions.LAWS[parts[0]].is_discrete
         if node.name in library.KEEPS_INTEGERS:

@@ -55,6 +55,10 @@ class Interpreter(Evaluator):
         match statement:
             case t.Assignment():
                 self._assign(statement, batch)
+            case t.Unpacking(_, assignments):
+                values = [self.evaluate(assignment.value, batch) for assignment in assignments]
+                for assignment, value in zip(assignments, values, strict=True):
+                    self._store(assignment.target, assignment.operator, value, batch)
             case t.Declaration():
                 self._declare(statement, batch)
             case t.Block():
@@ -72,15 +76,15 @@ class Interpreter(Evaluator):
             case t.Tilde():
                 self._tilde(statement, batch)
             case t.Increment(place, node):
-                self._increment(place, self.evaluate(node, batch), batch)
+                self.increment(place, self.evaluate(node, batch), batch)
             case t.Exit(_, _, returned):
-                self.exits.append((statement, batch, self.evaluate(returned, batch) if returned else None))
+                self.exits.append((statement, batch, [self.evaluate(node, batch) for node in returned]))
             case t.Procedure(_, call):
                 self.call_function(call.name, [self.evaluate(node, batch) for node in call.arguments], batch)
             case t.Reject(place, message):
                 if (guard := batch.guard()) is None or (self.trace and self.trace.by_step(guard) is not None):
                     raise DataError(f"The program rejects these data, whatever the parameters are: {message!r}")
-                self._increment(place, Value(g.wrap(-np.inf), REAL), batch)
+                self.increment(place, Value(g.wrap(-np.inf), REAL), batch)
 
     # Variables.
 
@@ -98,8 +102,10 @@ class Interpreter(Evaluator):
         operator, node = assignment.operator, assignment.value
         if not operator and batch.size > 1 and (added := _added_to(assignment.target, node)):
             operator, node = "+", added
-        value = self.evaluate(node, batch)
-        variable, selection = self.target(assignment.target, batch)
+        self._store(assignment.target, operator, self.evaluate(node, batch), batch)
+
+    def _store(self, target: t.Name | t.Index, operator: str | None, value: Value, batch: Batch) -> None:
+        variable, selection = self.target(target, batch)
         type_, shape = (selection.type, selection.shape) if selection else (variable.type, variable.shape)
         is_plain = not selection or (selection.offset is None and not selection.can_repeat)
         if operator in ("+", "-") and variable.watches and is_plain:
@@ -160,7 +166,7 @@ class Interpreter(Evaluator):
             if live := live.where(event):
                 live = self._iteration(loop.body, live)
 
-    def call_function(self, name: str, arguments: Sequence[Value], batch: Batch) -> Value | None:
+    def call_function(self, name: str, arguments: Sequence[Value], batch: Batch) -> list[Value]:
         if (function := self.overload(user_name(self.program, name) or name, arguments)) is None:
             given = ", ".join(str(value.type) for value in arguments)
             raise ModelError(f"{name} cannot take ({given}). Check the arguments against its definition.")
@@ -178,16 +184,16 @@ class Interpreter(Evaluator):
         finally:
             self.variables, self.depth = outer, self.depth - 1
         exits, self.exits[done:] = self.exits[done:], []
-        if function.returns is None:
-            return None
-        results = []
-        for exit_, within, value in exits:
-            if value is None or not function.returns.accepts(value.type):
-                raise exit_.place.error(f"{name} must return {function.returns}.")
-            results.append((within, replace(value, type=function.returns)))
-        if (left := batch.without([within for within, _ in results])) and left.guard(batch) is None:
+        for exit_, _, values in exits:
+            types = [value.type for value in values]
+            if len(types) != len(function.returns) or not all(map(Type.accepts, function.returns, types)):
+                raise exit_.place.error(f"{name} must return {', '.join(map(str, function.returns)) or 'nothing'}.")
+        if function.returns and (left := batch.without([x for _, x, _ in exits])) and left.guard(batch) is None:
             raise function.place.error(f"{name} ends without returning a value. Add a return.")
-        return merged(results, batch)
+        return [
+            merged([(within, replace(values[k], type=type_)) for _, within, values in exits], batch)
+            for k, type_ in enumerate(function.returns)
+        ]
 
     # The log density.
 
@@ -197,7 +203,7 @@ class Interpreter(Evaluator):
             term = replace(term, weight=guard if term.weight is None else term.weight * guard)
         self.terms.append(term)
 
-    def _increment(self, place: Place, value: Value, batch: Batch) -> None:
+    def increment(self, place: Place, value: Value, batch: Batch) -> None:
         x = value.x
         if value.summands and value.summands.batch is batch:
             for term in value.summands.terms:
@@ -212,9 +218,9 @@ class Interpreter(Evaluator):
         with call.place.blamed():
             own = user_density(self.program, call.name)
             if own and (self.overload(own, values) or call.name not in distributions.NAMES):
-                self._increment(statement.place, self.result_of(own, values, batch), batch)
+                self.increment(statement.place, self.result_of(own, values, batch), batch)
                 if low or high:
-                    self._increment(statement.place, self._truncation(call.name, values, low, high, batch), batch)
+                    self.increment(statement.place, self._truncation(call.name, values, low, high, batch), batch)
             else:
                 self._add(distributions.term(statement.place, call.name, values, batch, low, high), batch)
 
@@ -222,9 +228,11 @@ class Interpreter(Evaluator):
         """What truncating one of the program's own distributions adds to its log density."""
 
         def tail(suffix: str, end: Value) -> Expr:
-            if not self.program.functions.get(name + suffix) or end.rank or values[0].rank:
+            older = {"_lcdf": "_cdf_log", "_lccdf": "_ccdf_log"}[suffix]
+            own = user_name(self.program, name + suffix) or user_name(self.program, name + older)
+            if not own or end.rank or values[0].rank:
                 raise ModelError(f"Truncating {name} needs single numbers, and the function {name}{suffix}.")
-            return self.result_of(name + suffix, [end, *values[1:]], batch).x
+            return self.result_of(own, [end, *values[1:]], batch).x
 
         below = operators.operate("-", low, integer(1)) if low and values[0].type == INT else low
         if below and high:

@@ -262,7 +262,7 @@ SLICES: dict[str, Callable[..., list[Value | tuple[Value, Value] | None]]] = {
 LEFT_OUT = re.compile(
     r"(algebra_solver|solve_newton|solve_powell|dae|integrate_1d|ode_adjoint|laplace|wiener|yule_simon"
     r"|beta_neg_binomial|multi_gp|gaussian_dlm_obs|hmm_latent|lambert|hypergeometric|svd|bessel|owens|inv_inc_beta)(_\w+)?"
-    r"|(log_)?modified_bessel_first_kind|target|get_lp"
+    r"|(log_)?modified_bessel_first_kind"
 )
 
 GIVES_INTEGERS = {

@@ -23,7 +23,7 @@ from ..model import ProgramModel
 from ..source import read_source
 from . import declarations
 from .centring import centred
-from .expressions import check_names
+from .expressions import SO_FAR, check_names
 from .interpreter import Interpreter
 from .parser import parse
 from .recovery import Recovery
@@ -132,6 +132,8 @@ class _Reading:
                     parameters.append(parameter := declarations.parameter(declaration, shape, machine))
                     machine.terms += parameter.terms
                     x = parameter.value
+                    if any(call.name in SO_FAR for call in self.program.calls):
+                        machine.jacobian += declarations.log_jacobian(declaration, x, machine)
             value = Value(x, declaration.type)
             machine.variables[declaration.name] = Variable.holding(declaration.name, value, machine.root)
         return parameters

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..scope import suggestion
 from ..source import Place, Source
 from . import tree as t
+from . import tuples
 from .tokens import Tokens
 from .tree import TYPES, Call, Node, Statement, Type
+from .tuples import Nested
 
 BLOCKS = (
     "functions", "data", "transformed data", "parameters", "transformed parameters", "model", "generated quantities",
 )  # fmt: skip
 _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* / % .* ./", "\\ %/%")
 PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
-UNSUPPORTED_TYPES = ("tuple", "complex", "complex_vector", "complex_row_vector", "complex_matrix")
+UNSUPPORTED_TYPES = ("complex", "complex_vector", "complex_row_vector", "complex_matrix")
 _ASSIGNING = ("=", "+=", "-=", "*=", "/=", ".*=", "./=")
-_TYPE_WORDS = {*TYPES, *UNSUPPORTED_TYPES, "array"}
+_TYPE_WORDS = {*TYPES, *UNSUPPORTED_TYPES, "array", "tuple"}
 
 Item = TypeVar("Item")
 
@@ -41,6 +43,8 @@ class _Parser(Tokens):
         self.program, self.block, self.function = t.Program(), "", ""
         self.scopes: list[dict[str, str]] = [{}]  # for each name, the block that may change it
         self.loops: list[_OpenLoop] = []
+        self.structures: dict[str, Nested[object]] = {}  # of each variable, as it was last declared
+        self.returns: dict[str, Nested[Type]] = {}  # of each function
 
     def read(self) -> t.Program:
         remaining = list(BLOCKS)
@@ -52,9 +56,7 @@ class _Parser(Tokens):
                 raise place.error(f"{self.block} cannot come here. The blocks are, in order: {', '.join(BLOCKS)}.")
             del remaining[: remaining.index(self.block) + 1]
             if self.block == "functions":
-                self.expect("{")
-                while not self.accept("}"):
-                    self._function()
+                self._functions()
             else:
                 self.program.blocks[self.block] = (self._block(),) if self.block == "model" else self._statements()
         return self.program
@@ -68,12 +70,17 @@ class _Parser(Tokens):
 
     # Names.
 
-    def _declare(self, owner: str) -> str:
-        place, name = self.place, self.name()
-        if any(name in scope for scope in self.scopes):
-            raise place.error(f"{name} is already declared. Give this one another name.")
-        self.scopes[-1][name] = owner
-        return name
+    def _is_declared(self, name: str) -> bool:
+        return any(name in scope for scope in self.scopes)
+
+    def _new_name(self) -> str:
+        if self._is_declared(self.token):
+            raise self.place.error(f"{self.token} is already declared. Give this one another name.")
+        return self.name()
+
+    def _declare(self, name: str, owner: str, structure: Nested[Item] | None = None) -> None:
+        self.structures[name] = structure
+        self.scopes[-1] |= dict.fromkeys([name, *dict(tuples.leaves(structure, name))], owner)
 
     def _assigned_name(self, target: Node) -> str:
         while isinstance(target, t.Index):
@@ -111,22 +118,60 @@ class _Parser(Tokens):
         self.expect("]")
         return count
 
-    def _unsized_type(self) -> Type:
+    def _unsized_type(self, outer: int = 0) -> Nested[Type]:
+        self.descend()
         self.accept("data")
-        arrays = self._dimensions() if self.accept("array") else 0
-        return Type(TYPES[self._type_word()][0], arrays + self._dimensions())
+        arrays = outer + (self._dimensions() if self.accept("array") else 0)
+        found: Nested[Type]
+        if self.accept("tuple"):
+            self.expect("(")
+            found = self._list(lambda: self._unsized_type(arrays), ")")
+        else:
+            found = Type(TYPES[self._type_word()][0], arrays + self._dimensions())
+        self.depth -= 1
+        return found
 
-    def _function(self) -> None:
+    def _functions(self) -> None:
+        """The bodies are passed over at first, since a function may call one that comes later."""
+        self.expect("{")
+        starts = []
+        while not self.accept("}"):
+            starts.append(self.start)
+            self._function(is_read=False)
+        end = self.start
+        for start in starts:
+            self.move_to(start)
+            self._function(is_read=True)
+        self.move_to(end)
+
+    def _function(self, is_read: bool) -> None:
+        parameters: dict[str, Type] = {}
+
+        def parameter() -> None:
+            type_, name = self._unsized_type(), self._new_name()
+            self._declare(name, "", type_)
+            parameters.update(tuples.leaves(type_, name))
+
         self.scopes.append({})
-        returns = None if self.accept("void") else self._unsized_type()
+        returns = [] if self.accept("void") else self._unsized_type()
         place, self.function = self.place, self.name("the name of a function")
         self.expect("(")
-        pairs = self._list(lambda: (self._unsized_type(), self._declare("")), ")")
-        overloads = self.program.functions.setdefault(self.function, [])
-        if not self.accept(";"):
-            parameters = {name: type_ for type_, name in pairs}
-            overloads.append(t.Function(place, self.function, returns, parameters, self._statement()))
+        self._list(parameter, ")")
+        overloads, self.returns[self.function] = self.program.functions.setdefault(self.function, []), returns
+        if not is_read:
+            self._pass_over_statement()
+        elif not self.accept(";"):
+            types = tuple(type_ for _, type_ in tuples.leaves(returns))
+            overloads.append(t.Function(place, self.function, types, parameters, self._statement()))
         self.scopes.pop()
+
+    def _pass_over_statement(self) -> None:
+        place, depth = self.place, 0
+        while self.kind != "end":
+            depth += {"{": 1, "}": -1}.get(token := self.take(), 0)
+            if depth <= 0 and token in "};":
+                return
+        raise place.error("This function is never closed. End it with }.")
 
     def _sizes(self) -> list[Node]:
         return self._list(self._expression, "]") if self.accept("[") else []
@@ -138,9 +183,15 @@ class _Parser(Tokens):
         self.expect("=")
         return word, self._binary(PRECEDENCE["+"])
 
-    def _declarations(self) -> list[Statement]:
-        """An offset and a multiplier are dropped: they change a sampler's coordinates, and not the density."""
-        outer = self._sizes() if self.accept("array") else []
+    def _sized_type(self, outer: tuple[Node, ...] = ()) -> Nested[t.Declaration]:
+        """As yet with no name. An offset is dropped: it changes a sampler's coordinates, and not the density."""
+        outer += tuple(self._sizes()) if self.accept("array") else ()
+        if self.accept("tuple"):
+            self.expect("(")
+            self.descend()
+            members = self._list(lambda: self._sized_type(outer), ")")
+            self.depth -= 1
+            return members
         place, written = self.place, self._type_word()
         bounds = dict(self._list(self._bound, ">")) if self.accept("<") else {}
         (kind, counts), inner = TYPES[written], self._sizes()
@@ -149,19 +200,33 @@ class _Parser(Tokens):
         if bounds and written != kind:
             raise place.error(f"{written} cannot have bounds. Remove them.")
         inner *= 2 if kind == "matrix" and len(inner) == 1 else 1
-        is_given = self.block in ("data", "parameters")
+        lower, upper, multiplier = map(bounds.get, ("lower", "upper", "multiplier"))
+        return t.Declaration(
+            place, "", written, Type(kind, len(outer)), (*outer, *inner), lower, upper, multiplier, None
+        )
 
-        def one() -> t.Declaration:
-            place, name = self.place, self._declare("" if is_given else self.block)
-            owner, sizes = self.scopes[-1].pop(name), outer or self._sizes()
-            self.scopes[-1][name] = owner
-            value = self._expression() if not is_given and self.accept("=") else None
-            lower, upper = bounds.get("lower"), bounds.get("upper")
-            return t.Declaration(place, name, written, Type(kind, len(sizes)), (*sizes, *inner), lower, upper, value)
+    def _declarations(self) -> list[Statement]:
+        structure, is_given = self._sized_type(), self.block in ("data", "parameters")
+
+        def one() -> list[t.Declaration]:
+            place, name, older = self.place, self._new_name(), self._sizes()
+            self._declare(name, "" if is_given else self.block, structure)
+            members = dict(tuples.leaves(structure, name))
+            values = self._right_side(len(members)) if not is_given and self.accept("=") else [None] * len(members)
+            return [
+                replace(x, place=place, name=own, type=x.type.in_array(len(older)), sizes=(*older, *x.sizes), value=y)
+                for (own, x), y in zip(members.items(), values, strict=True)
+            ]
 
         if self.token == ";":
             raise self.unexpected("a name")
-        return self._list(one, ";")
+        return [declaration for declarations in self._list(one, ";") for declaration in declarations]
+
+    def _right_side(self, count: int) -> tuple[Node, ...]:
+        place = self.place
+        if len(values := tuples.spliced(self._expression())) != count:
+            raise place.error(f"The left side takes {count} values, but the right side gives {len(values)}.")
+        return values
 
     # Statements.
 
@@ -169,7 +234,10 @@ class _Parser(Tokens):
         self.expect("{")
         statements: list[Statement] = []
         while not self.accept("}"):
-            if self.token in _TYPE_WORDS or (self.block in ("data", "parameters") and self.token != ";"):
+            is_type = self.token in _TYPE_WORDS and not self._is_declared(
+                self.token
+            )  # older programs may use newer words
+            if is_type or (self.block in ("data", "parameters") and self.token != ";"):
                 statements += self._declarations()
             else:
                 statements.append(self._statement())
@@ -202,11 +270,13 @@ class _Parser(Tokens):
 
     def _bracketed(self) -> Node:
         self.expect("(")
-        node = self._expression()
-        if self.token == ",":
-            raise self.place.error("Tuples are not supported. Use separate variables for the parts.")
+        place, nodes = self.place, [self._expression()]
+        while self.accept(","):
+            nodes += [] if self.token == ")" else [self._expression()]
+            if self.accept(")"):
+                return Call(place, "()", tuple(nodes))
         self.expect(")")
-        return node
+        return nodes[0]
 
     def _if(self, place: Place) -> t.If:
         condition, then = self._bracketed(), self._statement()
@@ -217,15 +287,14 @@ class _Parser(Tokens):
         self.scopes.append({})
         statement: t.For | t.While
         if self.take() == "while":
-            statement = t.While(place, self._bracketed(), self._statement())
+            statement = t.While(place, self._bracketed(), self._statement(), tuple(loop.assigned))
         else:
             self.expect("(")
-            counter = self._declare("")
-            del self.scopes[-1][counter]  # until its range has been read
+            counter = self._new_name()
             self.expect("in")
             first, last = self._expression(), self._expression() if self.accept(":") else None
             self.expect(")")
-            self.scopes[-1][counter] = ""
+            self._declare(counter, "")
             statement = t.For(place, counter, first, last, self._statement(), tuple(loop.assigned), loop.can_stop)
         self.scopes.pop()
         self.loops.pop()
@@ -242,7 +311,7 @@ class _Parser(Tokens):
             raise place.error(f"{word} cannot be used outside a {'function' if word == 'return' else 'loop'}.")
         for loop in {"return": self.loops, "break": self.loops[-1:], "continue": []}[word]:
             loop.can_stop = True
-        return t.Exit(place, word, self._expression() if word == "return" and self.token != ";" else None)
+        return t.Exit(place, word, tuples.spliced(self._expression()) if word == "return" and self.token != ";" else ())
 
     def _simple(self, place: Place) -> Statement:
         if self.token in ("break", "continue", "return"):
@@ -250,19 +319,26 @@ class _Parser(Tokens):
         if self.token in ("print", "reject", "fatal_error") and self.following == "(":
             word, message = self.take(), self._message()
             return t.Block(place, ()) if word == "print" else t.Reject(place, message)
-        if self.token == "jacobian" and self.following == "+=" and not any("jacobian" in own for own in self.scopes):
+        if self.token == "jacobian" and self.following == "+=" and not self._is_declared("jacobian"):
             self._require(place, "jacobian +=", ("transformed parameters",), ("_jacobian",))
             self.move_to(self.end + 1)
             return t.Increment(place, self._expression())
         if (self.token, self.following) in (("target", "+="), ("increment_log_prob", "(")):
-            self._require(place, "target +=", ("model",), ("_lp",))
+            self._require(
+                place, "target +=", ("model", "transformed parameters")[: 1 + (self.token != "target")], ("_lp",)
+            )
             self.move_to(self.end + (self.following == "+="))
             return t.Increment(place, self._expression())
+        if self.accept("lp__"):  # the oldest spelling, lp__ <- lp__ + x
+            self._require(place, "lp__", ("model", "transformed parameters"), ("_lp",))
+            for token in ("=", "lp__") if self.token == "=" else ("<", "-", "lp__"):
+                self.expect(token, "Write target += x.")
+            return t.Increment(place, self._expression())
         start = self.start
-        if self.kind == "name" and self.following != "(":
+        if self.token == "(" or (self.kind == "name" and self.following != "("):
             target = self._postfix()
             if self.token in _ASSIGNING or (self.token, self.following) == ("<", "-"):
-                return self._assignment(place, target)
+                return self._assignment(place, tuples.spliced(target))
             self.move_to(start)
         left = self._expression()
         if self.token == ";" and isinstance(left, Call) and left.name in self.program.functions:
@@ -271,18 +347,21 @@ class _Parser(Tokens):
             raise self.unexpected("'=' or '~'")
         return self._tilde(place, left)
 
-    def _assignment(self, place: Place, target: Node) -> t.Assignment:
-        name = self._assigned_name(target)
-        assert isinstance(target, t.Name | t.Index)
+    def _assignment(self, place: Place, targets: tuple[Node, ...]) -> t.Assignment | t.Unpacking:
+        names, assignments = [*map(self._assigned_name, targets)], []
         if (operator := self.take()) == "<":
             self.take()
-        return t.Assignment(place, name, target, operator[:-1] or None, self._expression())
+        for name, target, value in zip(names, targets, self._right_side(len(targets)), strict=True):
+            assert isinstance(target, t.Name | t.Index)
+            assignments.append(t.Assignment(place, name, target, operator[:-1] or None, value))
+        return assignments[0] if len(targets) == 1 else t.Unpacking(place, tuple(assignments))
 
     def _tilde(self, place: Place, left: Node) -> t.Tilde:
         self._require(place, "~", ("model",), ("_lp",))
         where, name = self.place, self.name("a distribution")
         self.expect("(")
-        self.program.distributions.append(call := Call(where, name, (left, *self._list(self._expression, ")"))))
+        call = Call(where, name, tuples.spliced(left, *self._list(self._expression, ")")))
+        self.program.distributions.append(call)
         low = high = None
         if self.accept("T"):
             self.expect("[")
@@ -323,12 +402,14 @@ class _Parser(Tokens):
 
     def _postfix(self) -> Node:
         node = self._primary()
-        while self.token in ("[", "'"):
-            place = self.place
-            if self.take() == "'":
+        while self.token in ("[", "'") or (self.token[:1] == "." and self.token[1:].isdigit()):
+            place, token = self.place, self.take()
+            if token == "'":
                 node = Call(place, "unary '", (node,))
+            elif token == "[":
+                node = tuples.indexed(node, tuple(self._list(self._subscript, "]") or [t.Slice(None, None)]))
             else:
-                node = t.Index(node.place, node, tuple(self._list(self._subscript, "]") or [t.Slice(None, None)]))
+                node = tuples.member(place, node, int(token[1:9]))
         return node
 
     def _subscript(self) -> Node | t.Slice:
@@ -344,23 +425,38 @@ class _Parser(Tokens):
             return t.Literal(place, float(text), text.isdigit())
         if self.token == "(":
             return self._bracketed()
-        if self.token in ("{", "["):
-            pair = "{}" if self.take() == "{" else "[]"
-            return Call(place, pair, tuple(self._list(self._expression, pair[1])))
+        if self.accept("{"):
+            return tuples.listed(place, self._list(self._expression, "}"))
+        if self.accept("["):
+            return Call(place, "[]", tuple(self._list(self._expression, "]")))
         name = self.name("an expression")
         if self.accept("("):
             return self._call(place, name)
-        if name not in self.program.functions and not any(name in scope for scope in self.scopes):
+        if self._is_declared(name):
+            return tuples.written_out(place, self.structures[name], lambda own: t.Name(place, own), name)
+        if t.normalised(name) not in self.program.functions:
             hint = suggestion(name, [other for scope in self.scopes for other in scope]) or " Declare it first."
             raise place.error(f"{name} is not declared.{hint}")
         return t.Name(place, name)
 
-    def _call(self, place: Place, name: str) -> Call:
+    def _call(self, place: Place, name: str) -> Node:
         if name.endswith("_rng"):
             self._require(place, name, ("generated quantities", "transformed data"), ("_rng",))
-        if name.endswith("_lp"):
+        if name.endswith("_lp") or name == "target":
             self._require(place, name, ("model", "transformed parameters"), ("_lp",))
+        if name.endswith("_jacobian") and name not in self.program.functions:
+            self._require(place, name, ("transformed parameters",), ("_jacobian",))
+        for loop in self.loops if name in ("target", "get_lp") else ():
+            loop.can_stop = True  # so that its iterations run in turn
         first = [] if self.token == ")" else [self._expression()]
         self.accept("|", ",")
-        self.program.calls.append(call := Call(place, name, (*first, *self._list(self._expression, ")"))))
-        return call
+        if name == "size" and first:  # of an array of tuples, that of any member
+            first = [tuples.spliced(*first)[0]]
+        arguments = tuples.spliced(*first, *self._list(self._expression, ")"))
+        if name in tuples.BUILT_IN and name not in self.program.functions:
+            return Call(place, "()", tuple(Call(place, own, arguments) for own in tuples.BUILT_IN[name]))
+        self.program.calls.append(call := Call(place, name, arguments))
+        if not isinstance(returns := self.returns.get(name), list) or not returns:
+            return call
+        names = [*dict(tuples.leaves(returns))]
+        return tuples.written_out(place, returns, lambda own: t.Member(place, call, names.index(own)))

@@ -12,8 +12,7 @@ from ....graph import Array, Expr
 from ....ir.problem import total
 from ....runtime.errors import ModelError
 from .declarations import Parameter
-from .distributions import log_probability
-from .terms import without_unweighted_rows
+from .terms import total_of
 from .values import Term
 
 
@@ -27,25 +26,17 @@ class Target:
         arrays, batches = {}, []
         for name, parameter in self.parameters.items():
             x, array = parameter.unknown.variable, g.to_floats(values[name], name)
-            if array.shape[max(array.ndim - x.ndim, 0) :] != parameter.value.shape:
-                raise ModelError(
-                    f"The values of {name} have shape {array.shape}, not ending in {parameter.value.shape}."
-                )
-            if parameter.is_factor:
-                array = array @ array.swapaxes(-1, -2)
-            arrays[x] = array.swapaxes(-1, -2) if "column" in parameter.declaration.written else array
-            batches.append(array.shape[: array.ndim - x.ndim])
+            shape = parameter.value.shape
+            if array.shape[max(array.ndim - len(shape), 0) :] != shape:
+                raise ModelError(f"The values of {name} have shape {array.shape}, not ending in {shape}.")
+            arrays[x] = parameter.to_unknown(g.wrap(array)).value
+            batches.append(array.shape[: array.ndim - len(shape)])
         batch = g.broadcast_shapes(*batches)
         free = {x: g.variable(x.name, x.shape) for x in arrays}  # with no range, so that the supports are tested
         inside = [p.unknown.support.contains(free[p.unknown.variable]).all() for p in self.parameters.values()]
         rows = {free[x]: np.broadcast_to(a, batch + x.shape).reshape(-1, *x.shape) for x, a in arrays.items()}
-        found, *is_inside = g.evaluate(g.substitute([self._total(), *inside], free), rows)
+        found, *is_inside = g.evaluate(
+            g.substitute([total_of(self.terms) + total(x.sum() for x in self.others), *inside], free), rows
+        )
         result = np.where(np.all(np.broadcast_arrays(found == found, *is_inside), 0), found, -np.inf)
         return result.reshape(batch) if batch else float(result[0])
-
-    def _total(self) -> Expr:
-        parts = list(self.others)
-        for term in map(without_unweighted_rows, self.terms):
-            x = log_probability(term)
-            parts.append(x if term.weight is None else g.weigh(term.weight, x))
-        return total(x.sum() for x in parts)

@@ -10,6 +10,8 @@ import numpy as np
 
 from .... import graph as g
 from ....graph import Array, Expr, Shape
+from ....ir.problem import total
+from .distributions import log_probability
 from .values import Source, Term, pick, positions
 
 
@@ -40,6 +42,11 @@ def without_unweighted_rows(term: Term) -> Term:
     if not (weights := np.broadcast_to(term.weight.value, term.shape)).all():
         term = _at(term, np.flatnonzero(weights))
     return replace(term, weight=None) if np.isin(weights, (0, 1)).all() else term
+
+
+def total_of(terms: Sequence[Term]) -> Expr:
+    weighted = [(term.weight, log_probability(term)) for term in map(without_unweighted_rows, terms)]
+    return total((x if weight is None else g.weigh(weight, x)).sum() for weight, x in weighted)
 
 
 def _starts(term: Term) -> Array | None:

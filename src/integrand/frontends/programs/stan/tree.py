@@ -1,8 +1,9 @@
-"""A Stan program as the parser leaves it."""
+"""A Stan program as the parser leaves it. A tuple `t` has become the variables `t.1`, `t.2` and so on."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import NamedTuple
 
 from ..source import Place
@@ -31,6 +32,9 @@ class Type(NamedTuple):
     @property
     def rank(self) -> int:
         return self.arrays + RANKS[self.kind]
+
+    def in_array(self, dimensions: int = 1) -> Type:
+        return Type(self.kind, self.arrays + dimensions)
 
     def accepts(self, other: Type) -> bool:
         return self.arrays == other.arrays and (self.kind == other.kind or (self.kind, other.kind) == ("real", "int"))
@@ -74,7 +78,16 @@ class Index:
     subscripts: tuple[Node | Slice, ...]
 
 
-Node = Literal | Name | Call | Index
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One of the values of a function that returns a tuple, counted from 0."""
+
+    place: Place
+    call: Call
+    number: int
+
+
+Node = Literal | Name | Call | Index | Member
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +99,7 @@ class Declaration:
     sizes: tuple[Node, ...]  # of the array, and then of its elements
     lower: Node | None
     upper: Node | None
+    multiplier: Node | None
     value: Node | None
 
 
@@ -96,6 +110,14 @@ class Assignment:
     target: Name | Index
     operator: str | None  # the + of +=
     value: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Unpacking:
+    """Of a tuple. All the right sides are evaluated before any is assigned."""
+
+    place: Place
+    assignments: tuple[Assignment, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,13 +169,14 @@ class While:
     place: Place
     condition: Node
     body: Statement
+    assigned: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Exit:
     place: Place
     word: str  # break, continue or return
-    value: Node | None = None
+    values: tuple[Node, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,14 +193,16 @@ class Procedure:
     call: Call
 
 
-Statement = Declaration | Assignment | Increment | Tilde | Block | If | For | While | Exit | Reject | Procedure
+Statement = (
+    Declaration | Assignment | Unpacking | Increment | Tilde | Block | If | For | While | Exit | Reject | Procedure
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Function:
     place: Place
     name: str
-    returns: Type | None
+    returns: tuple[Type, ...]
     parameters: dict[str, Type]
     body: Statement
 
@@ -193,15 +218,22 @@ class Program:
         return [statement for statement in self.blocks.get(block, ()) if isinstance(statement, Declaration)]
 
 
-def changed_by(statement: Statement | None) -> list[str]:
+def normalised(function: str) -> str:
+    """Constants are never dropped, so _lupdf is _lpdf."""
+    return f"{function[:-4]}{function[-3:]}" if function.endswith(("_lupdf", "_lupmf")) else function
+
+
+def parts_of(statement: Statement) -> Iterator[object]:
+    """Itself, and all the statements and expressions within it."""
+    pending: list[object] = [statement]
+    while pending:
+        if type(part := pending.pop()) is tuple:
+            pending += part[::-1]
+        elif is_dataclass(part):
+            yield part
+            pending += [getattr(part, own.name) for own in fields(part)][::-1]
+
+
+def changed_by(statement: Statement) -> list[str]:
     """The names that it declares or assigns to."""
-    match statement:
-        case Declaration(name=name) | Assignment(name=name):
-            return [name]
-        case Block(statements=statements):
-            return [name for inner in statements for name in changed_by(inner)]
-        case If(then=then, otherwise=otherwise):
-            return changed_by(then) + changed_by(otherwise)
-        case For(body=body) | While(body=body):
-            return changed_by(body)
-    return []
+    return [*dict.fromkeys(part.name for part in parts_of(statement) if isinstance(part, Declaration | Assignment))]
