@@ -135,6 +135,11 @@ class Distribution:
         return all(part.has_closed_forms for part in self.parts)
 
     @property
+    def can_be_drawn(self) -> bool:
+        """Whether its draws are known, if nothing else is."""
+        return self.has_closed_forms
+
+    @property
     def is_constant(self) -> bool:
         """Whether every parameter is a number, with no unknown in it."""
         return all(x.is_constant for x in self.expressions())
