@@ -20,7 +20,6 @@ MOMENT_TOLERANCE = 0.03  # in sds
 MAX_Z = 5.5
 FAR_A, FAR_B = 24.0, 16.0  # the reach of the grids, in arcsinh a and in log b
 ERROR_SD, TRIALS = 0.3, 20
-LADDER = np.outer([-1, 1], np.geomspace(1e-9, 1, 20)).ravel()  # offsets from a spike, whatever its width
 MOST_SPIKES = 4
 COARSE, FINE = 90, 300  # nodes along each axis
 LEGIBLE = 1e10  # a larger log density has too few digits left to show a slope
@@ -176,7 +175,8 @@ def _lines(log_density: Callable, misfits: Callable, count: int, reach: float, s
         middle = (low + high) / 2
         is_short = np.sign(misfits(middle)) == sign
         low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
-    ladders = np.clip(low[..., None] + LADDER, -reach, reach).reshape(count, -1)
+    offsets = np.outer([-1, 1], np.geomspace(1e-9, 1, size // 4)).ravel()  # to meet a spike of any width
+    ladders = np.clip(low[..., None] + offsets, -reach, reach).reshape(count, -1)
     nodes = np.sort(np.hstack([np.tile(np.linspace(-reach, reach, size), (count, 1)), ladders]))
     nodes = np.sort(np.hstack([_adapted(log_density, nodes, 3, size), ladders]))
     return nodes, log_density(nodes)
@@ -197,19 +197,31 @@ def _share_below(t: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> np.nda
 
 
 def _ends(reach: float) -> np.ndarray:
-    return np.array([-reach, 2 - reach, reach - 2, reach])
+    return np.array([-reach, 2 - reach, 4 - reach, reach - 4, reach - 2, reach])
+
+
+def _rise(inner: float, middle: float, outer: float) -> float:
+    """The last slope. One that is still falling may turn down beyond the grids, so it is called undecided."""
+    slope = (outer - middle) / 2 if outer > -LEGIBLE else -np.inf
+    return min(slope, -0.1) if slope < (middle - inner) / 2 - 0.02 else slope
 
 
 class BruteForce:
     def __init__(self, model: SmallModel, size: int) -> None:
         self.model = model
         even = np.linspace(-FAR_B, FAR_B, COARSE)[None]
-        (self.v,) = _adapted(lambda v: _log_integral(*self._rows(v[0], COARSE))[None], even, 2, size)
+        (self.v,) = _adapted(self._worth, even, 2, size)
         self.u, self.values = self._rows(self.v, size)
         self.far_rows, far = self._rows(_ends(FAR_B), size), _ends(FAR_A)[:, None]
         self.far_columns = _lines(
             lambda v: model.log_density(far + 0 * v, v), partial(model.misfits, far), len(far), FAR_B, size
         )
+
+    def _worth(self, v: np.ndarray) -> np.ndarray:
+        """The log of the mass, or of the second moment of a, since a faint ridge can hold most of that."""
+        u, values = self._rows(v[0], COARSE)
+        both = np.array([_log_integral(u, values + power * np.log(np.cosh(u))) for power in (0, 2)])
+        return (both - both.max(1, keepdims=True)).max(0, keepdims=True)
 
     def _rows(self, v: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
         density, misfits = (partial(f, v=v[:, None]) for f in (self.model.log_density, self.model.misfits))
@@ -231,19 +243,16 @@ class BruteForce:
         v, values = self.far_columns
         columns = _log_integral(v, values + of_b * v) + of_a * np.abs(_ends(FAR_A))
         # A plateau may lie so far below a ridge that it overtakes it only beyond the grids, but a slice shows it.
-        along_b = self.model.log_density(np.full(4, 0.1), _ends(FAR_B)) + of_b * _ends(FAR_B)
-        along_a = self.model.log_density(_ends(FAR_A), np.full(4, 0.1)) + of_a * np.abs(_ends(FAR_A))
-        return max(
-            (ends[i] - ends[j]) / 2 if ends[i] > -LEGIBLE else -np.inf
-            for ends in (rows, columns, along_a, along_b)
-            for i, j in ((0, 1), (3, 2))
-        )
+        along_b = self.model.log_density(np.full(6, 0.1), _ends(FAR_B)) + of_b * _ends(FAR_B)
+        along_a = self.model.log_density(_ends(FAR_A), np.full(6, 0.1)) + of_a * np.abs(_ends(FAR_A))
+        return max(_rise(*end) for ends in (rows, columns, along_a, along_b) for end in (ends[2::-1], ends[3:]))
 
     def moment(self, of_a: int, of_b: int) -> float:
-        cells, middles = _log_cells(self.u, self.values), np.sinh((self.u[:, 1:] + self.u[:, :-1]) / 2)
-        marginal = special.logsumexp(cells, -1)
-        conditional = (special.softmax(cells, -1) * middles**of_a).sum(-1) * np.exp(of_b * self.v)
-        return special.softmax(_log_cells(self.v, marginal)) @ (conditional[1:] + conditional[:-1]) / 2
+        """Each sign of a is summed apart, in logs, since a conditional moment can grow faster than exponentially in v."""
+        values, total = self.values + of_b * self.v[:, None], _log_integral(self.v, _log_integral(self.u, self.values))
+        cells, middles = _log_cells(self.u, values), np.sinh((self.u[:, 1:] + self.u[:, :-1]) / 2) ** of_a
+        parts = [np.fmax(special.logsumexp(cells, -1, np.maximum(sign * middles, 0)), -1e300) for sign in (1, -1)]
+        return np.subtract(*(np.exp(_log_integral(self.v, part) - total) for part in parts))
 
 
 def faults(model: SmallModel, post: ig.Posterior) -> list[str]:
