@@ -75,6 +75,11 @@ class Heaviness(NamedTuple):
         """Of T^k, for k > 0."""
         return self.exponentiated(-1).scaled(exponent).exponentiated()
 
+    def counted(self) -> Heaviness:
+        """Of a Poisson count with mean T. Since E z^count = E exp((z - 1) T), a rate r becomes log(1 + r)."""
+        is_exponential = (self.logs == 0) & (self.power == 1)
+        return self.heavier(Heaviness(0.0, _ONE, np.where(is_exponential, np.log1p(self.rate), np.inf)))
+
     def plus(self, other: Heaviness) -> Heaviness:
         """The heaviest that the sum can be, whatever the dependence: that of terms which are large together."""
         together = (self.rate ** (-1 / self.power) + other.rate ** (-1 / self.power)) ** -self.power

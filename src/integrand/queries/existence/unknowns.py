@@ -80,6 +80,15 @@ class FromPriors(AtMost):
         found = self._drawn(x, family, end)
         return found.where(found.tail_index == inf, UNLIMITED) if self.priors.has_free_term(x) else found
 
+    def _of_product(self, a: Expr, b: Expr, end: float) -> Heaviness:
+        """Factors that are independent under the prior are no heavier together than the heavier is alone."""
+        found, variables = super()._of_product(a, b, end), [*g.variables(a), *g.variables(b)]
+        families = map(self.priors.of, variables)
+        if not isinf(end) or len(set(variables)) < len(variables) or not all(x and x.is_constant for x in families):
+            return found
+        prior = FromPriors(self.priors)
+        return found.lighter(prior.size(a).times(prior.size(b), independent=True))
+
     def _drawn(self, x: Expr, family: d.Distribution, end: float) -> Heaviness:
         """For x ~ family, whatever its parameters are."""
         if not family.is_proper or (family.event_shape and x.size > MAX_JOINT_ELEMENTS):
@@ -90,6 +99,8 @@ class FromPriors(AtMost):
             return BOUNDED if isinf(end) and isinstance(family.support, d.Correlation) else UNLIMITED
         if family.is_constant:
             return _declared(family, side, UNLIMITED) or UNLIMITED
+        if isinf(end) and isinstance(family, d.Poisson):
+            return self.tail(family.params["rate"], end).counted()
         if (form := family.location_scale) is None:
             return self._by_moments(family, side) if isinf(end) else UNLIMITED
         standard = family.standardized()
@@ -159,7 +170,8 @@ class Floor(AtLeast):
         found = self._at_extremes(family, side, x.ndim)
         if family.is_constant or not isinf(end) or not family.has_closed_forms:
             return found
-        found = found.heavier(self.tail(family.moments()[0], end))
+        mean = self.tail(family.moments()[0], end)
+        found = found.heavier(mean.counted() if isinstance(family, d.Poisson) else mean)
         form = family.location_scale
         if form is None or not set(g.variables(form.location)).isdisjoint(g.variables(form.scale)):
             return found
