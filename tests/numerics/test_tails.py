@@ -17,14 +17,14 @@ from scipy import stats
 from integrand import graph as g
 from integrand.numerics.density import batched
 from integrand.numerics.pareto import index_of_draws
-from integrand.numerics.tails import origin, tail_indices
+from integrand.numerics.tails import follow_tails, origin
 
 INF = np.inf
 
 
-def indices(target, mode=None, **options):
+def indices(target, mode=None):
     mode = origin(target) if mode is None else mode
-    return tail_indices(target, range(target.dimension), mode, **options)
+    return follow_tails(target, range(target.dimension), mode).indices
 
 
 def logistic(x, y):
@@ -124,17 +124,19 @@ def test_regression_with_two_dozen_unknowns():
     x, y = rng.normal(size=(27, 23)), rng.normal(size=27)
     target = make_target(lambda s, *b: normal(y, x @ g.stack(b), g.exp(s)).sum(), ["log"] + ["real"] * 23)
     mode = origin(target)
-    np.testing.assert_array_equal(tail_indices(target, [0, 5], mode), [[INF, 4], [4, 4]])
+    np.testing.assert_array_equal(follow_tails(target, [0, 5], mode).indices, [[INF, 4], [4, 4]])
 
 
-def test_plainly_light_tails_cost_a_few_batches():
+def test_plainly_light_tails_cost_a_few_batches(monkeypatch):
     target, calls = make_target(bioassay, ["real"] * 2), []
 
     def counted(points):
         calls.append(len(points))
         return batched(target)(points)
 
-    assert (indices(target, log_density=counted) == INF).all()
+    mode = origin(target)
+    monkeypatch.setattr("integrand.numerics.tails.batched", lambda _: counted)
+    assert (indices(target, mode) == INF).all()
     assert len(calls) <= 4
 
 

@@ -76,3 +76,32 @@ def test_a_count_too_wide_to_sum():
     post = m.fit(seed=1)
     count = post.new(ig.Binomial(8 * 10**9, p))
     assert post.prob(count > 8 * 10**8) == pytest.approx(stats.beta(2, 20).sf(0.1), abs=0.01)
+
+
+def test_an_exponential_of_a_predicted_count_turns_on_the_rate_of_its_tail():
+    """Given a Gamma(5, 3) mean, E z^k = (3 / (4 - z))^5."""
+    m = ig.Model()
+    rate = m.param("rate", ig.Gamma(5, 3))
+    post = m.fit(seed=1)
+    k = post.new(ig.Poisson(rate))
+    assert (post.mean(5**k), post.std(2.1**k)) == (np.inf, np.inf)
+    assert post.mean(1.5**k) == pytest.approx(1.2**5, rel=0.01)
+
+
+def test_an_exponential_of_a_count_on_a_grid():
+    m = ig.Model()
+    k = m.param("k", ig.NegativeBinomial(1, 1))
+    m.observe("y", ig.Binomial(k, 0.2), 1)
+    post = m.fit(seed=1)  # the masses are k 0.4^k, up to a constant
+    assert (post.mean(2**k), post.std(2**k), post.mean(3**k)) == (pytest.approx(18, rel=1e-4), np.inf, np.inf)
+    assert not np.isfinite(post.mean(10 ** post.new(ig.Binomial(k, 0.5))))
+
+
+@pytest.mark.parametrize("method", ["grid", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_a_ratio_of_independent_unknowns_keeps_the_mean_that_both_have(method):
+    m = ig.Model()
+    a, b = m.param("a", ig.StudentT(3, 1, 0.1)), m.param("b", ig.Gamma(1.5, 1))
+    m.observe("y", ig.StudentT(4, a + b, 1e5), 0)
+    found = m.fit(seed=1, method=method).estimates.moments(a / b)
+    assert found.mean == pytest.approx(2, abs=5 * found.error + 0.005)
+    assert not np.isfinite(found.sd)

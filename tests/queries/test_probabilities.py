@@ -44,7 +44,21 @@ def test_a_whole_number_on_a_grid():
     post, values = m.fit(seed=1), np.arange(201)
     masses = special.softmax(stats.poisson.logpmf([[20], [25]], values / 2 + 1).sum(0))
     assert post.prob(n * 0.1 == 4.3) == pytest.approx(masses[43])
-    assert post.prob(n > 150) == pytest.approx(masses[151:].sum(), rel=0.05, abs=0)
+    assert post.prob(n > 150) == pytest.approx(masses[151:].sum(), rel=1e-6, abs=0)
+
+
+def test_far_masses_of_an_integer_beside_a_continuous_unknown():
+    m = ig.Model()
+    n, p = m.param("n", ig.Poisson(300)), m.param("p", ig.Uniform(0.2, 0.6))
+    m.observe("y", ig.Binomial(n, p), 110)
+    post, values = m.fit(seed=1), np.arange(110, 700)
+    masses = (
+        stats.poisson.pmf(values, 300)
+        / (values + 1)
+        * np.diff(stats.beta.cdf([[0.2], [0.6]], 111, values - 109).T).T[0]
+    )
+    found = [post.prob(n == k) for k in (200, 250, 350, 380, 420)]
+    np.testing.assert_allclose(found, masses[[90, 140, 240, 270, 310]] / masses.sum(), rtol=2e-3)
 
 
 @pytest.mark.slow

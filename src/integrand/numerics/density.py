@@ -35,14 +35,17 @@ def cheapest(target: Target, count: float, threads: int | None = 1) -> LogDensit
     return batched(target, lambda points: evaluate(points)[0])
 
 
-def rounding_error(target: Target, point: Array, settings: Sequence[Array]) -> float:
+def rounding_error(target: Target, points: Array, settings: Sequence[Array] = ()) -> Array:
     """Of the log density, from the size of the terms that it adds up. Far out, they can cancel to a false mode."""
+    if not len(points):
+        return np.zeros(0)
     terms = {target.log_density: None}
     for node in reversed(g.walk([target.log_density])):
         if node in terms and (node.applies(g.add, g.subtract, g.sum) or g.guard(node) is not None):
             terms |= dict.fromkeys(arg for position, arg in enumerate(node.args) if is_linear_in(node, position))
-    values = g.Evaluator(list(terms), [target.point, *target.settings])(point[None], *settings)
-    return float(max(np.spacing(np.abs(x[np.isfinite(x)]).max(initial=0)) for x in values))
+    values = g.Evaluator(list(terms), [target.point, *target.settings])(points, *settings)
+    sizes = [np.abs(x).max(axis=tuple(range(1, x.ndim)), initial=0, where=np.isfinite(x)) for x in values]
+    return np.spacing(np.max(sizes, axis=0))
 
 
 def integer_ranges(target: Target) -> tuple[Array, Array, Array]:

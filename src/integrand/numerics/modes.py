@@ -118,10 +118,10 @@ class _Search(Generic[G]):
             ascents = self.surface.climb(points, scales or best.gaussian, best.log_density - self.surface.resolution)
             for ascent in sorted(ascents, key=lambda ascent: -ascent.log_density):
                 self._record(ascent)
-            for basin in self.basins if len(self.basins) > 1 else ():
-                if basin.is_rounding is None:
-                    error = rounding_error(self.target, basin.mode.point, self.surface.settings)
-                    basin.is_rounding = error > Search.shallow_valley
+            unasked = [x for x in self.basins if x.is_rounding is None and len(self.basins) > 1]
+            errors = rounding_error(self.target, np.array([x.mode.point for x in unasked]), self.surface.settings)
+            for basin, error in zip(unasked, errors, strict=True):
+                basin.is_rounding = bool(error > Search.shallow_valley)
             self.basins.sort(key=lambda basin: (basin.is_rounding, -basin.mode.log_mass))
             del self.basins[Search.most_modes :]
 

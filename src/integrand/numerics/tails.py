@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import graph as g
 from ..graph import Array
 from ..runtime.random import stream
-from .density import LogDensity, batched, between_integers, integer_ranges
+from .density import batched, between_integers, integer_ranges
 from .newton import Batched, Climbers, Gradient, climb, measure, reaches
 from .settings import Newton, Search
 from .starts import near_the_guess
@@ -60,37 +61,41 @@ def origin(target: Target) -> Array:
     return mode.point if mode and mode.is_regular else target.start
 
 
-def tail_indices(
-    target: Target, coordinates: Sequence[int], mode: Array, log_density: LogDensity | None = None
-) -> Array:
-    """For each coordinate, the indices of its lower and upper tails: inf if lighter than any power, NaN if unknown.
+class Ladders(NamedTuple):
+    """What following some coordinates into both their tails has shown."""
+
+    indices: Array  # (coordinates, 2): inf if lighter than any power, NaN if unknown
+    rungs: Array  # a row for each: the top of the ridge, its log density, and the log of the mass that it stands for
+
+
+def follow_tails(target: Target, coordinates: Sequence[int], mode: Array) -> Ladders:
+    """`mode` need be only roughly right.
 
     An index is that of the declared value which the coordinate drives, or of the reciprocal of its distance from a
-    finite bound. `mode` need be only roughly right. `log_density` stands in for the target's own.
+    finite bound.
     """
     axes, sides = np.repeat(np.asarray(coordinates, dtype=int), 2), np.tile([-1.0, 1.0], len(coordinates))
-    indices = np.full(len(axes), np.inf)
-    if not len(axes):
-        return indices.reshape(0, 2)
-    with np.errstate(all="ignore"):
-        density = _Density(target, log_density, np.asarray(mode, dtype=float))
-        rates, powers = _links(target, density.mode, axes, sides)
-        open_ended = np.isinf(np.where(sides < 0, density.low[axes], density.high[axes]))
-        followed = open_ended & ((rates > 0) | (not density.looks_log_concave()))
-        if followed.any():
-            indices[followed] = _follow(density, *(x[followed] for x in (axes, sides, rates, powers)))
-    return indices.reshape(-1, 2)
+    indices, rungs = np.full(len(axes), np.inf), np.empty((0, target.dimension + 2))
+    if len(axes):
+        with np.errstate(all="ignore"):
+            density = _Density(target, np.asarray(mode, dtype=float))
+            rates, powers = _links(target, density.mode, axes, sides)
+            open_ended = np.isinf(np.where(sides < 0, density.low[axes], density.high[axes]))
+            followed = open_ended & ((rates > 0) | (not density.looks_log_concave()))
+            if followed.any():
+                indices[followed], rungs = _follow(density, *(x[followed] for x in (axes, sides, rates, powers)))
+    return Ladders(indices.reshape(-1, 2), rungs)
 
 
 class _Density:
     """The log density with integers made continuous, and its shape about the mode."""
 
-    def __init__(self, target: Target, log_density: LogDensity | None, mode: Array) -> None:
+    def __init__(self, target: Target, mode: Array) -> None:
         self.integer, self.low, self.high = integer_ranges(target)
         relaxed = self.integer & (self.integer.sum() <= Search.few_dimensions)  # any more are held at the mode
         self.moving = relaxed | ~self.integer
-        self._evaluate = between_integers(batched(target, log_density), relaxed, self.low, self.high)
-        use_gradient = log_density is None and target.dimension >= GRADIENT_FROM and not self.integer.any()
+        self._evaluate = between_integers(batched(target), relaxed, self.low, self.high)
+        use_gradient = target.dimension >= GRADIENT_FROM and not self.integer.any()
         self.gradient = _gradient(target) if use_gradient else None
         self.mode, self.peak, self.is_peaked = mode, 0.0, False
         self.basis = np.eye(len(mode))[:, self.moving]
@@ -171,8 +176,8 @@ def _links(target: Target, mode: Array, axes: Array, sides: Array) -> tuple[Arra
     return rates, powers
 
 
-def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: Array) -> Array:
-    is_power = rates == 0
+def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: Array) -> Ladders:
+    is_power, visited = rates == 0, []
     rungs, log_values = _ladders(density, axes, sides, rates, powers)
     ridges = _first_ridges(density, axes, sides)
     masses, is_light = np.full(rungs.shape, np.nan), np.zeros(len(axes), dtype=bool)
@@ -184,6 +189,7 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
         is_noisy |= was_steady & (ridges.streaks == 0) & ~is_power[rows]  # a funnel too narrow to differentiate
         jacobians = np.where(is_power[rows], log_values[rows, i] / powers[rows], 0)  # to a density of log |x|
         masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.log_densities + log_widths + jacobians)
+        visited.append(np.column_stack([ridges.points, ridges.log_densities, masses[rows, i]]))
         is_steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > STEEP_FALL)
         is_saturated = is_dead & ~is_power[rows] & (i >= STEADY_RUNGS)  # zero density so far out may be rounding
         is_light[rows] = is_steep | ((fall > LEGIBLE_FALL) & ~is_saturated)
@@ -191,7 +197,8 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
         if not len(ridges.numbers):
             break
     slopes = -np.diff(masses) / np.diff(log_values)
-    return np.array([np.inf if light else _limit(x[np.isfinite(x)]) for light, x in zip(is_light, slopes, strict=True)])
+    indices = [np.inf if light else _limit(x[np.isfinite(x)]) for light, x in zip(is_light, slopes, strict=True)]
+    return Ladders(np.array(indices), np.vstack(visited))
 
 
 def _ladders(density: _Density, axes: Array, sides: Array, rates: Array, powers: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from ..graph.affine import TooLarge, coefficients, dense, nonlinear_arguments
 from ..graph.products import factorise
 from ..ir.problem import Factor, Problem, Unknown, typical_values
 from ..numerics.density import integer_ranges
-from ..numerics.tails import origin, tail_indices
+from ..numerics.tails import follow_tails, origin
 from ..numerics.target import Target
 from ..runtime.errors import ImproperPosteriorError, element_name, listed
 from ..runtime.random import stream
@@ -230,11 +230,11 @@ def check_ridges(unknowns: list[Unknown], target: Target, mode: Array) -> None:
     unknowns = sorted(unknowns, key=lambda unknown: unknown.ranges_over(-math.inf, math.inf))
     places = [(unknown, place) for unknown in unknowns for place in range(unknown.dimension)]
     coordinates = [blocks[unknown.name].coordinates.start + place for unknown, place in places]
-    diverges = tail_indices(target, coordinates, mode) <= IMPROPER_INDEX
+    diverges = follow_tails(target, coordinates, mode).indices <= IMPROPER_INDEX
     is_scale = [np.isfinite(g.bounds(unknown.variable)).any() and not unknown.is_discrete for unknown, _ in places]
     if np.any(is_scale & (np.abs(mode - target.start)[coordinates] > RUNAWAY)):
         # On a plateau the search runs on until rounding stops it, and from there the tail cannot be seen.
-        indices = tail_indices(target, coordinates, mode - np.clip(mode - target.start, -RUNAWAY, RUNAWAY))
+        indices, _ = follow_tails(target, coordinates, mode - np.clip(mode - target.start, -RUNAWAY, RUNAWAY))
         diverges |= np.isin(indices, -np.arange(8) / 2)
     for row, side in np.argwhere(diverges):
         unknown, place = places[row]

@@ -18,16 +18,18 @@ from .events import Cuts, forgiving
 from .existence import Priors, existence
 from .existence.algebra import HUGE
 from .marginals import Marginal, Mixed, Named, OnAxes, Points, Transformed, find_marginal
-from .nodes import on_nodes, weighted_moments
+from .nodes import in_box, on_nodes, weighted_moments
 from .rare import sample_rare
 from .sample import Sample
 from .source import LARGE_ELEMENTS, Source
+from .tilted import is_long_tailed
 
 CHAINS = 4
 HDI_STEPS, HDI_ROUNDS = 101, 3
 SCORES = np.linspace(-24, 24, 193)  # a trapezoid rule in normal scores, for functions of a closed form
 UNSETTLED_SHAPES = (0.7, 0.6)  # Pareto shapes of the draws past which their mean and their sd are not to be trusted
-MANY_DRAWS, DOMINANT_SHARE = 1000, 0.9  # nor are they if, among so many, one draw has this share of the variance
+MANY_DRAWS, DOMINANT_SHARES = 1000, (0.5, 0.9)  # nor are they if one draw in so many holds these shares of their sums
+ROUGH_SD = 0.05  # a relative error from which users are told of it
 GRID_GRAIN = 1e-7  # the least probability that a quadrature resolves
 RARE_GRAINS = 10  # an event whose probability is fewer grains than this is rare
 MAX_RARE_EVENTS = 8  # of the elements of one array that are sampled for; with more, they get bounds
@@ -183,11 +185,15 @@ class Estimates:
         return Chance(value, error)
 
     def _sample_rare(self, event: Expr) -> tuple[float, float]:
-        event = forgiving(event, self.source.solution)
+        forgiven = forgiving(event, self.source.solution)
         if self.event is None:
-            return sample_rare(event, self.source.draws)
+            return (
+                sample_rare(forgiven, self.source.draws)
+                if np.isnan(exact := in_box(self.source, event))
+                else (exact, 0)
+            )
         share = float(Estimates(self.source).probability(self.event))
-        value, error = sample_rare(event & self.event, self.source.draws)
+        value, error = sample_rare(forgiven & self.event, self.source.draws)
         return value / share, error / share
 
     def moments(self, x: Expr) -> Moments:
@@ -205,6 +211,12 @@ class Estimates:
         found = (exact and on_nodes(self.source, *exact, wanted=~known.is_absent)) or self._by_scores(x)
         found = found or (self._over_one_unknown(x) if is_exact else None)
         mean, sd, error, settled = (*found[:2], np.zeros(x.shape), found[2]) if found else self._from_points(x)
+        doubt = np.zeros(x.shape)
+        is_wanted = (error > 0) & (known.exists[1] | (settled[1] & ~known.is_absent[1]))
+        if is_wanted.any() and (is_long := is_wanted & is_long_tailed(self.points(x).values)).any():
+            better = self._on_long_tails(x)
+            mean, sd, error, doubt = np.where(is_long, better, [mean, sd, error, doubt])
+            settled = settled | (is_long & (doubt < ROUGH_SD))
         is_rough = known.exists & ~settled & (error > 0)  # its mcse says how rough
         has = ~known.is_absent & (settled | is_rough) & np.isfinite([mean, mean + sd])
         has[1] &= has[0]
@@ -219,8 +231,33 @@ class Estimates:
             np.where(has[1], sd, np.where(is_endless, np.inf, np.nan)),
             np.where(has[0], error, np.nan),
             "" if has.all() else known.reason or reason,
-            "its mean or sd exists, but the estimate rests on a few extreme draws" if (is_rough & has).any() else "",
+            _caution(bool((is_rough & has).any()), float(np.max(doubt, initial=0, where=has[1]))),
         )
+
+    def _on_long_tails(self, x: Expr) -> Array:
+        """The mean, the sd, the error of the mean and the relative error of the sd, from the better of two runs."""
+        plain = self._with_errors(x, self.points(x))
+        if self.event is not None:
+            return plain
+        sample = self.source.tilted(x, lambda y: existence(y, None, self.priors, self.source.for_tails).exists[1])
+        if sample is None:
+            return plain
+        tilted = self._with_errors(x, Points(sample.evaluate(x)[0], sample.weights))
+        return np.where(tilted[3] < plain[3], tilted, plain)
+
+    @np.errstate(all="ignore")
+    def _with_errors(self, x: Expr, points: Points) -> Array:
+        weights = np.ones(len(points.values)) if points.weights is None else points.weights / points.weights.mean()
+        weights = weights.reshape(-1, *[1] * x.ndim)
+        mean = (weights * points.values).mean(0)
+        squares = np.square(points.values - mean)
+        variance = (weights * squares).mean(0)
+        terms = weights * (points.values - mean), weights * (squares / variance - 1) / 2
+        return np.array([mean, np.sqrt(variance), *(self._error_of_mean(x, each) for each in terms)])
+
+    def _error_of_mean(self, x: Expr, values: Array) -> Array:
+        chains = self.chains(x, values)
+        return values.std(0, ddof=1) / np.sqrt(len(values)) if chains is None else diagnostics.mcse_mean(chains)
 
     def _of_event(self, event: Expr) -> Moments:
         chance = self.chance(event)
@@ -267,12 +304,13 @@ class Estimates:
         with np.errstate(all="ignore"):
             mean, sd = points.values.mean(0), points.values.std(0, ddof=1)
             shape = np.zeros(x.shape) if is_bounded or points.is_discrete else 1 / index_of_draws(points.values)[0]
-            chains = self.chains(x, points.values)
-            error = sd / np.sqrt(len(points.values)) if chains is None else diagnostics.mcse_mean(chains)
+            error = self._error_of_mean(x, points.values)
             settled = np.array([~(shape > limit) for limit in UNSETTLED_SHAPES])
             if not is_bounded and len(points.values) >= MANY_DRAWS:  # ties and overflow defeat a Pareto fit
-                largest = np.maximum(points.values.max(0) - mean, mean - points.values.min(0))
-                settled &= np.isfinite(sd) & ~(np.square(largest) > DOMINANT_SHARE * len(points.values) * np.square(sd))
+                distances, few = np.abs(points.values - np.median(points.values, 0)), len(points.values) // MANY_DRAWS
+                largest = np.partition(distances, -few, 0)[-few:]
+                settled &= np.isfinite(sd) & ~(largest.sum(0) > DOMINANT_SHARES[0] * distances.sum(0))
+                settled[1] &= ~(np.square(largest).sum(0) > DOMINANT_SHARES[1] * np.square(distances).sum(0))
             return mean, sd, error, settled
 
     def chains(self, x: Expr, values: Array) -> Array | None:
@@ -281,6 +319,12 @@ class Estimates:
             return None
         length = len(values) // CHAINS
         return values[: CHAINS * length].reshape(CHAINS, length, *x.shape)
+
+
+def _caution(is_unsettled: bool, doubt: float) -> str:
+    if doubt >= ROUGH_SD:
+        return f"its sd rests on a few extreme draws, so it has an error of {doubt:.0%} or more, and is probably low"
+    return "its mean or sd exists, but the estimate rests on a few extreme draws" if is_unsettled else ""
 
 
 def _innermost(marginal: Marginal | None) -> Marginal | None:

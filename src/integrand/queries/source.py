@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from .. import graph as g
-from ..graph import Expr
+from ..graph import Array, Expr
 from ..plan.planner import make_plan
-from ..plan.solution import Solution
+from ..plan.solution import Quadrature, Solution
 from .sample import LARGE, Sample
+from .tilted import tilted_sample
 
 LARGE_COUNTS = (2**17, 2**14)  # independent draws are cheap, so summaries use more of them than were asked for
 LARGE_ELEMENTS = 2**22
@@ -54,14 +56,25 @@ class Source:
         if count <= self.count or self.is_sampled(*expressions):
             return self.draws
         parts = self.solution.quadratures_of(used)
-        key = (count, parts[0] if len(parts) == 1 and used.isdisjoint(self.solution.conditionals) else None)
-        if key not in self._samples:
-            self._samples[key] = Sample(self.solution, self.seed, count, self.threads, LARGE, key[1])
+        return self._large(count, parts[0] if len(parts) == 1 and used.isdisjoint(self.solution.conditionals) else None)
+
+    def _large(self, count: int, refined: Quadrature | None) -> Sample:
+        if (key := (count, refined)) not in self._samples:
+            self._samples[key] = Sample(self.solution, self.seed, count, self.threads, LARGE, refined)
         return self._samples[key]
 
     def forget_derived(self) -> None:
         """The solution has gained a variable, which one that was derived from it lacks."""
         self._samples.pop("tails", None)
+
+    def tilted(self, x: Expr, has_variance: Callable[[Expr], Array]) -> Sample | None:
+        """Weighted draws that reach further into long tails, if they can be had. One run serves every query."""
+        if self.is_sampled(x):
+            if "tilted" not in self._samples:
+                self._samples["tilted"] = tilted_sample(self.draws, has_variance) or self.draws
+            return None if self._samples["tilted"] is self.draws else self._samples["tilted"]
+        parts = self.solution.quadratures_of(self.solution.ancestors(*self.solution.expand(x)))
+        return self._large(self.best_sample(x).count, parts[0]) if len(parts) == 1 else None
 
     def for_tails(self) -> Sample:
         """The same draws, but with whatever the rules can integrate out known by its conditional."""

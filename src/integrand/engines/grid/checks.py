@@ -5,12 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Array
-from ...numerics.settings import Search
-from .axes import ORDER
 from .lattice import Lattice, raise_root
 from .settings import Gates
-
-AUDIT_POINTS = 400
 
 
 def faces(values: Array, axis: int) -> Array:
@@ -80,34 +76,6 @@ def wobble(lattice: Lattice, k: int) -> float:
             shift = errors[1] + (errors[0] + (errors[2:] * nearness).sum(axis=0)) / scale
             total += (np.fmin(shift, 1) * lattice.line_masses(j)).sum()
     return float(total)
-
-
-def overlooked(lattice: Lattice, other: Lattice) -> float:
-    """The share of the mass that `other` saw at points where the interpolant of `lattice` has much less."""
-    weights = other.weights.ravel()
-    chances = np.sqrt(weights) / np.sqrt(weights).sum()
-    sample = chances.cumsum().searchsorted((np.arange(AUDIT_POINTS) + 0.5) / AUDIT_POINTS) % len(weights)
-    points = other.points[sample][:, lattice.order]
-    u = lattice.locate(points)
-    inside = lattice.clip(u)
-    log_densities = np.where(np.equal(u, inside).all(axis=0), lattice.log_density(inside), -np.inf)
-    is_missed = ~(log_densities > other.log_densities_of_x.ravel()[sample] - Search.deep_valley)
-    is_missed &= ~_on_the_brink(lattice, points, inside)
-    share = np.exp(min(other.log_integral - lattice.log_integral, 0))
-    return float(share * (weights[sample] / chances[sample])[is_missed].sum() / AUDIT_POINTS)
-
-
-def _on_the_brink(lattice: Lattice, points: Array, u: list[Array]) -> Array:
-    """Points on a wall, or where the walls meet and the lines die out. Other checks answer for those."""
-    alive = lattice.marginals[0] > -np.inf
-    near = lattice.axes[0].nodes.searchsorted(u[0]) + np.arange(-ORDER // 2, ORDER // 2)[:, None]
-    neighbours = alive.take(near, mode="clip")
-    brink: Array = np.asarray(neighbours.any(axis=0) & ~neighbours.all(axis=0))
-    for k, table in enumerate(lattice.tables):
-        if len(table) > 2:
-            _, log_scale, *walls = lattice.table_at(k, u)
-            brink |= (np.abs(points[:, k] - walls) < 10 * Gates.tolerance * np.exp(log_scale)).any(axis=0)
-    return brink
 
 
 def at_walls(lattice: Lattice, k: int) -> Array:

@@ -106,12 +106,6 @@ class Lattice:
         slopes = [log_slope(u[k], self.table_at(k, u)) for k, axis in enumerate(self.axes) if not axis.integer]
         return self.peak + np.log(raise_root(root)) - sum(slopes)
 
-    def log_density_at(self, points: Array) -> Array:
-        """The interpolant at the target's points, and minus infinity beyond the lattice."""
-        u = self.locate(points[:, self.order])
-        inside = self.clip(u)
-        return np.where(np.equal(u, inside).all(axis=0), self.log_density(inside), -np.inf)
-
 
 def line_points(axis: Axis, table: Array) -> Array:
     if axis.integer:

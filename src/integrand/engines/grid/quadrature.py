@@ -15,7 +15,7 @@ from ...numerics.gaussian import Gaussian
 from ...numerics.settings import Search
 from ...numerics.surface import Mode
 from ...numerics.target import Target
-from .census import missed_branch
+from .audit import census
 from .lattice import Lattice
 from .layout import Layout, Spacing, normal_guide
 from .problem import GridFailure, Problem
@@ -57,24 +57,23 @@ def integrate(
 
 def _completed(problem: Problem, grid: Grid, modes: list[Mode[Gaussian]], listed: Array) -> Grid:
     """The grid, or a better one that has a lattice for each branch that it missed."""
-    is_affordable = 4 * Budgets.census < min(problem.evaluations, problem.remaining)
-    has_walls = any(len(table) > 2 for lattice in grid.lattices for table in lattice.tables)
-    if problem.target.dimension == 1 or problem.integer.any() or has_walls or not is_affordable:
+    is_affordable = 4 * Budgets.witnesses < min(problem.evaluations, problem.remaining)
+    if problem.target.dimension == 1 or not is_affordable:
         return grid
-    branch = missed_branch(problem, grid, modes[0].gaussian)
+    missed = census(problem.target, problem, grid)
     for _ in range(2):
-        if branch is None:
+        if missed.mass < Gates.goal:
             break
         try:
-            modes = [*modes, branch.mode]
+            modes = [*modes, missed.as_mode(modes[0].gaussian.scale)]
             wider = _summed(problem, modes, listed)
-            left = missed_branch(problem, wider, modes[0].gaussian)
+            left = census(problem.target, problem, wider)
         except GridFailure:
             break
-        if wider.log_integral < grid.log_integral - grid.error or (left and left.harm > branch.harm):
+        if wider.log_integral < grid.log_integral - grid.error or left.mass > missed.mass:
             break
-        grid, branch = wider, left
-    error = grid.error + (branch.mass if branch else 0)
+        grid, missed = wider, left
+    error = grid.error + missed.mass
     if error > Gates.tolerance:
         raise GridFailure("The density has branches that one grid could not follow at once.")
     return replace(grid, error=error, evaluations=problem.evaluations)

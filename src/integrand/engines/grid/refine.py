@@ -10,8 +10,8 @@ import numpy as np
 
 from ...graph import Array
 from ...numerics.density import LogDensity
+from .audit import overlooked
 from .axes import ORDER, locate
-from .checks import overlooked
 from .lattice import Lattice
 from .layout import Layout, Spacing, evaluate, lattice_guide
 from .placing import chase_lines
@@ -49,8 +49,7 @@ def refinements(
 
 
 def _audit(best: Review, history: list[Lattice]) -> Review:
-    """Lines that follow one branch of a forked ridge look perfect. Only other lattices can tell: `forked ridge`."""
-    missed = max((overlooked(best.lattice, x) for x in history if x is not best.lattice), default=0)
+    missed = max((overlooked(best.lattice, x).mass for x in history if x is not best.lattice), default=0)
     if best.error + 3 * missed > Gates.tolerance:
         raise GridFailure("The density has branches that one grid could not follow at once.")
     return replace(best, error=best.error + 3 * missed)

@@ -32,7 +32,7 @@ def grid_modes(problem: Problem, listed: Array) -> list[Mode[Gaussian]]:
     best = modes[0]
     error = np.spacing(abs(best.log_density))
     if np.spacing(np.abs(best.point).max()) > Gates.hidden:  # far along a plateau, rounding can pass for a mode
-        error = max(error, rounding_error(problem.target, best.point, ()))
+        error = max(error, rounding_error(problem.target, best.point[None])[0])
     if error > Gates.goal / 10:
         raise GridFailure("The search for a mode ended where rounding error swamps the density, which may be improper.")
     return modes

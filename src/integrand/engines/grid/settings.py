@@ -19,7 +19,6 @@ class Gates:
     slower_wave = 0.88  # of the highest frequency, which cannot see a kink midway between two nodes: `three skewed`
     negligible = 1e-8  # the share of the mass that may lie beyond each end
     moments = 1e-3  # second moments are followed until this much more than a negligible share of them is left: t(2.5)
-    branch_moments = 0.03  # times the share of a second moment in a missed branch, which then counts as so much mass
     hidden = 1e-6  # the share that may lie in a line that missed its peak, or beside a wall that was not found
     resolution = 25.0  # minus the log of the share below which a mode is ignored
     # In u: mass that still rises at the first, or has not died away by the second (1e36 scales), is taken for infinite.
@@ -33,7 +32,7 @@ class Budgets:
     evaluations = (30_000, 3_000_000)  # the least and most that the work is taken to pay for
     cheap = 300  # work for one point, under which a generous first lattice costs less than a second pass: `triangle`
     passes = 24
-    census = 2000  # points that look for a missed branch, where that adds under a quarter to the evaluations
+    witnesses = 2000  # points that look for a missed branch, where that adds under a quarter to the evaluations
     head_start = 25.0  # first lattices that the likeliest order of the axes may pay for before the rest start: 32
     listed_share = 0.25  # the most that trying every value of the integers may take
     cells = 2**20  # of the interpolant, for draws and marginals
@@ -56,4 +55,5 @@ class Placing:
     growth = (8.0, 30.0)  # in u, in one pass, of an outer axis and of the innermost, which has no lines to lose: 28, 56
     unresolved = 0.75  # a line's standard deviation, in steps, below which its moments mean little
     misplaced = 0.05  # the share of the mass in unresolved lines from which nothing else is worth changing: 13, 28
+    magnitudes = 8.0  # the scale of the log of a witness's distance from the prior: `decay_under_a_cauchy_prior`
     sharing = 12.0  # a mode's claim on a point falls as this power of the distance

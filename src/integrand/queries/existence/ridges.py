@@ -12,7 +12,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...numerics.density import batched
-from ...numerics.tails import tail_indices
+from ...numerics.tails import Ladders, follow_tails
 from ...numerics.target import Target
 from ...plan.coordinates import build_target, to_point
 from ...plan.propriety import MAX_RIDGE_DIMENSION
@@ -35,7 +35,7 @@ class Ridges:
         self.owners = [unknown for unknown in part.unknowns for _ in range(unknown.dimension)]
         self.is_real = np.array([u.is_discrete or u.ranges_over(-math.inf, math.inf) for u in self.owners])
         self._priors = {x: prior.distribution for x in self.variables if (prior := part.problem.prior_of(x))}
-        self._indices: dict[int, Array] = {}
+        self._ladders: dict[int, Ladders] = {}
 
     @cached_property
     def prior_indices(self) -> Array:
@@ -48,9 +48,17 @@ class Ridges:
 
     def index(self, axis: int, sign: int) -> float:
         """NaN if it cannot be told."""
-        if axis not in self._indices:
-            self._indices[axis] = tail_indices(self.target, [axis], self.mode)[0]
-        return float(self._indices[axis][int(sign > 0)])
+        return float(self._followed(axis).indices[0, int(sign > 0)])
+
+    def heavy_rungs(self) -> Array:
+        """Those of `Ladders`, for the real unknowns whose priors leave a variance in doubt."""
+        axes = np.flatnonzero(self.is_real & (self.prior_indices.min(1) <= 2)).tolist()
+        return np.vstack([np.empty((0, len(self.mode) + 2)), *(self._followed(axis).rungs for axis in axes)])
+
+    def _followed(self, axis: int) -> Ladders:
+        if axis not in self._ladders:
+            self._ladders[axis] = follow_tails(self.target, [axis], self.mode)
+        return self._ladders[axis]
 
     def drift(self, axis: int, sign: int) -> Array:
         """How each coordinate moves with the log of this one's value. What follows must have as heavy a tail itself."""
@@ -82,8 +90,8 @@ class Ridges:
                 slopes[own] = -1 if shrunk > max(slower) + CLEAR_GAIN else 0
             else:  # a ridge may bend only beyond the draws
                 held, *moved = densities(own, FOLLOWING_POWERS)
-                power = FOLLOWING_POWERS[np.argmax(moved)]
-                slopes[own] = power if max(moved) > held + CLEAR_GAIN and follows(own[0], power) else slopes[own]
+                better = (FOLLOWING_POWERS[i] for i in np.argsort(moved)[::-1] if moved[i] > held + CLEAR_GAIN)
+                slopes[own] = next((power for power in better if follows(own[0], power)), slopes[own])
         return slopes
 
     def _pushed(self, usual: Array, axis: int, sign: int, drift: Array | float, scale: float) -> Array:
