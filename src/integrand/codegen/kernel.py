@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from ..graph import Array, Expr, Shape
 from ..runtime.calling import KERNEL, call_kernel
+from ..runtime.frozen import frozen
 from . import jit
 from .loops import loop_module, loop_name
 from .lowering import lower
@@ -23,7 +24,7 @@ from .routines import HEADER, LIBRARY, library_module
 from .schedule import schedule
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Kernel:
     """`address` is that of `void f(double* workspace, const int64_t* table)`.
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from ..runtime.frozen import frozen
 from .arrays import broadcast_to, keep_axes, positions, scatter
 from .batching import batched
 from .bodies import used
@@ -73,7 +73,7 @@ def affine_subset(roots: Sequence[Expr], candidates: Sequence[Expr]) -> list[Exp
     return kept
 
 
-@dataclass(frozen=True)
+@frozen
 class Entries:
     """Part of a sparse matrix of coefficients. Entries at the same place add up."""
 

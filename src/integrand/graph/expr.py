@@ -8,13 +8,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..runtime.errors import ModelError
+from ..runtime.frozen import frozen
 
 Shape = tuple[int, ...]
 Array = np.ndarray
@@ -25,7 +25,7 @@ Attrs = tuple[Any, ...]  # an operation's fixed settings: numbers, strings, or t
 ANYTHING: Bounds = (-math.inf, math.inf)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Operation:
     """One row of the table of operations. A fact that a row leaves out takes the value that promises nothing."""
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from ..runtime.frozen import frozen
 from .elementwise import log, sqrt, square
 from .expr import Array, Expr
 from .node import wrap
@@ -13,7 +12,7 @@ from .node import wrap
 MAX_CONDITION = 1e6  # of the basis; past it, a factorisation for each weight keeps more digits
 
 
-@dataclass(frozen=True)
+@frozen
 class PencilFactor:
     """F, with F F' the matrix. It answers as a `SparseFactor` does, in one piece."""
 

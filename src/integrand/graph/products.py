@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
+from ..runtime.frozen import frozen
 from .arrays import broadcast_to, positions, take
 from .elementwise import multiply
 from .expr import Array, Expr
@@ -20,7 +20,7 @@ from .patterns import constant_exponent, is_fixed_view
 MAX_DEPTH = 30  # past this a subexpression counts as a leaf
 
 
-@dataclass(frozen=True)
+@frozen
 class Power:
     """`leaf.flat[which] ** exponent`."""
 
@@ -32,7 +32,7 @@ class Power:
         return Power(self.leaf, self.which[chosen], self.exponent)
 
 
-@dataclass(frozen=True)
+@frozen
 class Product:
     """A flat array: `base` times every one of `powers`."""
 

@@ -11,11 +11,11 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from ..runtime.frozen import frozen
 from . import intervals
 from .arrays import broadcast_to
 from .batching import batched
@@ -33,7 +33,7 @@ SCALAR_COST, STEP_COST = 3, 15  # of an operation outside vector code, and of a 
 TYPICAL_REPEATS = 5
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Recurrence:
     """A loop's node, opened. `states`, `items` and `captures` stand inside the body for its arguments, in order."""
 
@@ -86,7 +86,7 @@ class Recurrence:
             sources += more
 
 
-@dataclass(frozen=True)
+@frozen
 class Results:
     """The parts of a scan's packed result, or of its adjoint. Row t always belongs to item t."""
 

@@ -6,12 +6,12 @@ differentiated, compiled and saved like any other expression; with numbers for e
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..linalg import Ordering, Shears, order
+from ..runtime.frozen import frozen
 from .arrays import concatenate, positions, scatter, take
 from .derivatives import gradient
 from .elementwise import log, sqrt, square
@@ -38,7 +38,7 @@ def _gather(size: int, *pairs: tuple[Expr, Array]) -> Expr:
     return scatter((size,), [(x, wrap(index)) for x, index in used]) if used else wrap(np.zeros(size))
 
 
-@dataclass(frozen=True)
+@frozen
 class SparseFactor:
     """L, with L L' the matrix. A vector in L's order is a list: one piece for each round, and one for the remainder."""
 
@@ -118,7 +118,7 @@ class SparseFactor:
         return self.backward([_at(noise, piece) for piece in np.split(np.arange(noise.size), ends)])[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class Pattern:
     """The places of a symmetric matrix's entries, with an order of elimination whatever it costs."""
 

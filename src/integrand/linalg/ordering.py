@@ -6,9 +6,9 @@ arrays. Group effects go in one round, and a chain of n nodes in about log n. Wh
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
+
+from ..runtime.frozen import frozen
 
 Array = np.ndarray
 
@@ -17,7 +17,7 @@ ROUND_OVERHEAD = 4  # a round costs this many indexed updates before it does any
 DEGREE_SLACK = 1.5  # nodes within this factor of the least degree may join a round
 
 
-@dataclass(frozen=True)
+@frozen
 class Round:
     """Nodes and edges are numbered afresh after each round; "next" numbers are those of the following round."""
 
@@ -34,7 +34,7 @@ class Round:
     edge_count: int  # of the next round
 
 
-@dataclass(frozen=True)
+@frozen
 class Ordering:
     rounds: tuple[Round, ...]
     size: int  # of the dense remainder

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+from ..runtime.frozen import frozen
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -22,7 +23,7 @@ class Shear(NamedTuple):
     weights: Array
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Shears:
     size: int
     stages: tuple[Shear, ...]

@@ -6,7 +6,6 @@ Static unknowns and flat starts are extra columns of its mean (de Jong 1991), an
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.special import LOG_SQRT_2PI
+from ...runtime.frozen import frozen
 from .diffuse import without_flat_starts
 from .system import System
 
@@ -35,7 +35,7 @@ def log_integral(system: System) -> Expr:
     return Filter(*without_flat_starts(system)).log_integral
 
 
-@dataclass(frozen=True)
+@frozen
 class Filter:
     """With the `diffuse_gains` of `without_flat_starts`, it gives the integral and cannot draw."""
 

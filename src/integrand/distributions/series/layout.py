@@ -7,12 +7,12 @@ belongs to the step of its latest cell. It either *drives* that cell from earlie
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
 from ...graph import Array, Expr
+from ...runtime.frozen import frozen
 
 MAX_SERIES = 64
 MAX_OBSERVATIONS = 32  # in one step
@@ -34,7 +34,7 @@ class Role(IntEnum):
     DEFINITION = 5  # exact, as is a step of a recurrence
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """A column is an element of the variables, a row an element of the equations, and an entry a coefficient."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from ...graph import Array, Expr
 from ...graph.affine import Entries, coefficients, offsets
 from ...graph.products import Product, factorise
 from ...graph.special import LOG_SQRT_2PI
+from ...runtime.frozen import frozen
 from .layout import NotStateSpace, Role, find_layout
 
 Divisor = Callable[[Product], Product]
@@ -59,7 +59,7 @@ class Sparse(NamedTuple):
         return np.isin(np.arange(math.prod(self.shape)), self.places).reshape(self.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     """At each step, with β the static unknowns followed by a 1:
 

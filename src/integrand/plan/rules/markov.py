@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from ...graph import Array, Expr
 from ...graph.arrays import finite_shift
 from ...graph.gathering import fingerprints, gathered, scrambled
 from ...ir.problem import Elimination, Factor, Problem, Unknown, total, typical_values
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from .features import NoMatch
 from .reach import Reach, summands
@@ -31,7 +31,7 @@ SHORT_CHAIN = 32  # steps, too few for the evidence against a state to underflow
 NOT_CHAINS = "its elements depend on one another, and not just along chains, so the sum does not split"
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """The step and the chain of each element."""
 
