@@ -184,7 +184,6 @@ def test_a_cluster_gives_the_same_answer(table):
         (["fit", "data.csv", "y ~ x", "--save", "data.csv"], 2, "overwrite"),
         (["fit", "data.csv", "y ~ x", "--prior", "x=print(1)"], 2, "Cannot read the prior"),
         (["fit", "data.csv", "y ~ x", "--encoding", "klingon"], 2, "encoding"),
-        (["fit", "data.csv", "y ~ x", "--scheduler", "tcp://127.0.0.1:8786"], 2, "--by"),
         (
             ["fit", "data.csv", "k ~ x", "--family", "bernoulli", "--prior", "x=Flat()", "--prior", "Intercept=Flat()"],
             3,

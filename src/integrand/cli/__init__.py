@@ -102,7 +102,7 @@ def main() -> None:
 @REPORT
 @click.option("--save", metavar="OUT", help="Save the fit, for show, predict and ig.load.")
 @click.option("--by", metavar="COLUMN", help="Fit each group apart. Its name is added to those of the output files.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run the fits of --by on this Dask cluster.")
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster, to read the files or to run the fits of --by.")
 @_file_options
 def fit(**options: Any) -> None:
     """Fit FORMULA to the table in FILE (CSV, TSV, Excel or Parquet).
@@ -119,9 +119,10 @@ def fit(**options: Any) -> None:
     weighted(y, w) ~ `body mass`     weights, and a name with a space
 
     Put the formula in single quotes. Rows with missing values are dropped and counted.
+
+    FILE may be a folder or a pattern of Parquet or CSV files. They are then summed a part at a time, with Dask, and
+    may together be larger than memory.
     """
-    if options["scheduler"] and not options["by"]:
-        raise click.UsageError("--scheduler shares out the fits of --by, so give --by COLUMN too.")
     _run("fit", options)
 
 

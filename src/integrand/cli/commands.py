@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import itertools
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
@@ -15,7 +16,7 @@ from .. import distributions as d
 from ..api.model import Model
 from ..api.posterior import Posterior
 from ..files import as_path, check_writable, replacing
-from ..runtime.errors import DataError, Error, ImproperPosteriorError, ModelError, UnreliableFitError
+from ..runtime.errors import DataError, Error, ImproperPosteriorError, ModelError, UnreliableFitError, listed
 from . import output
 
 if TYPE_CHECKING:
@@ -60,19 +61,29 @@ def fit(
     from ..frontends.regression import families, regression
     from ..frontends.regression.formula import joined, parse
     from ..tables import read_table
+    from ..tables.partitions import FilePartitions
 
-    check_outputs([report, save], [file, graph])
+    formulas, paths = _formulas_and_files(file, formulas, is_spread=bool(scheduler and not by))
+    check_outputs([report, save], [file, graph, *map(str, paths or ())])
     parsed, chosen = joined(list(map(parse, formulas))), dict(map(_read_prior, priors))
     families.choose(family, link)
-    with output.stage(f"Reading {file}"):
-        table = _read(file, [*parsed.wanted(), *filter(None, [by])], parsed.has_dot, **reading)
-        neighbours = read_table(graph) if graph else None
+    if paths and by:
+        raise ModelError("--by splits one file. For many files, fit each group's own, or use a term such as (1 | g).")
+    neighbours = read_table(graph) if graph else None
 
-    def build(rows: Table) -> Model:
+    def build(rows: object) -> Model:
         return regression(formulas, rows, family, link, chosen, neighbours, default_priors, quantile)
 
+    with output.stage(f"Reading {file}"):
+        if paths:
+            with _cluster(scheduler), _needing_dask("Reading many files"):
+                model = build(FilePartitions(paths, _reading_options(**reading)))
+        else:
+            table = read_table(
+                file, [*parsed.wanted(), *filter(None, [by])], parsed.has_dot, **_reading_options(**reading)
+            )
     if by is None:
-        posterior = build(table).fit(draws, seed)
+        posterior = (model if paths else build(table)).fit(draws, seed)
         write_file(posterior.save, save)
         output.show_fit(posterior, level, as_json, groups)
         write_file(posterior.report, report)
@@ -88,12 +99,20 @@ def fit(
     return DONE if len(fitted) == len(outcomes) else SOME_FAILED
 
 
-def _read(
-    file: str, wanted: Collection[str], everything: bool, decimal: str | None, missing: Sequence[str], **options: Any
-) -> Table:
-    from ..tables import read_table
+def _formulas_and_files(file: str, rest: Sequence[str], is_spread: bool) -> tuple[Sequence[str], list[Path] | None]:
+    """The formulas, and any files to read in partitions. A shell turns a pattern into many arguments."""
+    from ..tables.partitions import find_files
 
-    return read_table(file, wanted, everything, decimal=DECIMAL_MARKS[decimal], missing=missing or None, **options)
+    more = list(itertools.takewhile(os.path.exists, rest[:-1]))
+    if not more and not is_spread:
+        return rest, find_files(file)
+    paths = [path for source in (file, *more) for path in find_files(source) or [as_path(source)]]
+    return rest[len(more) :], list(dict.fromkeys(paths))
+
+
+def _reading_options(decimal: str | None, missing: Sequence[str], **options: Any) -> dict[str, Any]:
+    """As `read_table` takes them."""
+    return {"decimal": DECIMAL_MARKS[decimal], "missing": missing or None, **options}
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
@@ -122,16 +141,22 @@ def _read_prior(text: str) -> tuple[str, d.Distribution]:
 
 
 @contextlib.contextmanager
+def _needing_dask(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise Error(f'{what} needs {error.name}. Install it with: pip install "integrand[dask]"') from None
+
+
+@contextlib.contextmanager
 def _cluster(address: str | None) -> Iterator[Client | None]:
     if address is None:
         yield None
         return
-    try:
+    with _needing_dask("--scheduler"):
         from distributed import Client
-
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except ImportError:
-        raise Error('--scheduler needs Dask. Install it with: pip install "integrand[dask]"') from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise Error(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
@@ -189,17 +214,27 @@ def _load_regression(saved: str) -> tuple[Posterior, RegressionModel]:
 
 def predict(saved: str, file: str, seed: int | None, level: float, as_json: bool, **options: Any) -> int:
     from ..frontends.regression import NewGroupWarning
-    from .predictions import predictions
+    from ..frontends.regression.predictions import figures
+    from ..tables import read_table
 
     check_outputs([path := options.pop("output")], [saved, file])
     posterior, model = _load_regression(saved)
-    table = model.read_rows(_read(file, names := model.needed_columns(), True, **options), names)
+    table = model.read_rows(
+        read_table(file, names := model.needed_columns(), True, **_reading_options(**options)), names
+    )
+    gaps = table.gaps(names)
+    lacking = sorted({int(row) for gap in gaps.values() for row in gap.nonzero()[0]})
+    if len(lacking) == len(table):
+        raise DataError(f"Every row lacks {listed(gaps)}, so there is nothing to predict.")
+    remarks = [f"No prediction for {listed(table.places[row] for row in lacking)}, for lack of {listed(gaps)}."] * bool(
+        gaps
+    )
     with output.stage("Predicting"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", NewGroupWarning)
-        figures, remarks = predictions(posterior, model, table, seed, level)
+        columns = figures(posterior, model.specification, table, seed, level)
     for message in dict.fromkeys([*table.remarks, *remarks, *(str(warning.message) for warning in caught)]):
         output.remark(message)
-    text = output.rows_as_text(table.columns, figures, as_json)
+    text = output.rows_as_text(table.columns, columns, as_json)
     if path is None:
         output.say(text)
     else:

@@ -22,6 +22,10 @@ def _model(statements: Sequence[Statement], recipe: Recipe | None) -> Model:
         from .regression import RegressionModel
 
         return RegressionModel.from_statements(statements, recipe)
+    if recipe is not None and recipe["kind"] == "partitioned regression":
+        from .regression.partitioned.model import PartitionedModel
+
+        return PartitionedModel.from_statements(statements, recipe)
     if recipe is not None and recipe["kind"] == "bugs":
         from .programs.model import ProgramModel
 

@@ -18,6 +18,10 @@ from .table import Column, Places, Table, text_column
 Data = Any  # a Table, a mapping of columns, or a pandas or Polars frame, whose libraries share no type
 
 
+def is_dask_frame(data: Data) -> bool:
+    return hasattr(data, "map_partitions") and hasattr(data, "columns")
+
+
 def as_table(data: Data, wanted: Collection[str] = (), everything: bool = False) -> Table:
     """The wanted columns, or all of them, of a pandas or Polars frame or of a mapping from names to sequences."""
     if isinstance(data, Table):
@@ -25,6 +29,8 @@ def as_table(data: Data, wanted: Collection[str] = (), everything: bool = False)
         return replace(data, names=names, columns={renamed.get(name, name): x for name, x in data.columns.items()})
     if type(data).__name__ == "LazyFrame":
         data = data.collect()
+    if is_dask_frame(data):
+        data = data.compute()
     if not isinstance(data, Mapping) and not hasattr(data, "columns"):
         raise DataError(
             f"The data are a {type(data).__name__}, but they must be a pandas or Polars data frame, or a dict of "

@@ -285,12 +285,13 @@ def _evaluate(node: ast.expr, table: Table, states: dict[str, State]) -> Array:
         case ast.Call() if _callee(node) in ELEMENTWISE:
             return apply(ELEMENTWISE[str(_callee(node))], *node.args)
     assert isinstance(node, ast.Call)
-    return _learn(node, as_vector(Atom.of(node.args[0]), table, states), table, states)
+    return learn(node, as_vector(Atom.of(node.args[0]), table, states), table.repeats, states)
 
 
-def _learn(call: ast.Call, x: Array, table: Table, states: dict[str, State]) -> Array:
+def learn(call: ast.Call, x: Array, weights: Array, states: dict[str, State]) -> Array:
+    """The columns of one of the LEARNERS, whose state comes from these values unless it has one."""
     name, (positional, named) = ast.unparse(call), _options(call)
-    state, weights = dict(states.get(name, {})), table.repeats
+    state = dict(states.get(name, {}))
     try:
         values = LEARNERS[str(_callee(call))](x, weights, state, *positional, **named)
     except (TypeError, ValueError, IndexError) as error:

@@ -12,6 +12,7 @@ from ... import distributions as d
 from ...ir.statements import check_distribution
 from ...runtime.blas import one_blas_thread
 from ...runtime.errors import ModelError
+from ...tables.partitions import as_partitions
 from .design import Design
 from .draft import Request, draft
 from .families import FAMILIES, choose
@@ -40,6 +41,8 @@ def regression(
     `icar(area)` and `bym2(area)`. `quantile` is the one that the asymmetriclaplace family models, by default the
     median. Rows that lack a value which a formula needs are dropped, and counted in the summary.
 
+    A Dask data frame is never gathered: it is summed in a few passes, on the current `Client` if there is one.
+
     >>> table = {"cases": [2, 3, 6, 7, 12], "dose": [0, 1, 2, 3, 4]}
     >>> ig.regression("cases ~ dose", table, family="poisson").fit(seed=1).median("dose")
     0.43...
@@ -50,6 +53,10 @@ def regression(
     chosen, fixed = _read_priors(priors, family, quantile)
     texts = list(formula) if isinstance(formula, list | tuple) and formula else [formula]
     request = Request(texts, family, link, chosen, fixed, graph, default_priors == "weak")
+    if partitions := as_partitions(data):
+        from .partitioned.building import partitioned_regression
+
+        return partitioned_regression(request, partitions)
     formulas, table, header = read_formulas(texts, data)
     table, is_kept, tally = usable_rows(joined(formulas), table)
     tally.refuse_empty(formulas[0])

@@ -68,6 +68,7 @@ class Family:
     zeros: Literal["", "inflated", "hurdle"] = ""
     is_on_logs: bool = False  # whether the mean is that of the response's log
     mean_is_expected: bool = True  # otherwise the expected response is the mean of the law
+    is_smooth: bool = True  # whether the log density has second derivatives everywhere
     ratio: str = ""  # what exp(coefficient) is called under the log link
 
     @property
@@ -204,6 +205,7 @@ FAMILIES = {
         ("identity", "log"),
         _ANY,
         _SIGMA,
+        is_smooth=False,
         ratio="ratio of quantiles",
     ),
     "cumulative": Family(

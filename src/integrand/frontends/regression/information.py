@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,9 @@ from scipy import sparse
 from ...graph import Array
 from ...linalg import order
 from ...runtime.random import stream
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import SuperLU
 
 COLLINEAR = 1e-13  # an eigenvalue of the columns' correlations below this is zero
 MAX_DENSE = 300  # columns
@@ -50,12 +53,9 @@ def invert(matrix: Matrix, weights: Array) -> Inverse:
 
 
 def _sparse_inverse(scaled: sparse.csr_array, scale: Array) -> Inverse:
-    from scipy.sparse.linalg import splu
-
-    size, places = len(scale), _elimination_order(scaled)
+    size, places = len(scale), _elimination_order(scaled, MAX_WORK)
     permuted, scale, back = scaled[places][:, places], scale[places], np.argsort(places)
-    ridged = sparse.csc_array(permuted + COLLINEAR * sparse.eye_array(size))
-    factor = splu(ridged, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    factor = _ridged_factor(permuted)
 
     def root() -> tuple[Array, Array]:
         """(L D L')⁻¹ L √D z has the inverse for its covariance. Products with A⁻¹ A remove the ridge's part."""
@@ -70,9 +70,57 @@ def _sparse_inverse(scaled: sparse.csr_array, scale: Array) -> Inverse:
     return Inverse(lambda b: (scale * factor.solve(scale * b[places]))[back], root)
 
 
-def _elimination_order(matrix: sparse.csr_array) -> Array:
+@dataclass(frozen=True)
+class Root:
+    """R with R'R an information matrix, as sparse as that allows. Row j is the one that eliminates column j.
+
+    A pivot below zero has its sign changed, so that a Newton step always climbs.
+    """
+
+    lower: sparse.csr_array  # with R' = diag(sizes) lower, when both are put in `order`
+    order: Array
+    sizes: Array
+
+    @classmethod
+    def of(cls, information: sparse.csr_array, max_work: float) -> Root:
+        sizes = np.sqrt(np.abs(information.diagonal()))
+        scale = 1 / np.where(sizes > 0, sizes, np.inf)
+        scaled = sparse.csr_array(information * scale * scale[:, None])
+        places = _elimination_order(scaled, max_work)
+        factor = _ridged_factor(scaled[places][:, places])
+        lower = sparse.csr_array(factor.L @ sparse.diags_array(np.sqrt(np.abs(factor.U.diagonal()))))
+        return cls(lower, places[np.argsort(factor.perm_r)], sizes)
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        back = np.argsort(self.order)
+        return sparse.csr_array(self.lower[back][:, back].T * self.sizes)
+
+    def whiten(self, b: Array) -> Array:
+        """The x with R'x = b, for a vector or for each column of a matrix."""
+        return self._solve(self.lower, (b.T / np.where(self.sizes > 0, self.sizes, np.inf)).T, True)
+
+    def solve(self, b: Array) -> Array:
+        """The x with R'R x = b."""
+        return self._solve(self.lower.T, self.whiten(b), False) / np.where(self.sizes > 0, self.sizes, np.inf)
+
+    def _solve(self, triangle: sparse.sparray, b: Array, is_lower: bool) -> Array:
+        from scipy.sparse.linalg import spsolve_triangular
+
+        return spsolve_triangular(triangle, b[self.order], is_lower)[np.argsort(self.order)]
+
+
+def _ridged_factor(scaled: sparse.csr_array) -> SuperLU:
+    """L D L' as L and U, in the matrix's own order."""
+    from scipy.sparse.linalg import splu
+
+    ridged = sparse.csc_array(scaled + COLLINEAR * sparse.eye_array(scaled.shape[0]))
+    return splu(ridged, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+
+def _elimination_order(matrix: sparse.csr_array, max_work: float) -> Array:
     below = sparse.tril(matrix, -1, "coo")
-    if (ordering := order(matrix.shape[0], below.row.astype(np.intp), below.col.astype(np.intp), MAX_WORK)) is None:
+    if (ordering := order(matrix.shape[0], below.row.astype(np.intp), below.col.astype(np.intp), max_work)) is None:
         raise FillsIn
     left, done = np.arange(matrix.shape[0]), []
     for step in ordering.rounds:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -18,13 +20,14 @@ from ...queries import prediction
 from ...queries.fit import Fit
 from ...queries.rows import Conditional, RowModel
 from ...runtime.errors import DataError, ModelError
-from ...tables.frames import as_table
+from ...tables.frames import as_table, is_dask_frame
 from ...tables.table import Table
-from . import notation, questions, remarks, saved_rows
+from . import notation, predictions, questions, remarks, saved_rows
 from .counterfactuals import FittedRows
 from .design import Design
 from .formula import Formula, parse
 from .predictor import Noise
+from .questions import Terms
 from .response import read_outcome
 from .specification import Specification
 
@@ -143,6 +146,8 @@ class RegressionModel(Model, RowModel):
         spec = self.specification
         if data is None:
             return prediction.predict(posterior, spec.observed, seed)
+        if is_dask_frame(data):
+            return predictions.over_partitions(posterior, spec, data, seed)
         design = self._design(data, spec.needed_columns())
         # The posterior's own stream seeds this one. `posterior.new` would make a seeded call depend on earlier calls.
         rng = np.random.default_rng(prediction.predict(posterior, d.DiscreteUniform(0, 2**31), seed))
@@ -154,7 +159,7 @@ class RegressionModel(Model, RowModel):
 
         law = spec.law(self, design, spec.predictors(self, design, noise))
         g.check_batch(posterior.draws, (len(design.table),))
-        values |= _draws(posterior, [x for x in g.variables(*law.expressions()) if x not in values])
+        values |= draws_of(posterior, [x for x in g.variables(*law.expressions()) if x not in values])
         is_valid = np.broadcast_to(g.evaluate([law.is_valid()], values)[0].all(0), len(design.table))
         if not is_valid.all():
             raise DataError(
@@ -168,38 +173,59 @@ class RegressionModel(Model, RowModel):
 
     def expected(self, posterior: Fit, rows: object = None, groups: bool = True) -> Quantity:
         spec = self.specification if groups else self.specification.without_groups()
-        value = spec.expected(self, self._design(rows, spec.needed_columns(is_expected=True)), _new_groups(posterior))
+        value = spec.expected(self, self._design(rows, spec.needed_columns(is_expected=True)), new_normals(posterior))
         return Quantity(f"expected {spec.observed}", value, (None, tuple(spec.categories)) if spec.categories else ())
 
     def mean_at(self, posterior: Fit, rows: object) -> Expr:
         """The same as `posterior.expected(rows)`."""
         return self.expected(posterior, rows).expression
 
+    def _average(self, posterior: Fit, terms_of: Callable[[FittedRows], Terms]) -> Quantity:
+        return terms_of(self._fitted()).average()
+
     def effect(self, posterior: Fit, column: str, by: str | None = None) -> Quantity:
         spec = self.specification
         expected = lambda table: spec.expected(self, self._as_fitted(table))  # noqa: E731
-        return questions.average_effect(self._fitted(), expected, column, by, list(spec.categories))
+        return self._average(posterior, partial(questions.effect, expected, column, by, list(spec.categories)))
 
     def r2(self, posterior: Fit) -> Quantity:
-        spec, design = self.specification, self._design(None, [])
+        """Gelman, Goodrich, Gabry and Vehtari (2019): the variance of the means, over that plus the mean variance."""
+        spec = self.specification
         if spec.family.has_categories:
             raise ModelError(f"Categories have no variance, so the {spec.name} family has no R². Use post.loo().")
-        mean, variance = spec.law(self, design, spec.predictors(self, design)).moments()
-        trials = design.vector(spec.response.trials) if spec.response.trials else np.ones(len(design.table))
-        means, variances = (x / np.maximum(trials, 1) ** k for k, x in enumerate((mean, variance), 1))
-        return Quantity("R²", questions.r_squared(means, variances, design.table.repeats * (trials > 0)))
+
+        def moments(centre: Expr | None, rows: FittedRows) -> Terms:
+            design = self._as_fitted(rows.table)
+            mean, variance = spec.law(self, design, spec.predictors(self, design)).moments()
+            trials = design.vector(spec.response.trials) if spec.response.trials else np.ones(len(design.table))
+            means, variances = (x / np.maximum(trials, 1) ** k for k, x in enumerate((mean, variance), 1))
+            values = [means] if centre is None else [g.square(means - centre), variances]
+            return Terms("R²", values, rows.weights * (trials > 0), is_stacked=centre is not None)
+
+        centre = self._average(posterior, partial(moments, None)).expression
+        found, count = self._average(posterior, partial(moments, centre)), moments(None, self._fitted()).weights.sum()
+        explained = found.expression[0] * (count / max(count - 1, 1))
+        return replace(found, expression=explained / (explained + found.expression[1]))
 
     def survival(self, posterior: Fit, times: ArrayLike, rows: object = None, groups: bool = True) -> Quantity:
         spec = self.specification if groups else self.specification.without_groups()
-        design, times = self._design(rows, spec.needed_columns()), np.ravel(g.to_floats(times, "times"))
-        law = spec.law(self, design, spec.predictors(self, design, _new_groups(posterior)))
-        chances = g.broadcast_to(g.exp(law.log_sf(times[:, None])), (len(times), len(design.table)))
-        labels = tuple(dict.fromkeys(f"{time:.10g}" for time in times))
-        if len(labels) < len(times):
+        at = np.ravel(g.to_floats(times, "times"))
+        labels = tuple(dict.fromkeys(f"{time:.10g}" for time in at))
+        if len(labels) < len(at):
             raise DataError("A time is given twice. Give each once.")
+
+        def chances(design: Design, noise: Noise | None = None) -> Expr:
+            law = spec.law(self, design, spec.predictors(self, design, noise))
+            return g.broadcast_to(g.exp(law.log_sf(at[:, None])), (len(at), len(design.table))).T
+
         if rows is None:
-            return Quantity("survival", chances @ (design.table.repeats / design.table.repeats.sum()), (labels,))
-        return Quantity("survival", chances.T, (None, labels))
+            return self._average(
+                posterior,
+                lambda fitted: Terms("survival", [chances(self._as_fitted(fitted.table))], fitted.weights, (labels,)),
+            )
+        return Quantity(
+            "survival", chances(self._design(rows, spec.needed_columns()), new_normals(posterior)), (None, labels)
+        )
 
     def ratios(self) -> list[Quantity]:
         spec = self.specification
@@ -241,11 +267,11 @@ class RegressionModel(Model, RowModel):
         return self._fitted(), np.where(outcome.sides == 0, outcome.per_trial, np.nan)
 
 
-def _new_groups(posterior: Fit) -> Noise:
-    return partial(prediction.new, posterior, d.Normal(0, 1), name="new groups")
+def new_normals(posterior: Fit, name: str = "new groups") -> Noise:
+    return partial(prediction.new, posterior, d.Normal(0, 1), name=name)
 
 
-def _draws(posterior: Fit, unknowns: list[Expr]) -> dict[Expr, Array]:
+def draws_of(posterior: Fit, unknowns: list[Expr]) -> dict[Expr, Array]:
     """In one query, so that a block which was integrated out is restored once."""
     joined = posterior[g.concatenate([x.reshape(-1) for x in unknowns])].astype(float, copy=False)
     parts = np.split(joined, np.cumsum([x.size for x in unknowns])[:-1], axis=1)

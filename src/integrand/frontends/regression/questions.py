@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ... import graph as g
 from ...graph import Array, Expr
 from ...ir.snapshot import Quantity
+from ...ir.statements import Labels
 from ...queries.rows import Conditional, Curve
 from ...runtime.errors import ModelError
 from ...runtime.random import stream
@@ -24,10 +25,25 @@ FEW_VALUES = 3  # a number with no more gets a curve for each, and otherwise for
 Expected = Callable[[Table], Expr]  # the expected response of each row, or its chance of each category
 
 
-def average_effect(
-    rows: FittedRows, expected: Expected, column: str, by: str | None, categories: list[str]
-) -> Quantity:
-    """The change in the expected response, averaged over the fitted rows, or over those at each level of `by`."""
+@dataclass(frozen=True)
+class Terms:
+    """A quantity that is an average over the fitted rows, or over each group of them."""
+
+    name: str
+    values: list[Expr]  # each has the rows along its first axis
+    weights: Array
+    labels: Labels = ()
+    groups: Array | None = None
+    is_stacked: bool = False  # whether the quantity has an axis that runs over `values`
+
+    def average(self) -> Quantity:
+        averages = [_average(x, self.weights, self.groups) for x in self.values]
+        value = g.stack(averages, int(self.groups is not None)) if self.is_stacked else averages[0]
+        return Quantity(self.name, value, self.labels)
+
+
+def effect(expected: Expected, column: str, by: str | None, categories: list[str], rows: FittedRows) -> Terms:
+    """The change in the expected response, to average over the fitted rows, or over those at each level of `by`."""
     column, weights = rows.called(column, rows.formula.predictors()), rows.weights
     groups = None if by is None else rows.levels(rows.called(by, rows.formula.columns()))
     labels = [tuple(groups.labels)] if groups else []
@@ -41,9 +57,10 @@ def average_effect(
         lower, upper, distance = rows.nudged(column)
         weights, distance = weights * ~np.isnan(distance), np.nan_to_num(distance, nan=1)  # a gap is not moved
         changes = [((expected(upper) - expected(lower)).T / distance).T]
-    averages = [_average(change, weights, groups.codes if groups else None) for change in changes]
-    value = g.stack(averages, 1 if groups else 0) if rows.is_factor(column) else averages[0]
-    return Quantity(f"effect of {column}", value, (*labels, *[tuple(categories)] * bool(categories)))
+    axes = (*labels, *[tuple(categories)] * bool(categories))
+    return Terms(
+        f"effect of {column}", changes, weights, axes, groups.codes if groups else None, rows.is_factor(column)
+    )
 
 
 def _average(values: Expr, weights: Array, groups: Array | None = None) -> Expr:
@@ -53,13 +70,6 @@ def _average(values: Expr, weights: Array, groups: Array | None = None) -> Expr:
     totals = np.bincount(groups, weights)
     shape, shares = (len(totals), *values.shape[1:]), weights / totals[groups]
     return g.scatter(shape, [((values.T * shares).T, g.wrap(g.positions(shape)[groups]))])
-
-
-def r_squared(means: Expr, variances: Expr, weights: Array) -> Expr:
-    """Gelman, Goodrich, Gabry and Vehtari (2019): the variance of the means, over that plus the mean variance."""
-    count = weights.sum()
-    explained = _average(g.square(means - _average(means, weights)), weights) * (count / max(count - 1, 1))
-    return explained / (explained + _average(variances, weights))
 
 
 def conditional(

@@ -65,7 +65,7 @@ def _radial_times(points: Array, knots: Array, matrix: Array) -> Array:
     return np.vstack([_radial(part, knots) @ matrix for part in parts])
 
 
-def _learn_spline(term: Atom, points: Array, weights: Array) -> State:
+def learn_spline(term: Atom, points: Array, weights: Array) -> State:
     """Wood's (2003) thin-plate regression spline, on a basis whose penalty is the identity.
 
     The columns are orthogonal to one another and to straight lines, and their mean squares add up to 1.
@@ -120,7 +120,7 @@ def _affine(points: Array) -> Array:
 def _standard_points(term: Atom, design: Design) -> tuple[Array, State]:
     points = _points(term, design)
     if term.name not in design.states:
-        design.states[term.name] = _learn_spline(term, points, design.table.repeats)
+        design.states[term.name] = learn_spline(term, points, design.table.repeats)
     return (points - design.states[term.name]["centre"]) / design.states[term.name]["spread"], design.states[term.name]
 
 

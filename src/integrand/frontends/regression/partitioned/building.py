@@ -1,0 +1,56 @@
+"""From formulas and a partitioned table to an ordinary model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ....runtime.errors import ModelError
+from ....tables.partitions import Partitions
+from ..design import Design
+from ..draft import Request, draft
+from ..families import FAMILIES
+from ..formula import Formula, joined, parse
+from ..rows import read_formulas
+from .likelihood import REMEDY, Summariser, as_statement, exact_factors
+from .marginals import learn_states
+from .model import KIND, NO_ROWS, PartitionedModel
+from .passes import Passes
+from .survey import Surveyor
+
+
+def partitioned_regression(request: Request, partitions: Partitions) -> PartitionedModel:
+    """The passes are made here. The fit that follows sees no rows."""
+    formulas, header, remarks = tuple(map(parse, request.texts)), None, tuple[str, ...]()
+    if formulas[0].has_dot:
+        first = replace(partitions.first(joined(formulas).wanted()), remarks=())
+        formulas, first, header = read_formulas(request.texts, first)
+        remarks = first.remarks
+    formula, family = joined(formulas), FAMILIES[request.family]
+    _refuse_tied_rows(formula)
+    table, tally, is_whole = Surveyor(formula, family).survey(partitions)
+    if not is_whole and not family.is_smooth:
+        raise ModelError(
+            f"The {request.family} likelihood has corners, and so no curvature to sum over partitions. {REMEDY}"
+        )
+    model, passes = PartitionedModel(), Passes(partitions, formula, family, tally.fitted)
+    design = Design(replace(table, remarks=remarks + table.remarks), {} if is_whole else learn_states(passes, table))
+    sizes, spec = draft(model, request, formulas, header, design, tally).sizes, model.specification
+    if is_whole:
+        factors, remark = exact_factors(model, spec, design), f"Equal rows were pooled, which left {len(table):,}."
+    else:
+        factors, remark = Summariser(model, spec, design, sizes, passes).summarise()
+    model._add(as_statement(spec, factors))
+    model.recipe["remarks"].append(remark)
+    model.recipe |= {"kind": KIND, "is_whole": is_whole, "no_rows": NO_ROWS, "no_evidence": NO_ROWS}
+    model.passes = passes
+    return model
+
+
+def _refuse_tied_rows(formula: Formula) -> None:
+    if formula.serial:
+        raise ModelError(f"{formula.serial.name} ties each row to another, which may be in another partition. {REMEDY}")
+    for term in formula.specials:
+        if term.callee == "mi":
+            raise ModelError(
+                f"{term.name} needs an unknown for each gap, which a sum over partitions cannot have. {REMEDY}"
+            )
