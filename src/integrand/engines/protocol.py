@@ -14,6 +14,8 @@ from ..ir.problem import Factor, Problem, Unknown
 if TYPE_CHECKING:
     from .mcmc.driver import Geometry
 
+UNCONSTRAINED = "unconstrained "  # before a name, among draws: the coordinates of values that have rounded to a bound
+
 
 @dataclass(frozen=True)
 class Options:

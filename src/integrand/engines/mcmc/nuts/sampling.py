@@ -15,6 +15,7 @@ from ....numerics import batches
 from ....numerics.surface import Mode
 from ....numerics.target import Block, Target
 from ....runtime.errors import listed
+from ...protocol import UNCONSTRAINED
 from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, warm_up
@@ -108,7 +109,8 @@ class NoUTurn(Sampler):
             faults.neglected_mode(self.target, self.modes, modes[modes < len(self.modes)]),
             faults.overflow(values, statistics[..., AT_WALL].sum()),
         ]
-        hidden, notes = self._rounded_coordinates(points, values), list(self._notes(modes, schedule))
+        values |= self._rounded_coordinates(points, values)
+        hidden, notes = dict[str, Array](), list(self._notes(modes, schedule))
         self.tails = likeliest_tails(points, self.target.blocks)
         result = Run(values, named_statistics(statistics), self.tails, hidden, list(filter(None, found)), notes=notes)
         if len(self.modes) == 1:
@@ -183,7 +185,7 @@ class NoUTurn(Sampler):
                 block.support is not None
                 and ((y[:, 1:] == y[:, :-1]).reshape(*x[:, 1:].shape) & (x[:, 1:] != x[:, :-1])).any()
             ):
-                series[f"unconstrained {block.name}"] = x.reshape(y.shape)
+                series[UNCONSTRAINED + block.name] = x.reshape(y.shape)
         return series
 
     def _notes(self, modes: Array, schedule: Schedule) -> Iterator[str]:
