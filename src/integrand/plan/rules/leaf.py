@@ -25,7 +25,7 @@ def leaf(problem: Problem, unknown: Unknown) -> Elimination | None:
     if len(factors) != 1 or not (prior := factors[0]).is_prior_of(x) or (family := prior.distribution) is None:
         return None
     support = unknown.support
-    if isinstance(support, d.Ordered) or not family.has_closed_forms:
+    if isinstance(support, d.Ordered) or not family.can_be_drawn:
         return None
     if isinstance(support, d.Range) and not _same_ends(support, family.support):
         if family.event_shape or not family.is_proper:  # an improper one's mass is for the checks of propriety
