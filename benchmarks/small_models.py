@@ -248,7 +248,7 @@ class BruteForce:
         return max(_rise(*end) for ends in (rows, columns, along_a, along_b) for end in (ends[2::-1], ends[3:]))
 
     def moment(self, of_a: int, of_b: int) -> float:
-        """Each sign of a is summed apart, in logs, since a conditional moment can grow faster than exponentially in v."""
+        """Each sign of a is summed apart, in logs, since a conditional moment can grow very fast between nodes."""
         values, total = self.values + of_b * self.v[:, None], _log_integral(self.v, _log_integral(self.u, self.values))
         cells, middles = _log_cells(self.u, values), np.sinh((self.u[:, 1:] + self.u[:, :-1]) / 2) ** of_a
         parts = [np.fmax(special.logsumexp(cells, -1, np.maximum(sign * middles, 0)), -1e300) for sign in (1, -1)]

@@ -308,6 +308,17 @@ def test_the_log_of_a_rate_that_underflows():
     np.testing.assert_allclose(found, [law.ppf(0.1), law.mean(), law.std()], rtol=0.02)
 
 
+@pytest.mark.slow
+def test_the_log_of_a_sampled_rate_that_underflows(tmp_path):
+    m = ig.Model()
+    rate = m.param("rate", ig.Gamma(0.001, 0.001))
+    m.observe("y", ig.Poisson(100 * rate), 0)
+    m.fit(seed=1, method="nuts").save(tmp_path / "fit.ig")
+    post, levels = ig.load(tmp_path / "fit.ig"), np.array([0.1, 0.3, 0.7])
+    found = post.quantile(ig.log(post.model["rate"]), levels)
+    np.testing.assert_allclose(stats.loggamma(0.001, -np.log(100)).cdf(found), levels, atol=0.06)
+
+
 @pytest.mark.parametrize("method", ["grid", "nuts"])
 def test_init_reveals_a_narrow_distant_mode(method):
     m = ig.Model()

@@ -7,7 +7,7 @@ neither the order of queries nor the number of threads changes a draw.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,8 +15,10 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..distributions.variates import SAFE_SHAPE, log_gamma_draws
+from ..engines.protocol import UNCONSTRAINED
 from ..graph import Array, Expr
 from ..ir.forward import draw
+from ..ir.problem import Unknown
 from ..numerics import batches
 from ..plan.solution import OWN_NOISE, Quadrature, Solution
 from ..runtime.random import stream
@@ -78,7 +80,17 @@ class Sample:
             self._values[refined.target.point], self.weights = refined.refined(count)
             self.count = len(self.weights)
         if solution.sampled:
-            self._values |= {x: solution.sampled.values[x.name] for x in solution.sampled.variables}
+            for unknown in solution.sampled.unknowns:
+                self._keep(unknown, solution.sampled.values)
+
+    def _keep(self, unknown: Unknown, values: Mapping[str, Array]) -> None:
+        """Draws that round to a bound are held by their coordinates, so that their logs stay right."""
+        x, free = unknown.variable, values.get(UNCONSTRAINED + unknown.name)
+        if free is None:
+            self._values[x] = values[x.name]
+        else:
+            self._values[held := g.variable(x.name, x.shape)] = free
+            self._encodings[x] = unknown.support.constrain(held, x.shape)[0]
 
     def evaluate(self, *expressions: Expr, rows: int | None = None) -> list[Array]:
         """Each with a row for every draw, or for the first `rows` of them."""
