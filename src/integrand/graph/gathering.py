@@ -24,7 +24,7 @@ def pooled_sum(x: Expr) -> Expr:
         return x.sum()
     _, kept, counts = np.unique(fingerprints(x), return_index=True, return_counts=True)
     order = np.argsort(kept)
-    return x.sum() if len(kept) > most else (g.wrap(counts[order]) * gathered(x, kept[order])).sum()
+    return x.sum() if len(kept) > most else (g.wrap(counts[order]) * gathered(x, kept[order], True)).sum()
 
 
 def _arbitrary(x: Expr, rng: np.random.Generator) -> Array:
@@ -34,10 +34,11 @@ def _arbitrary(x: Expr, rng: np.random.Generator) -> Array:
     return value if g.kind(x) == "real" else np.round(value)
 
 
-def gathered(x: Expr, index: Array) -> Expr:
+def gathered(x: Expr, index: Array, shares_work: bool = False) -> Expr:
     """`x.flat[index]`, with length 1 along each axis on which its elements are found to be the same computation.
 
-    So a transition matrix that was looked up for every step of a chain comes out as one matrix.
+    So a transition matrix that was looked up for every step of a chain comes out as one matrix. With `shares_work`, a
+    subexpression with no more elements than are read from it is computed whole instead.
     """
     done: dict[tuple[Expr, g.Shape, bytes], Expr] = {}
 
@@ -46,7 +47,8 @@ def gathered(x: Expr, index: Array) -> Expr:
             return g.wrap(_without_repeats(node.value.ravel()[index]))
         index = _without_repeats(index)
         if (key := (node, index.shape, index.tobytes())) not in done:
-            done[key] = through(node, index, depth - 1) if depth else g.take(node, g.wrap(index))
+            is_whole = not depth or (shares_work and node.size <= index.size)
+            done[key] = g.take(node, g.wrap(index)) if is_whole else through(node, index, depth - 1)
         return done[key]
 
     def through(node: Expr, index: Array, depth: int) -> Expr:

@@ -10,6 +10,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..graph import Expr
 from ..ir.problem import Elimination, Factor, Problem, Restatement, Unknown, total
+from .idioms import restate_idiom
 from .kriging import family_guard, restate_matern
 
 
@@ -41,7 +42,7 @@ def _restate(problem: Problem, factor: Factor, done: set[str]) -> Restatement | 
         )
     if isinstance(family, d.ZeroSumWalk) and factor.is_prior_of(x) and x in problem.unknowns:
         return _as_waves(factor, family)
-    return None
+    return restate_idiom(problem, factor)
 
 
 def _split_bym2(factor: Factor, family: d.BYM2) -> Restatement:

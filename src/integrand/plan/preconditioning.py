@@ -22,6 +22,7 @@ from ..runtime.blas import one_blas_thread
 from ..runtime.errors import listed
 from .coordinates import build_target
 from .processes import Process, Quadratic, Values, find_processes
+from .sweeping import swept
 
 MAX_ROUNDS, MAX_ITERATIONS = 6, 30
 SETTLED = 0.1  # a change in the other unknowns' free coordinates that no longer matters
@@ -32,7 +33,9 @@ MAX_DENSE_HESSIAN = 1000
 def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, list[str]]:
     """The target for NUTS, and what `explain` should say of it."""
     if not (processes := find_processes(problem)):
-        return build_target(problem, centre=True, init=init), []
+        restated, definitions = swept(problem)
+        story = [f"Took the means of effects apart from intercepts, in {listed(x.name for x in definitions)}."]
+        return _declared(problem, restated, definitions, init), story * bool(definitions)
     init = {name: value for name, value in init.items() if all(name != p.x.name for p in processes)}
     plain = build_target(problem, init=init)
     values = _values(problem, plain, plain.starts[0])
@@ -86,11 +89,18 @@ def _target(
         definitions[p.x], log_density = g.substitute(restated, definitions)
         factors.append(Factor(p.x.name, "term", log_density))
     unknowns = [new.get(x) or replace(u, support=moved(u.support, definitions)) for x, u in problem.unknowns.items()]
-    restated_problem = Problem(unknowns, [factor.substitute(definitions) for factor in factors])
-    target = build_target(restated_problem, centre=True, init=init)
-    values = {x: block.value for x, block in zip(restated_problem.unknowns, target.blocks, strict=True)}
-    wanted = g.substitute([definitions.get(x, x) for x in problem.unknowns], values)
-    return replace(target, blocks=tuple(replace(b, value=x) for b, x in zip(target.blocks, wanted, strict=True)))
+    return _declared(problem, Problem(unknowns, [x.substitute(definitions) for x in factors]), definitions, init)
+
+
+def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr], init: Mapping[str, Array]) -> Target:
+    """The target of a restated problem, whose blocks give the unknowns as they were declared."""
+    target = build_target(restated, centre=True, init=init)
+    values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
+    wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))
+    blocks = zip(problem.unknowns, target.blocks, strict=True)
+    return replace(
+        target, blocks=tuple(replace(b, value=wanted[x], support=None) if x in wanted else b for x, b in blocks)
+    )
 
 
 def _without_settings(target: Target, *expressions: Expr) -> list[Expr]:

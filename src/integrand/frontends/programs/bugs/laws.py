@@ -9,6 +9,7 @@ import numpy as np
 
 from .... import distributions as d
 from .... import graph as g
+from ....distributions.halves import half_of
 from ....graph import Array, Expr
 from ....runtime.errors import DataError, ModelError
 from ..dependence import Part
@@ -18,7 +19,6 @@ from ..tree import Draw, Node
 from .distributions import DISTRIBUTIONS, WEIGHTS, Parameter
 from .latent import Latent
 
-HALVES = {d.Normal: d.HalfNormal, d.Cauchy: d.HalfCauchy, d.StudentT: d.HalfStudentT}
 ROUNDING = 1e-4  # a typed or inverted matrix may be this far from symmetric
 
 
@@ -102,11 +102,8 @@ def truncated(family: d.Distribution, low: Expr, high: Expr) -> d.Distribution:
         return family
     if type(family) is d.Flat:
         return d.Flat(low, high)
-    if type(family) in HALVES:
-        *shapes, centre, scale = family.params.values()
-        if g.bounds(low) == g.bounds(centre) == (0, 0) and g.bounds(high)[0] == np.inf:
-            return HALVES[type(family)](*shapes, scale)
-    return family.truncated(low, high)
+    is_half = g.bounds(low) == (0, 0) and g.bounds(high)[0] == np.inf
+    return (is_half and half_of(family)) or family.truncated(low, high)
 
 
 def _is_rows_of(p: Expr, simplexes: Container[Expr]) -> bool:

@@ -17,6 +17,7 @@ import numpy as np
 from .... import distributions as d
 from .... import graph as g
 from ....distributions.formulas import is_surely, larger, smaller
+from ....distributions.halves import half_of
 from ....graph import Array, Expr, Shape
 from ....ir import statements
 from ....ir.problem import Factor
@@ -30,9 +31,6 @@ from .terms import as_one, order_in_source, reshaped, without_unweighted_rows
 from .values import Term, pick, positions
 
 NEGLIGIBLE = 1e-9  # a constant in the log density, left by rounding
-_HALVES: dict[type[d.Distribution], type[d.Distribution]] = {
-    d.Normal: d.HalfNormal, d.Cauchy: d.HalfCauchy, d.StudentT: d.HalfStudentT,
-}  # fmt: skip
 
 
 class Piece(NamedTuple):
@@ -188,7 +186,7 @@ class Recovery:
             cuts_low, cuts_high = not _is_at_most(low, own.low), not _is_at_most(own.high, high)
             if not cuts_low and not cuts_high:
                 return given, True
-            if (half := _half(given, low)) and not cuts_high:
+            if g.bounds(low) == (0, 0) and not cuts_high and (half := half_of(given)):
                 self.constant -= math.prod(shape) * math.log(2)
                 return half, True
             if given.is_constant and low.is_constant and high.is_constant:
@@ -286,14 +284,6 @@ def _rank(support: d.Support) -> int:
 
 def _is_at_most(a: Expr, b: Expr) -> bool:
     return a is b or g.bounds(a)[1] <= g.bounds(b)[0] or (a.shape == b.shape and is_surely(a <= b))
-
-
-def _half(family: d.Distribution, low: Expr) -> d.Distribution | None:
-    """Of a symmetric family that is cut at its centre, 0."""
-    form = family.location_scale
-    if type(family) not in _HALVES or not form or not (g.bounds(low) == g.bounds(form.location) == (0, 0)):
-        return None
-    return _HALVES[type(family)](*(x for name, x in family.params.items() if name not in ("mean", "loc")))
 
 
 def _elements_of(term: Term, bases: dict[Expr, Parameter]) -> tuple[Parameter, Array] | None:

@@ -1,0 +1,73 @@
+"""Priors that programs build by hand from simpler ones, restated in the families that they amount to.
+
+As they are written, each has modes that a sampler would have to find and weigh.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import distributions as d
+from .. import graph as g
+from ..distributions.halves import half_of
+from ..graph import Expr
+from ..ir.problem import Factor, Problem, Restatement, Unknown
+from ..runtime.random import stream
+
+
+def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
+    x, family = prior.value, prior.distribution
+    if not prior.is_prior_of(x) or x not in problem.unknowns or prior.weight is not None:
+        return None
+    if (half := half_of(family)) and problem.unknowns[x].ranges_over(-np.inf, np.inf):
+        return _as_size(problem, prior, half)
+    if type(family) is d.Beta and x.ndim == 1 and x.size > 1 and problem.unknowns[x].ranges_over(0, 1):
+        return _as_sticks(problem, prior, *family.params.values())
+    return None
+
+
+def _uses(problem: Problem, prior: Factor) -> list[Expr]:
+    """The expressions in which the rest of the model sees the unknown."""
+    others = [factor for factor in problem.touching(prior.value) if factor is not prior]
+    return [x for f in others for x in (f.value, *(f.distribution.expressions() if f.distribution else ()))]
+
+
+def _as_size(problem: Problem, prior: Factor, half: d.Distribution) -> Restatement | None:
+    """x is used only as |x|, as when a half-Cauchy is written abs(z) / sqrt(chi²). So its sign is a coin's toss."""
+    x = prior.value
+    if x.size > 1 or not (uses := _uses(problem, prior)):
+        return None
+    if x in set(uses) or not all(node.applies(g.abs) for node in g.walk(uses) if x in set(node.args)):
+        return None
+    size = Unknown.declare(f"the size of {x.name}", x.shape, half.support)
+    is_up = Unknown.declare(f"the sign of {x.name}", x.shape, d.Integers(0, 1)).variable
+    factor, signed = Factor(prior.name, "prior", size.variable, half), (2 * is_up - 1) * size.variable
+    return Restatement(prior, [size], [factor], {x: size.variable}, {x: signed}, {is_up: d.Bernoulli(0.5)})
+
+
+def _as_sticks(problem: Problem, prior: Factor, first: Expr, concentration: Expr) -> Restatement | None:
+    """Beta(1, a) shares are used only as the weights w_k = v_k Π_j<k (1 - v_j), whose last takes all that is left."""
+    x, uses = prior.value, _uses(problem, prior)
+    readers = [factor for factor in problem.touching(x) if factor is not prior]
+    are_counts = all(factor.role == "data" and not isinstance(factor.distribution, d.Mixture) for factor in readers)
+    if g.bounds(first) != (1, 1) or concentration.size > 1 or are_counts:  # to which the shares are conjugate
+        return None
+    mixed = g.dependents(uses, [y for y in g.variables(*uses) if y is not x])
+    candidates = [node for node in g.dependents(uses, [x]) if node not in mixed and node.size == x.size + 1]
+    if not candidates or any(g.has_jumps(node) or node.operation.smoothness == "kinked" for node in g.walk(candidates)):
+        return None  # only for smooth functions does agreement at one point show anything
+    shares = stream(0, "probes").uniform(0.1, 0.9, x.size)
+    expected = np.append(shares, 1) * np.cumprod(np.append(1, 1 - shares))
+    family = d.StickBreaking(concentration.reshape(()), x.size + 1)
+    weights = Unknown.declare(f"the weights that {x.name} makes", family.event_shape, family.support)
+    w, replacements = weights.variable, {}
+    for node, value in zip(candidates, g.evaluate_at(candidates, {x: shares}), strict=True):
+        for form, wanted in ((w, expected), (g.log(w), np.log(expected))):
+            if np.allclose(value.ravel(), wanted, rtol=1e-10, atol=0):
+                replacements[node] = form.reshape(node.shape)
+    if x in set(g.variables(*g.substitute(uses, replacements))):
+        return None
+    definitions = {x: w[:-1] / w[::-1].cumsum()[:0:-1]}
+    return Restatement(
+        prior, [weights], [Factor(prior.name, "prior", w, family)], replacements | definitions, definitions
+    )

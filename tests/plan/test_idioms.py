@@ -1,0 +1,55 @@
+"""Priors that are built by hand from simpler ones."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import integrand as ig
+from integrand import graph as g
+from integrand.ir.problem import Factor, Problem
+from integrand.ir.statements import problem_of
+from integrand.plan.fields import restate_fields
+
+Y = np.array([0.3, -1.9, 2.4, 0.8])
+
+
+def test_a_normal_that_is_used_only_by_its_size_is_a_half_normal_with_a_random_sign():
+    m = ig.Model()
+    m.observe("y", ig.Normal(0, abs(z := m.param("z", ig.Normal(0, 2)))), Y)
+    post = m.fit(seed=1)
+
+    def moment(power):
+        return integrate.quad(lambda s: s**power * stats.halfnorm.pdf(s, 0, 2) * stats.norm.pdf(Y, 0, s).prod(), 0, 30)[
+            0
+        ]
+
+    assert "the size of z" in post.explain()
+    assert post.mean(abs(z)) == pytest.approx(moment(1) / moment(0), rel=5e-3)
+    assert post.prob(z > 0) == pytest.approx(0.5, abs=0.01)
+    assert float(post.log_evidence()) == pytest.approx(np.log(moment(0)), abs=1e-3)
+
+
+def sticks():
+    m = ig.Model()
+    shares = m.param("v", ig.Beta(1, m.param("a", ig.Gamma(2, 1))), 3)
+    weights = ig.concatenate([shares, [1]]) * ig.concatenate([[1], (1 - shares).cumprod()])
+    m.observe("y", ig.Mixture(weights, ig.Normal(m.param("means", ig.Normal(0, 3), 4), 1)), Y)
+    return problem_of(m.statements), shares
+
+
+def test_sticks_that_are_broken_by_hand_keep_their_density():
+    problem, shares = sticks()
+    restated, (step,) = restate_fields(problem)
+    (weights,) = g.variables(step.definitions[shares])
+    w = np.array([0.4, 0.1, 0.3, 0.2])
+    others = {x: 0.5 + g.positions(x.shape) for x in problem.unknowns if x is not shares}
+    new, v = g.evaluate_at([restated.log_density, step.definitions[shares]], others | {weights: w})
+    (old,) = g.evaluate_at([problem.log_density], others | {shares: v})
+    np.testing.assert_allclose(v, [0.4, 1 / 6, 0.6])
+    assert new == pytest.approx(old - np.log(0.6 * 0.5))  # the lengths left before the second and third breaks
+
+
+def test_shares_that_have_another_use_are_left_alone():
+    problem, shares = sticks()
+    problem = Problem(problem.unknowns.values(), [*problem.factors, Factor("more", "term", shares[0])])
+    assert not restate_fields(problem)[1]
