@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ import pytest
 import integrand as ig
 from integrand import graph as g
 
-N, K = 14, 3
-SIZES = {"u": (N,), "w": (N,), "small": (K,), "table": (N, K), "s": (), "r": (), "spare": (N * N * K * 9,)}
+N = 14
+
+
+def sizes(k):
+    return {"u": (N,), "w": (N,), "small": (k,), "table": (N, k), "s": (), "r": (), "spare": (N * N * 27,)}
 
 
 class Writer:
@@ -18,6 +22,8 @@ class Writer:
 
     def __init__(self, seed):
         self.random, self.names = random.Random(seed), iter(range(10**6))
+        self.k = 13 if seed % 2 else 3  # the longest inner loop, which may be long enough to scan
+        self.sizes = sizes(self.k)
 
     def subscript(self, length, counters):
         options = [str(self.random.randint(1, length))]
@@ -29,7 +35,9 @@ class Writer:
         return self.random.choice(options)
 
     def element(self, name, counters):
-        subscripts = ["position"] if name == "spare" else [self.subscript(n, counters) for n in SIZES.get(name, (N,))]
+        subscripts = (
+            ["position"] if name == "spare" else [self.subscript(n, counters) for n in self.sizes.get(name, (N,))]
+        )
         return f"{name}[{', '.join(subscripts)}]" if subscripts else name
 
     def expression(self, counters, depth=2):
@@ -65,12 +73,13 @@ class Writer:
 
     def loop(self, counters, depth):
         name, low = f"i{next(self.names)}", self.random.choice([1, 1, 2, 3])
-        last, high = self.random.choice([(K, K), (f"group[{next(iter(counters))}]", K)]) if counters else (N, N)
+        outer, k = next(iter(counters), None), self.k
+        last, high = self.random.choice([(k, k), (f"group[{outer}]", k), (f"{outer} - 1", N - 1)]) if outer else (N, N)
         stan, python = self.block(counters | {name: (low, high)}, depth - 1)
         return f"for ({name} in {low}:{last}) {stan}", [f"for {name} in range({low}, {last} + 1):", *python]
 
     def program(self):
-        self.used = self.random.sample([*SIZES], self.random.randint(1, 3))
+        self.used = self.random.sample([*self.sizes], self.random.randint(1, 3))
         return self.block({}, 3)
 
 
@@ -78,38 +87,51 @@ def normal(x, mean, sd):
     return -0.5 * ((x - mean) / sd) ** 2 - math.log(sd * math.sqrt(2 * math.pi))
 
 
-def check_program(seed):
-    rng, (stan, python) = np.random.default_rng(seed), Writer(seed).program()
-    data = {"y": rng.normal(size=N), "group": rng.integers(1, K + 1, N), "x": rng.normal(size=N)}
-    weights = {name: rng.normal(size=shape) for name, shape in SIZES.items()}
-    declared = {name: f"array[{', '.join(map(str, shape))}] real" if shape else "real" for name, shape in SIZES.items()}
-    code = f"""
-    data {{ vector[{N}] y; array[{N}] int group; {" ".join(f"{type_} {name}0;" for name, type_ in declared.items())} }}
-    parameters {{ vector[{N}] x; }}
-    model {{
+def check_program(seed, is_generated=False):
+    """Among the generated quantities, a loop that cannot run all at once is run on the draws."""
+    rng, writer = np.random.default_rng(seed), Writer(seed)
+    (stan, python), shapes = writer.program(), writer.sizes
+    data = {"y": rng.normal(size=N), "group": rng.integers(1, writer.k + 1, N), "x": rng.normal(size=N)}
+    weights = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    declared = {
+        name: f"array[{', '.join(map(str, shape))}] real" if shape else "real" for name, shape in shapes.items()
+    }
+    body = f"""
       {" ".join(f"{type_} {name} = {name}0;" for name, type_ in declared.items())}  int position = 1;
       x ~ normal(0, 1);
       {stan}
       target += position + s + r / 3;
-      {" ".join(f"target += dot_product(to_array_1d({x}), to_array_1d({x}0));" for x in SIZES if SIZES[x])}
-    }}"""
-    model = ig.from_stan(code, data | {f"{name}0": values for name, values in weights.items()})
-    terms = [factor.log_density for statement in model.statements for factor in statement.factors]
-    terms += [statement.expression for statement in model.statements if not statement.factors]  # a constant
-    found = sum(g.evaluate(terms, {model["x"]: data["x"][None]}))[0]
+      {" ".join(f"target += dot_product(to_array_1d({x}), to_array_1d({x}0));" for x in shapes if shapes[x])}"""
+    block = f"model {{ {body} }}"
+    if is_generated:
+        body = re.sub(r"(\w+(?:\[[^~;{}]*\])?) ~ normal\(", r"target += normal_lpdf(\1 | ", body)
+        block = f"generated quantities {{ real total = 0; {{ {body.replace('target', 'total')} }} }}"
+    model = ig.from_stan(
+        f"""data {{ vector[{N}] y; array[{N}] int group; {" ".join(f"{x} {name}0;" for name, x in declared.items())} }}
+        parameters {{ vector[{N}] x; }} {block}""",
+        data | {f"{name}0": values for name, values in weights.items()},
+    )
+    point = {model["x"]: np.stack([-data["x"], data["x"]])}
+    if is_generated:
+        for statement in model.statements[1:-1]:
+            point[statement.expression] = statement.distribution.at(point, ()).draw(rng, (2,))
+        terms = [model["total"]]
+    else:
+        terms = [factor.log_density for statement in model.statements for factor in statement.factors]
+        terms += [statement.expression for statement in model.statements if not statement.factors]  # a constant
 
     state = {name: np.pad(x, (1, 0)) if x.ndim else float(x) for name, x in (data | weights).items()}
     state |= {"position": 1, "target": 0, "normal": normal, "sin": math.sin, "tanh": math.tanh}
     exec("\n".join(["if True:", *python]), state)
     expected = state["target"] + state["position"] + state["s"] + state["r"] / 3 + normal(data["x"], 0, 1).sum()
     expected += sum((state[name] * np.pad(x, (1, 0))).sum() for name, x in weights.items() if x.ndim)
-    assert found == pytest.approx(expected, abs=1e-9), stan
+    assert sum(g.evaluate(terms, point))[1] == pytest.approx(expected, rel=1e-13, abs=1e-9), stan
 
 
 @pytest.mark.slow
 def test_random_loops_give_what_running_them_in_turn_gives():
     for seed in range(60):
-        check_program(seed)
+        check_program(seed, is_generated=seed % 3 == 0)
 
 
 def nodes(code, n):
@@ -132,6 +154,12 @@ def nodes(code, n):
         "t = a; for (i in 1:n) { y[i] ~ normal(t, 1); t += a * (y[i] - t); }",
         "for (k in 1:size(sizes)) { segment(y, at, sizes[k]) ~ normal(z[k], 1); at += sizes[k]; }",
         "for (k in 1:size(sizes)) for (j in 1:sizes[k]) { m[at] = a * z[k]; at += 1; } y ~ normal(m, 1);",
+        "for (k in 1:size(sizes)) { t = a; for (j in 1:(n - k)) { y[j] ~ normal(t, 1); t += z[k] * (y[j] - t); } }",
+        "vector[2] q = [a, a]'; for (i in 1:n) { at = 1 + (y[i] > 0); y[i] ~ normal(q[at], 1); q[at] *= z[i]; }",
+        "m[1] = a; for (i in 2:n) { t = 0; for (j in 1:(i - 1)) t += m[j] * z[i - j]; m[i] = t; } y ~ normal(m, 1);",
+        "for (i in 1:n) { m[i] = y[i]; for (j in 1:6) if (i > j) m[i] -= z[j] * m[i - j]; } target += sum(m);",
+        "for (i in 1:n) { m[1] = z[i]; for (j in 2:3) m[j] = sin(m[j - 1]); y[i] ~ normal(m[3], 1); }",
+        "for (i in 1:n) { at = y[i] > 0 ? 1 : at + 1; y[i] ~ normal(z[at], 1); }",
     ],
 )
 def test_the_graph_does_not_grow_with_the_data(code):

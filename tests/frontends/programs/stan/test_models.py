@@ -65,8 +65,11 @@ def test_the_older_syntax_means_the_same():
 
 GENERATED = """generated quantities {
   array[N] real again = normal_rng(rep_vector(m, N), 1); int which = categorical_rng([0.2, 0.8]');
-  vector[2] chosen = [0, 0]'; real unused = normal_rng(0, 1); real after = 2 * m;
-  chosen[which] = m; while (unused < m) unused = normal_rng(0, 1); }"""
+  vector[2] chosen = [0, 0]'; real above = normal_rng(0, 1); real after = 2 * m;
+  chosen[which] = m; while (above < m) above = normal_rng(0, 1); real unused = hypergeometric_1F0(1, m);
+  int count = poisson_rng(3); real total; vector[40] walk; walk[1] = m;
+  { vector[count] parts; for (i in 1:count) parts[i] = 1; total = sum(parts); }
+  for (t in 2:40) walk[t] = normal_rng(walk[t - 1], 1); }"""
 CONJUGATE = program("real m;", "m ~ normal(0, 2); for (i in 1:N) y[i] ~ normal(m, 1);") + GENERATED
 
 
@@ -87,7 +90,10 @@ def test_generated_quantities_follow_their_distributions(conjugate):
     assert stats.kstest((conjugate["again"] - conjugate["m"][:, None]).ravel(), "norm").pvalue > 1e-6
     assert stats.binomtest(int((which == 2).sum()), len(which), 0.8).pvalue > 1e-6
     np.testing.assert_array_equal(conjugate["chosen"], np.eye(2)[which - 1] * conjugate["m"][:, None])
-    with pytest.raises(ig.ModelError, match=r"unused was not computed.*line \d+.*while loop"):
+    assert stats.kstest(stats.norm.sf(conjugate["above"]) / stats.norm.sf(conjugate["m"]), "uniform").pvalue > 1e-6
+    assert stats.kstest(np.diff(conjugate["walk"]).ravel(), "norm").pvalue > 1e-6
+    np.testing.assert_array_equal(conjugate["total"], conjugate["count"])
+    with pytest.raises(ig.ModelError, match=r"unused was not computed.*line \d+.*hypergeometric_1F0"):
         conjugate["unused"]
 
 
@@ -95,6 +101,7 @@ def test_a_saved_fit_answers_as_the_original_did(conjugate, tmp_path):
     conjugate.save(tmp_path / "fit")
     loaded = ig.load(tmp_path / "fit")
     np.testing.assert_array_equal(loaded["again"], conjugate["again"])
+    np.testing.assert_array_equal(loaded["walk"], conjugate["walk"])
     assert str(loaded) == str(conjugate)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +20,7 @@ from ..scope import suggestion
 from ..source import Place
 from . import distributions, library, operators, solvers, transforms
 from . import tree as t
-from .scans import Carried, Irregular, Trace
+from .scans import Irregular, Trace, moves_in_step
 from .signatures import invoke
 from .terms import total_of
 from .tree import Call, Index, Literal, Member, Name, Node, Slice, Type
@@ -74,7 +75,8 @@ class Evaluator(ABC):
         self.irregular: set[tuple[t.For, int]] = set()  # and could not be scanned from this step
         self.members: dict[Call, dict[int, Value]] = {}  # of tuples that were returned, and have yet to be used
         self.jacobian = g.wrap(0)  # of the declarations, if the program asks for target()
-        self.steps = 0
+        self.steps, self.max_steps = 0, MAX_STEPS
+        self.is_numeric = False  # whether there are no unknowns, so that generators give numbers
 
     @abstractmethod
     def call_function(self, name: str, arguments: Sequence[Value], batch: Batch) -> list[Value]:
@@ -89,12 +91,24 @@ class Evaluator(ABC):
         """The result of a generator."""
 
     def spend(self, steps: int, is_forecast: bool = False) -> None:
-        if self.steps + steps > MAX_STEPS:
+        if self.steps + steps > self.max_steps:
             raise UnsupportedError(
                 f"The iterations that must run one by one are past the limit of {MAX_STEPS:,}. Check that the loop "
                 "ends, write it with vectors, or do the work before giving the data."
             )
         self.steps += 0 if is_forecast else steps
+
+    @contextmanager
+    def undone_on_failure(self, changed: Sequence[Variable]) -> Iterator[None]:
+        states = [variable.saved() for variable in changed]
+        terms, draws, exits = len(self.terms), len(self.draws), len(self.exits)
+        try:
+            yield
+        except Exception:
+            for variable, state in zip(changed, states, strict=True):
+                variable.restore(state)
+            del self.terms[terms:], self.draws[draws:], self.exits[exits:]
+            raise
 
     def evaluate(self, node: Node, batch: Batch) -> Value:
         spine: list[Call] = []  # a long sum is deep on its left
@@ -140,8 +154,10 @@ class Evaluator(ABC):
         if rest or (selection.offset is not None and selection.can_repeat):
             what = "a part of a slice" if rest else "a slice whose subscripts depend on unknowns"
             raise UnsupportedError(f"Assigning to {what} is not supported. Loop over the elements.")
-        if len(selection.places) > 1 and (selection.offset is not None or not isinstance(variable, Carried)):
-            raise Irregular
+        if self.trace and len(selection.places) > 1 and not moves_in_step(variable, selection):
+            if selection.can_repeat and not _are_distinct(selection.places):
+                raise Irregular
+            selection = self.trace.as_unknown(selection)
         return variable, selection
 
     def read(self, variable: Variable, selection: Selection, batch: Batch) -> Value:
@@ -164,23 +180,22 @@ class Evaluator(ABC):
         subscripts: list[Value | None] = []
         while groups and all(x is not None and not x.rank for x in subscripts):
             subscripts += self._subscripts(groups.pop(0), variable.shape[len(subscripts) :], batch)
-        return variable, self.select(variable, subscripts), groups
+        return variable, self.select(variable, subscripts, batch), groups
 
     def _as_variable(self, node: Node, batch: Batch) -> Variable:
         if isinstance(node, Name):
             return self.variable(node.name)
         return Variable.holding("this value", self.evaluate(node, batch), batch)
 
-    def select(self, variable: Variable, subscripts: Sequence[Value | None]) -> Selection:
-        by_step = self.trace.by_step if self.trace else lambda _: None
-        return select(variable.name, variable.type, variable.shape, subscripts, by_step)
+    def select(self, variable: Variable, subscripts: Sequence[Value | None], batch: Batch) -> Selection:
+        return select(variable, subscripts, batch, self.trace.by_step if self.trace else lambda _: None)
 
     def _read(self, node: Index, batch: Batch) -> Value:
         variable, selection, rest = self._locate(node, batch)
         value = self.read(variable, selection, batch)
         for group in rest:
             part = Variable.holding(f"this part of {variable.name}", value, batch)
-            value = self.read(part, self.select(part, self._subscripts(group, part.shape, batch)), batch)
+            value = self.read(part, self.select(part, self._subscripts(group, part.shape, batch), batch), batch)
         return value
 
     def _subscripts(self, nodes: Sequence[Node | Slice], shape: Shape, batch: Batch) -> list[Value | None]:
@@ -224,7 +239,7 @@ class Evaluator(ABC):
             variable, rest = self._as_variable(nodes[0], batch), [self.evaluate(node, batch) for node in nodes[1:]]
             parts = invoke(name, library.SLICES[name], variable.shape, *rest)
             subscripts = [self._run_of(*part) if isinstance(part, tuple) else part for part in parts]
-            return self.read(variable, self.select(variable, subscripts), batch)
+            return self.read(variable, self.select(variable, subscripts, batch), batch)
         if not own and name in library.SIZES and len(nodes) == 1 and isinstance(nodes[0], Name):  # this is no read
             variable = self.variable(nodes[0].name)
             return library.FUNCTIONS[name](Value(g.broadcast_to(0, variable.shape), variable.type))
@@ -322,6 +337,11 @@ class Evaluator(ABC):
         if node.name in library.KEEPS_INTEGERS:
             return all(map(self._is_integer, node.arguments[node.name == "?:" :]))
         return node.name in library.GIVES_INTEGERS
+
+
+def _are_distinct(places: g.Array) -> bool:
+    """Within each step and iteration."""
+    return bool(np.diff(np.sort(places.reshape(*places.shape[:2], -1))).all())
 
 
 def merged(parts: Sequence[tuple[Batch, Value]], batch: Batch) -> Value:

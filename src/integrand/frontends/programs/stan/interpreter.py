@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .... import distributions as d
 from .... import graph as g
-from ....graph import Expr, Shape
+from ....graph import Array, Expr, Shape
 from ....ir import statements
 from ....runtime.errors import DataError, ModelError
 from ....runtime.random import stream
@@ -26,23 +26,42 @@ from .variables import Variable, everything
 
 MAX_CALL_DEPTH = 40
 WHILE_COST = 3  # in steps. Its length is not known beforehand, so one that never ends is stopped sooner
+MAX_GUARDED = 250  # iterations of a while loop that unknowns may end, all of which are written out
 
 
 class Interpreter(Evaluator):
     def __init__(self, program: t.Program) -> None:
         super().__init__(program)
-        self.root, self.block, self.depth = Batch(), "", 0
+        self.root, self.depth, self.calls_of_generators = Batch(), 0, 0
         self.rng: np.random.Generator | None = None  # made when transformed data first need it
 
-    def execute(self, statement: t.Statement, batch: Batch) -> None:
-        try:
-            self._execute(statement, batch)
-        except Uneven as uneven:
-            uneven.batch = uneven.batch or batch
-            raise
-        except (ModelError, DataError):
-            with statement.place.blamed():
-                raise
+    def execute(self, statement: t.Statement, batch: Batch) -> Batch | None:
+        """Returns the iterations that reach its end. Those in which a size differs are run in groups."""
+        live: Batch | None = batch
+        statements = statement.statements if isinstance(statement, t.Block) else (statement,)
+        for number, own in enumerate(statements):
+            if live is None:
+                break
+            terms, draws, exits, calls = len(self.terms), len(self.draws), len(self.exits), self.calls_of_generators
+            is_finished = False
+            try:
+                self._execute(own, live)
+            except Uneven as uneven:
+                del self.terms[terms:], self.draws[draws:], self.exits[exits:]
+                if self.is_numeric and self.calls_of_generators > calls:  # retrying until sizes agree would bias them
+                    uneven.keys, uneven.batch = np.arange(live.size), live
+                is_finished = isinstance(own, t.Declaration)  # the variable is the group's own, to the block's end
+                for group in uneven.groups(live):
+                    self.spend(1)
+                    self.execute(t.Block(own.place, statements[number:]) if is_finished else own, group)
+            except (ModelError, DataError):
+                with own.place.blamed():
+                    raise
+            if len(self.exits) > exits:
+                live = live.without([left for _, left, _ in self.exits[exits:]])
+            if is_finished:
+                break
+        return live
 
     def evaluate(self, node: t.Node, batch: Batch) -> Value:
         try:
@@ -62,7 +81,7 @@ class Interpreter(Evaluator):
             case t.Declaration():
                 self._declare(statement, batch)
             case t.Block():
-                self._block(statement, batch)
+                self.execute(statement, batch)
             case t.If(_, condition, then, otherwise):
                 event = self.condition(condition, batch)
                 if taken := batch.where(event):
@@ -82,9 +101,12 @@ class Interpreter(Evaluator):
             case t.Procedure(_, call):
                 self.call_function(call.name, [self.evaluate(node, batch) for node in call.arguments], batch)
             case t.Reject(place, message):
-                if (guard := batch.guard()) is None or (self.trace and self.trace.by_step(guard) is not None):
-                    raise DataError(f"The program rejects these data, whatever the parameters are: {message!r}")
-                self.increment(place, Value(g.wrap(-np.inf), REAL), batch)
+                self.reject(place, message, batch)
+
+    def reject(self, place: Place, message: str, batch: Batch) -> None:
+        if (guard := batch.guard()) is None or (self.trace and self.trace.by_step(guard) is not None):
+            raise DataError(f"The program rejects these data, whatever the parameters are: {message!r}")
+        self.increment(place, Value(g.wrap(-np.inf), REAL), batch)
 
     # Variables.
 
@@ -120,51 +142,67 @@ class Interpreter(Evaluator):
 
     # The flow of control.
 
-    def _block(self, block: t.Block, batch: Batch) -> None:
-        live: Batch | None = batch
-        for statement in block.statements:
-            if live is None:
-                break
-            done = len(self.exits)
-            self.execute(statement, live)
-            if len(self.exits) > done:
-                live = live.without([left for _, left, _ in self.exits[done:]])
-
     def _iteration(self, body: t.Statement, batch: Batch) -> Batch | None:
         """Run a loop's body, and return the iterations that go on."""
         done = len(self.exits)
-        self.execute(body, batch)
-        stopped = [left for exit_, left, _ in self.exits[done:] if exit_.word != "continue"]
-        self.exits[done:] = [entry for entry in self.exits[done:] if entry[0].word == "return"]
-        return batch.without(stopped) if stopped else batch
+        live, exits = self.execute(body, batch), self.exits[done:]
+        self.exits[done:] = [entry for entry in exits if entry[0].word == "return"]
+        stopped = [left for exit_, left, _ in exits if exit_.word != "continue"]
+        return batch.without(stopped) if len(stopped) < len(exits) else live
 
     def _for(self, loop: t.For, batch: Batch) -> None:
         start, items = self.evaluate(loop.first, batch), None
         if loop.last:
-            ends = [self.settled(end).known("A loop's range") for end in (start, self.evaluate(loop.last, batch))]
+            first, last = self.settled(start), self.settled(self.evaluate(loop.last, batch))
         elif start.rank:
             items = Variable.holding("the items", start if start.type.arrays else library.to_vector(start), batch)
-            ends = [np.array(1), np.array(items.shape[0])]
+            first, last = integer(1), integer(items.shape[0])
         else:
             raise ModelError("A loop runs over a range or a container. Write it as 1:n.")
 
         def body(within: Batch, counter: Value) -> Batch | None:
-            value = self.read(items, self.select(items, [counter]), within) if items else counter
+            value = self.read(items, self.select(items, [counter], within), within) if items else counter
             self.variables[loop.counter] = Variable.holding(loop.counter, value, within)
-            return self._iteration(loop.body, within)
+            if first.x.is_constant and last.x.is_constant:
+                return self._iteration(loop.body, within)
+            low, high = (within.inherit(end.x, 0, batch) for end in (first, last))
+            if inside := within.where((low <= counter.x) & (counter.x <= high)):
+                self._iteration(loop.body, inside)
+            return within
 
-        Loop(self, loop, batch, ends[0], np.maximum(ends[1] - ends[0] + 1, 0), body).run()
+        low, high = self._furthest(loop, first, np.min), self._furthest(loop, last, np.max)
+        Loop(self, loop, batch, low, np.maximum(high - low + 1, 0), body).run()
+
+    def _furthest(self, loop: t.For, end: Value, extreme: Callable[[Array, int], Array]) -> Array:
+        """A range that changes with the steps of a scan is run at its widest, under a condition."""
+        if self.trace and not loop.can_stop and (values := self.trace.by_step(end.x)) is not None:
+            end = replace(end, x=g.wrap(extreme(values, 0)))
+        return end.known("A loop's range")
 
     def _while(self, loop: t.While, batch: Batch) -> None:
+        """Where unknowns may end it, it is written out for as long as the data allow."""
         live: Batch | None = batch
+        guarded = 0
         while live:
             self.spend(WHILE_COST)
-            if not (event := self.condition(loop.condition, live)).is_constant or live.guard(batch) is not None:
+            if (guarded := guarded + (live.guard(batch) is not None)) > MAX_GUARDED:
                 raise UnsupportedError(
-                    "A while loop whose length depends on unknowns is not supported. Use a for loop."
+                    f"A while loop whose length depends on unknowns is supported only if a count ends it within "
+                    f"{MAX_GUARDED} iterations. Add one to its condition."
                 )
-            if live := live.where(event):
-                live = self._iteration(loop.body, live)
+            try:
+                if inside := live.where(self.condition(loop.condition, live)):
+                    live = inside.directly_under(batch)
+                live = inside and self._iteration(loop.body, live)
+            except Uneven as uneven:
+                assert live
+                for group in uneven.groups(live):
+                    self._while(loop, group)
+                return
+            except DataError as error:  # a search has run off the end of its array, where Stan rejects the point
+                if not live or live.guard(batch) is None or live.size > 1:
+                    raise
+                return self.reject(loop.place, str(error), live)
 
     def call_function(self, name: str, arguments: Sequence[Value], batch: Batch) -> list[Value]:
         if (function := self.overload(user_name(self.program, name) or name, arguments)) is None:
@@ -198,7 +236,11 @@ class Interpreter(Evaluator):
     # The log density.
 
     def _add(self, term: Term, batch: Batch) -> None:
-        if (guard := batch.guard()) is not None:
+        guard = batch.guard()
+        if self.trace and self.trace.is_running is not None:
+            is_running = batch.inherit(self.trace.is_running, 0, self.trace.batch)
+            guard = is_running if guard is None else guard & is_running
+        if guard is not None:
             guard = Value(guard, INT).padded(len(term.shape) - len(batch.shape))
             term = replace(term, weight=guard if term.weight is None else term.weight * guard)
         self.terms.append(term)
@@ -245,7 +287,8 @@ class Interpreter(Evaluator):
     def draw(self, call: t.Call, family: d.Distribution, shape: Shape) -> Expr:
         if self.trace:
             raise Irregular
-        if self.block == "transformed data":
+        self.calls_of_generators += 1
+        if self.is_numeric:
             self.rng = self.rng or stream(0, "transformed data")
             return g.wrap(family.draw(self.rng, shape))
         if 0 in shape:

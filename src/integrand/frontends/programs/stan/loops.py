@@ -8,17 +8,18 @@ from contextlib import contextmanager
 import numpy as np
 
 from .... import graph as g
-from ....graph import Array
+from ....graph import Array, Expr
 from ....runtime.errors import Error
 from ..frames import check_size
 from .expressions import Evaluator
-from .scans import Carried, Trace
+from .scans import Carried, Irregular, NoLag, Trace
 from .tree import For
-from .values import INT, Batch, Uneven, Value, integer
-from .variables import READ, Conflict, Scratch, Variable, Watch
+from .values import INT, Batch, Value, integer
+from .variables import READ, Conflict, Scratch, Unwritten, Variable, Watch
 
 LEAST_SCANNED = 8  # a shorter recurrence is written out
-PEELED = (1, 3)  # how many first iterations, which may be unlike the rest, to run before trying a scan
+LEAST_COMPILED = 500  # the same where all is numbers, and writing it out leaves nothing behind
+PEELED = (1, 3, 12)  # how many first iterations, which may be unlike the rest, to run before trying a scan
 MAX_SCRATCH = 5_000_000  # elements in all the copies of a variable
 
 
@@ -54,23 +55,14 @@ class Loop:
 
     def run(self) -> None:
         if self.counts.max() > 1 and not self.node.can_stop and self.node not in self.machine.sequential:
-            if self._run_together():
-                return
-            self.machine.sequential.add(self.node)
+            try:
+                if self._run_together():
+                    return
+                self.machine.sequential.add(self.node)
+            except Unwritten as conflict:  # an outer loop objects, but perhaps an earlier iteration here would write it
+                if conflict.variable.name not in self.node.assigned:
+                    raise
         self._run_in_turn()
-
-    @contextmanager
-    def _undone_on_failure(self, changed: list[Variable]) -> Iterator[None]:
-        machine = self.machine
-        states = [variable.saved() for variable in changed]
-        lengths = len(machine.terms), len(machine.draws), len(machine.exits)
-        try:
-            yield
-        except Exception:
-            for variable, state in zip(changed, states, strict=True):
-                variable.restore(state)
-            del machine.terms[lengths[0] :], machine.draws[lengths[1] :], machine.exits[lengths[2] :]
-            raise
 
     @contextmanager
     def _standing_in(self, stand_ins: list[Variable]) -> Iterator[None]:
@@ -113,8 +105,8 @@ class Loop:
         for watch in watches:
             watch.variable.watches.append(watch)
         try:
-            with self._undone_on_failure(self.assigned), self._standing_in([*scratch, *tallies]):
-                self._run_in_groups(loop, [*self.assigned, *scratch, *tallies])
+            with self.machine.undone_on_failure(self.assigned), self._standing_in([*scratch, *tallies]):
+                self._run_all(loop)
                 for variable in scratch:
                     variable.copy_back()
                 for (original, (_, ends)), tally in zip(starts.items(), tallies, strict=True):
@@ -141,8 +133,8 @@ class Loop:
         try:
             for variable in self.assigned:
                 variable.watches = []
-            with self._undone_on_failure(self.assigned), self._standing_in(copies):
-                self._run_in_groups(loop, [*self.assigned, *copies])
+            with self.machine.undone_on_failure(self.assigned), self._standing_in(copies):
+                self._run_all(loop)
                 raise _Inconclusive  # so that it is undone
         except _Inconclusive:
             pass
@@ -158,53 +150,48 @@ class Loop:
             found[variable] = own + before - before[firsts] + np.array([0 * changes, changes])
         return found
 
-    def _run_in_groups(self, loop: Batch, changed: list[Variable]) -> None:
-        """Iterations in which a size differs are parted."""
+    def _run_all(self, loop: Batch) -> None:
         steps = np.arange(loop.size) - (self.counts.cumsum() - self.counts)[loop.origin]
-        counter = loop.inherit(self.first.x, 0, self.batch) + g.wrap(steps)
-        pending = [loop]
-        while pending:
-            group = pending.pop()
-            self.machine.spend(1)
-            try:
-                with self._undone_on_failure(changed):
-                    self.body(group, Value(group.inherit(counter, 0, loop), INT))
-            except Uneven as uneven:
-                assert uneven.batch
-                keys = np.full(loop.size, np.nan)
-                keys[uneven.batch.within(loop)] = uneven.keys
-                rows = group.within(loop)
-                _, labels, counts = np.unique(keys[rows], return_inverse=True, return_counts=True)
-                parts = np.split(rows[np.argsort(labels, kind="stable")], counts.cumsum()[:-1])
-                pending += [Batch(loop, part) for part in sorted(parts, key=lambda part: -part[0])]
+        self.machine.spend(1)
+        self.body(loop, Value(loop.inherit(self.first.x, 0, self.batch) + g.wrap(steps), INT))
 
     def _run_in_turn(self) -> None:
         live: Batch | None = self.batch
-        count = int(self.counts.max())
-        can_scan = not self.node.can_stop and self.machine.trace is None and self.counts.min() == count
+        count, least = int(self.counts.max()), LEAST_COMPILED if self.machine.is_numeric else LEAST_SCANNED
+        can_scan = not self.node.can_stop and self.machine.trace is None
         for step in range(count):
-            if can_scan and step in PEELED and count - step >= LEAST_SCANNED and self._scan(step, count - step):
+            if live is None or (live := live.where(g.wrap(self.counts[live.within(self.batch)] > step))) is None:
+                return
+            live = live.directly_under(self.batch)
+            counter = live.inherit(self.first.x, 0, self.batch) + integer(step).x
+            if can_scan and step in PEELED and count - step >= least and self._scan(live, counter, step):
                 return
             if step == PEELED[-1] and not self.node.can_stop:
                 self.machine.spend(count - step, is_forecast=True)
             self.machine.spend(1)
-            if live is None or (live := live.where(g.wrap(self.counts[live.within(self.batch)] > step))) is None:
-                return
-            live = self.body(live, Value(live.inherit(self.first.x, 0, self.batch) + integer(step).x, INT))
+            live = self.body(live, Value(counter, INT))
 
-    def _scan(self, start: int, count: int) -> bool:
-        machine, done = self.machine, len(self.machine.terms)
-        if (self.node, start) in machine.irregular:
-            return False
-        machine.trace = trace = Trace(count)
-        carried = [Carried(variable, count) for variable in self.assigned]
-        try:
-            with self._undone_on_failure(self.assigned), self._standing_in([*carried]):
-                self.body(self.batch, Value(self.first.x + trace.row(g.wrap(start + np.arange(count))), INT))
-                machine.terms[done:] = trace.close(carried, machine.terms[done:])
-        except Error:  # if it is the program's fault, it comes again when the loop is written out
-            machine.irregular.add((self.node, start))
-            return False
-        finally:
-            machine.trace = None
-        return True
+    def _scan(self, batch: Batch, counter: Expr, start: int) -> bool:
+        """From this step on. A variable with no fixed lag is then carried whole."""
+        machine, done, whole = self.machine, len(self.machine.terms), set[Variable]()
+        while (self.node, start) not in machine.irregular:
+            machine.trace = trace = Trace(batch, self.counts[batch.within(self.batch)] - start)
+            try:
+                carried = [Carried(variable, trace, variable in whole) for variable in self.assigned]
+                with self.machine.undone_on_failure(self.assigned), self._standing_in([*carried]):
+                    self.body(batch, Value(counter + trace.step, INT))
+                    machine.terms[done:] = trace.close(carried, machine.terms[done:])
+                return True
+            except (
+                Error,
+                Irregular,
+            ) as error:  # a fault of the program's comes again when it is written out
+                is_last_chance = start == PEELED[-1] or trace.count < LEAST_SCANNED + PEELED[-1]
+                variable = error.variable if isinstance(error, NoLag) else None
+                if variable and variable not in whole and (is_last_chance or variable.size < trace.count):
+                    whole.add(variable)
+                else:
+                    machine.irregular.add((self.node, start))
+            finally:
+                machine.trace = None
+        return False

@@ -23,12 +23,13 @@ from ..source import read_source
 from . import declarations
 from .centring import centred
 from .expressions import SO_FAR, check_names
+from .generated import BLOCK, generate
 from .interpreter import Interpreter
 from .parser import parse
 from .recovery import Recovery
 from .target import Target
-from .tree import Program, changed_by
-from .values import Source, Term, UnsupportedError, Value, positions
+from .tree import Program
+from .values import Source, Value, positions
 from .variables import Variable
 
 SHOWN_ELEMENTS = 20  # a longer transformed parameter or generated quantity is left out of the summary
@@ -74,7 +75,7 @@ def from_stan(program: PathLike, data: DataLike = None, inits: DataLike = None) 
     parameters = {declaration.name for declaration in parsed.declarations("parameters")}
     recipe = {
         "kind": "stan",
-        "program": source.text,
+        "program": parsed.text,
         "outputs": [*outputs],
         "shown": [
             name
@@ -94,7 +95,6 @@ class _Reading:
     def __init__(self, program: Program, data: Mapping[str, object]) -> None:
         self.program, self.machine = program, Interpreter(program)
         self.notes: list[str] = []
-        self.left_out: dict[str, str] = {}  # the generated quantities that could not be computed, and why
         self._read_data(data)
         self._run("transformed data")
         if self.machine.rng:
@@ -105,7 +105,10 @@ class _Reading:
         outputs |= self._values("transformed parameters")
         self._run("model")
         terms, self.machine.terms = self.machine.terms, []
-        outputs |= self._generate()
+        outputs |= generate(self.machine)
+        unavailable, names = self.machine.unavailable, [declaration.name for declaration in program.declarations(BLOCK)]
+        self.left_out = {name: str(unavailable[name]) for name in names if name not in outputs}
+        self.notes += [f"{name} was not computed. {why.splitlines()[0]}" for name, why in self.left_out.items()]
         self.outputs = {name: x for name, x in outputs.items() if x.size}
         recovery = Recovery(parameters, terms, {*outputs})
         self.statements = recovery.statements
@@ -144,7 +147,7 @@ class _Reading:
     def _run(self, block: str) -> dict[str, list[Expr]]:
         """Returns the events that each of its variables must satisfy."""
         machine, events = self.machine, {}
-        machine.block = block
+        machine.is_numeric = block == "transformed data"
         for statement in self.program.blocks.get(block, ()):
             machine.execute(statement, machine.root)
         for declaration, (name, x) in zip(self.program.declarations(block), self._values(block).items(), strict=True):
@@ -154,28 +157,6 @@ class _Reading:
             if source or machine.variables[name].value is None:
                 machine.variables[name].assign(Value(x, declaration.type, source=source), machine.root)
         return events
-
-    def _generate(self) -> dict[str, Expr]:
-        """What is not supported here does not stop the fit, which needs none of it."""
-        machine, values = self.machine, {}
-        machine.block = "generated quantities"
-        for statement in self.program.blocks.get(machine.block, ()):
-            try:
-                machine.execute(statement, machine.root)
-            except UnsupportedError as error:
-                machine.exits.clear()
-                for name in changed_by(statement):
-                    machine.variables.pop(name, None)
-                    machine.unavailable[name] = error
-        for declaration in self.program.declarations(machine.block):
-            if (name := declaration.name) in machine.variables:
-                values[name] = machine.variables[name].whole(machine.root).x
-            else:
-                self.left_out[name] = str(machine.unavailable[name])
-                self.notes.append(f"{name} was not computed. {self.left_out[name].splitlines()[0]}")
-        for term in machine.terms:  # as in Stan, a draw that is rejected here has no generated quantities
-            values = {name: g.where(_is_rejected(term), g.wrap(np.nan), x) for name, x in values.items()}
-        return values
 
     def _finish(self, replacements: dict[Expr, Expr], constraints: dict[str, list[Expr]]) -> None:
         """Add the constraints, the draws of generators, and the outputs that are not unknowns themselves."""
@@ -210,7 +191,3 @@ class _Reading:
                     check_inside(unknowns[declaration.name].unknowns[0], x.value)
                 found[declaration.name] = x.value
         return found
-
-
-def _is_rejected(term: Term) -> Expr:
-    return g.wrap(1) if term.weight is None else term.weight.any()

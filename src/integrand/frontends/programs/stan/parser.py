@@ -40,7 +40,7 @@ def parse(source: Source) -> t.Program:
 class _Parser(Tokens):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.program, self.block, self.function = t.Program(), "", ""
+        self.program, self.block, self.function = t.Program(self.text), "", ""
         self.scopes: list[dict[str, str]] = [{}]  # for each name, the block that may change it
         self.loops: list[_OpenLoop] = []
         self.structures: dict[str, Nested[object]] = {}  # of each variable, as it was last declared
@@ -234,9 +234,7 @@ class _Parser(Tokens):
         self.expect("{")
         statements: list[Statement] = []
         while not self.accept("}"):
-            is_type = self.token in _TYPE_WORDS and not self._is_declared(
-                self.token
-            )  # older programs may use newer words
+            is_type = self.token in _TYPE_WORDS and not self._is_declared(self.token)  # as `array` once could be
             if is_type or (self.block in ("data", "parameters") and self.token != ";"):
                 statements += self._declarations()
             else:
@@ -287,7 +285,7 @@ class _Parser(Tokens):
         self.scopes.append({})
         statement: t.For | t.While
         if self.take() == "while":
-            statement = t.While(place, self._bracketed(), self._statement(), tuple(loop.assigned))
+            statement = t.While(place, self._bracketed(), self._statement())
         else:
             self.expect("(")
             counter = self._new_name()

@@ -1,7 +1,9 @@
 """A loop whose iterations read what earlier ones wrote, as one scan.
 
 Its body is run once, with a variable for the counter. A subscript that depends only on the counter is then known for
-every step, so what it reads from outside is one sequence, and what it reads from earlier steps has a known lag.
+every step, so what it reads from outside is one sequence, and what it reads from earlier steps has a known lag. Where
+there is no fixed lag, the whole variable is a state. If the loop is longer for some of a batch than for others, those
+that have finished repeat their last step, and the results of the repeats are dropped.
 """
 
 from __future__ import annotations
@@ -17,36 +19,49 @@ from ....graph.batching import batched
 from ..arrays import UNDEFINED
 from ..frames import check_size
 from .tree import Type
-from .values import Batch, Term, UnsupportedError, Value
+from .values import Batch, Term, Value, pick
 from .variables import WRITE, Selection, Variable, everything
 
 MAX_LAG = 64  # each step of a lag is a state
+MAX_HISTORY = 1_000_000  # elements, over all steps, of a variable that is a state as a whole
 
 
-class Irregular(UnsupportedError):
+class Irregular(Exception):
     """The steps of a loop are not alike, so it must be written out."""
+
+
+class NoLag(Irregular):
+    """The subscripts of a variable do not all move in step."""
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
 
 
 class Carried(Variable):
     """A variable that the loop changes, as one step sees it. Every subscript moves `stride` places with each step."""
 
-    def __init__(self, original: Variable, count: int) -> None:
+    def __init__(self, original: Variable, trace: Trace, is_whole: bool) -> None:
         super().__init__(original.name, original.type, original.shape, original.batch)
-        self.original, self.steps = original, np.arange(count)
+        if is_whole and self.size * self.batch.size * trace.count > MAX_HISTORY:
+            raise Irregular
+        self.original, self.trace, self.is_whole = original, trace, is_whole
         self.stride: int | None = None
+        self.lasts = np.zeros(self.cells.size, np.intp)  # for each place, the last step of the iteration that uses it
         self.inputs: dict[int, tuple[Expr, Array]] = {}  # by piece: what is read before it is written, and where
 
     def locate(self, selection: Selection, batch: Batch) -> Array:
-        places = selection.places
+        places, first = selection.places, super().locate(selection, batch)
+        lasts = self.trace.lasts[batch.within(self.trace.batch)].reshape(-1, *[1] * len(selection.shape))
+        steps = np.minimum(np.arange(self.trace.count).reshape(-1, *[1] * lasts.ndim), lasts)
         if places.size:
-            moves = (places - places[0]).reshape(len(places), -1)
-            stride = int(moves[1, 0]) if len(moves) > 1 else 0
-            if self.stride not in (None, stride) or np.any(moves != stride * self.steps[: len(moves), None]):
-                raise Irregular
+            moves = places - places[0]
+            stride = int(moves[1].flat[np.abs(moves[1]).argmax()]) if len(moves) > 1 else 0
+            if self.stride not in (None, stride) or np.any(moves != stride * steps):
+                raise NoLag(self.original)
             self.stride = stride
-        first = super().locate(selection, batch)
+            np.maximum.at(self.lasts, *np.broadcast_arrays(first, lasts))
         if self.original.watches:  # no two iterations of an outer loop may then share an element
-            self.original.note(WRITE, first[..., None] + (self.stride or 0) * self.steps, batch)
+            self.original.note(WRITE, np.moveaxis(first + self.stride * steps, 0, -1) if self.stride else first, batch)
         return first
 
     def assign(self, value: Value, batch: Batch) -> None:
@@ -68,25 +83,37 @@ class Carried(Variable):
     def lags(self, places: Array, is_written: Array) -> Array:
         """How many steps before each of these elements was last written, or 0 if it never was."""
         lags = np.zeros(len(places), np.intp)
-        for lag in range(1, len(self.steps) if self.stride else 2):
-            sources = places + (self.stride or 0) * lag
-            lags[(lags == 0) & is_written[sources]] = lag
+        for lag in range(1, self.trace.count if self.stride else 2):
+            is_found = is_written[self.moved(places, np.array(lag))] & ((lag <= self.lasts[places]) | (not self.stride))
+            lags[(lags == 0) & is_found] = lag
             if lags.all():
                 break
         if lags.max() > MAX_LAG:
-            raise Irregular
+            raise NoLag(self.original)
         return lags
 
+    def moved(self, places: Array, steps: Array) -> Array:
+        """Where these steps look, given where the first does."""
+        return places + (self.stride or 0) * np.minimum(steps[..., None], self.lasts[places])
+
     def before(self, places: Array, steps: Array) -> Expr:
-        """What the variable held before the loop, where these steps look."""
-        return self.original.fetch(places + (self.stride or 0) * steps[..., None], steps.ndim + 1)
+        """What the variable held there before the loop."""
+        return self.original.fetch(self.moved(places, steps), steps.ndim + 1)
+
+    def kept(self, places: Array) -> tuple[Array, Array]:
+        """Which results of the steps at these places last, as a mask, and where they go."""
+        steps, lasts = np.arange(self.trace.count), self.lasts[places]
+        is_kept = steps[:, None] <= lasts if self.stride else steps[:, None] == lasts
+        return is_kept, self.moved(places, steps)[is_kept]
 
     def finish(self, places: Array, results: Expr) -> None:
         """Leave in the original what the steps wrote."""
-        if self.stride:
-            self.original.store(places + self.stride * self.steps[:, None], results)
-        else:
-            self.original.store(places, results[-1])
+        is_kept, targets = self.kept(places)
+        self.original.store(targets, pick(results, np.flatnonzero(is_kept)))
+
+
+def moves_in_step(variable: Variable, selection: Selection) -> bool:
+    return isinstance(variable, Carried) and not variable.is_whole and selection.offset is None
 
 
 class State(NamedTuple):
@@ -98,9 +125,13 @@ class State(NamedTuple):
 class Trace:
     """The sequences of a scan whose body is being run. Each has a variable for its row."""
 
-    def __init__(self, count: int) -> None:
-        self.count, self.serial = count, next(g.expr.serials)
+    def __init__(self, batch: Batch, counts: Array) -> None:
+        self.batch, self.count, self.lasts, self.serial = batch, int(counts.max()), counts - 1, next(g.expr.serials)
         self.sequences: dict[Expr, Expr] = {}
+        steps = np.arange(self.count)[:, None]
+        is_ragged = counts.min() < self.count
+        self.step = self.row(g.wrap(np.minimum(steps, self.lasts) if is_ragged else steps[:, 0]))
+        self.is_running = self.row(g.wrap(steps < counts)) if is_ragged else None
 
     def row(self, sequence: Expr) -> Expr:
         x = g.variable("row", sequence.shape[1:], g.kind(sequence) != "real", g.bounds(sequence))
@@ -129,7 +160,7 @@ class Trace:
         return replace(selection, places=np.zeros_like(places[:1]), offset=offset)
 
     def read(self, variable: Variable, selection: Selection, batch: Batch) -> Expr:
-        if len(selection.places) == 1 or (isinstance(variable, Carried) and selection.offset is None):
+        if len(selection.places) == 1 or moves_in_step(variable, selection):
             return variable.read(selection, batch)
         if variable.serial > self.serial or selection.offset is not None:
             return variable.read(self.as_unknown(selection), batch)
@@ -146,8 +177,7 @@ class Trace:
             read, is_written = variable.survey()
             written = np.flatnonzero(is_written)
             outputs += [(variable, written, variable.fetch(written, 1))] if written.size else []
-            everywhere = written + (variable.stride or 0) * variable.steps[:, None]
-            is_final = not variable.stride or len(np.unique(everywhere)) == everywhere.size
+            is_final = len(np.unique(targets := variable.kept(written)[1])) == targets.size
             for x, places in read:
                 lags, parts = variable.lags(places, is_written), []
                 for lag in np.unique(lags).tolist():
@@ -155,11 +185,15 @@ class Trace:
                     states += (queue := _queue(variable, own, lag) if lag else [])
                     if queue and is_final:  # these outputs are states too, and need not be computed again
                         outputs.append((variable, own + (variable.stride or 0) * lag, queue[-1]))
-                    part = queue[0].current if queue else self.row(variable.before(own, variable.steps))
+                    part = queue[0].current if queue else self.row(variable.before(own, np.arange(self.count)))
                     parts.append((part, g.wrap(np.flatnonzero(lags == lag))))
                 inputs[x] = parts[0][0] if len(parts) == 1 else g.scatter(x.shape, parts)
-        after = self._scan(states, g.substitute([state.update for state in states], inputs))
-        rows = self.sequences | {x: g.concatenate([first[None], after[x][:-1]]) for x, first, _ in states}
+        updates = g.substitute([state.update for state in states], inputs)
+        after: dict[Expr, Expr] = {}
+        for group in self._stages([state._replace(update=x) for state, x in zip(states, updates, strict=True)]):
+            after |= self._scan(group)
+            self.sequences |= {x: g.concatenate([first[None], after[x][:-1]]) for x, first, _ in group}
+        rows = self.sequences
         roots = [x for *_, x in outputs if isinstance(x, Expr)]
         roots += [x for term in terms for x in (*term.operands, term.weight) if x is not None]
         plain = g.substitute(roots, inputs)
@@ -170,9 +204,18 @@ class Trace:
         varying = {root: stacked[root] for root, x in zip(roots, plain, strict=True) if x in moving}
         return [self._for_all_steps(term, varying) for term in terms]
 
-    def _scan(self, states: list[State], updates: list[Expr]) -> dict[Expr, Expr]:
-        if not states:
-            return {}
+    def _stages(self, states: list[State]) -> list[list[State]]:
+        """Those that only data reach are run first, so that they stay numbers."""
+        known, reads = [state for state in states if state.initial.is_constant], {}
+        for state in known:
+            reads[state.current] = {x for x in g.variables(state.update) if not self.sequences.get(x, x).is_constant}
+        while any(not reads[state.current] <= {x for x, *_ in known} for state in known):
+            known = [state for state in known if reads[state.current] <= {x for x, *_ in known}]
+        first = {state.current for state in known}
+        return [group for group in (known, [state for state in states if state.current not in first]) if group]
+
+    def _scan(self, states: list[State]) -> dict[Expr, Expr]:
+        updates = [state.update for state in states]
         rows, currents = [x for x in g.variables(*updates) if x in self.sequences], [s.current for s in states]
         check_size(self.count * sum(x.size for x in currents), "The states of this recurrence number")
 
@@ -196,9 +239,6 @@ class Trace:
 def _queue(variable: Carried, places: Array, lag: int) -> list[State]:
     """States that hold what will be read at these places now, one step later, and so on."""
     initial = [variable.before(places, np.array(step)) for step in range(lag)]
-    is_whole = variable.type.kind == "int"
-    if is_whole and all(x.is_constant for x in initial):  # written out, it may stay known, and serve as a subscript
-        raise Irregular
-    currents = [g.variable(variable.name, places.shape, is_whole) for _ in range(lag)]
+    currents = [g.variable(variable.name, places.shape, variable.type.kind == "int") for _ in range(lag)]
     updates = [*currents[1:], variable.fetch(places + (variable.stride or 0) * lag, 1)]
     return [*map(State, currents, initial, updates)]

@@ -13,7 +13,7 @@ from ....graph import Expr
 from ....runtime.errors import ModelError
 from .signatures import REALS, need
 from .tree import Type
-from .values import REAL, VECTOR, Batch, Term, Uneven, UnsupportedError, Value, integer, joined
+from .values import REAL, VECTOR, Batch, Term, Uneven, Value, integer, joined
 
 TOLERANCE, STIFF_TOLERANCE = 1e-6, 1e-8
 
@@ -22,6 +22,17 @@ class Caller(NamedTuple):
     call: Callable[..., Value]
     batch: Batch
     terms: list[Term]  # of the running program
+
+    def guarded(self, *arguments: Value) -> Value:
+        """For a function that a solver calls at points of its own choosing. It gives NaN where it rejects them."""
+        count = len(self.terms)
+        result = self.call(*arguments)
+        for term in self.terms[count:]:
+            result = Value(
+                g.where(1 if term.weight is None else term.weight.any(), g.wrap(np.nan), result.x), result.type
+            )
+        del self.terms[count:]
+        return result
 
 
 def _solve(caller: Caller, is_stiff: bool, given: tuple[Value, ...], controls: tuple[Value, ...]) -> Value:
@@ -38,10 +49,7 @@ def _solve(caller: Caller, is_stiff: bool, given: tuple[Value, ...], controls: t
     type_ = VECTOR if initial.type == VECTOR else REALS
 
     def slope(time: Expr, state: Expr) -> Expr:
-        count = len(caller.terms)
-        result = caller.call(Value(time, REAL), Value(state, type_), *others)
-        if len(caller.terms) > count:
-            raise UnsupportedError("reject is not supported in a differential equation, if it depends on unknowns.")
+        result = caller.guarded(Value(time, REAL), Value(state, type_), *others)
         if result.shape != initial.shape:
             raise ModelError(f"The state is {initial.describe()}, but its derivative is {result.describe()}.")
         return result.x

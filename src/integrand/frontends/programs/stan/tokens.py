@@ -30,11 +30,13 @@ class Tokens(Scanner):
     def __init__(self, source: Source) -> None:
         self.tokens: list[tuple[str, str, Place]] = []
         self._includes, self._folder = 0, Path(source.name).parent
-        self._read(source, 0)
+        self.text = self._read(source, 0)
         self.tokens += [("end", "", Place(source, len(source.text.rstrip())))] * 2
         super().__init__(source)
 
-    def _read(self, source: Source, depth: int) -> None:
+    def _read(self, source: Source, depth: int) -> str:
+        """Returns the text, with that of each included file in its place."""
+        pieces = []
         for match in _TOKEN.finditer(source.text):
             kind = str(match.lastgroup)
             place = Place(source, match.start(kind))
@@ -43,11 +45,15 @@ class Tokens(Scanner):
             if len(self.tokens) > MAX_TOKENS:
                 raise place.error(f"The program is past the limit of {MAX_TOKENS:,} tokens. Give numbers as data.")
             if kind == "include":
-                self._include(match[kind].strip("\"<>'"), place, depth)
+                pieces.append(
+                    "\n" * match[0].count("\n") + self._include(match[kind].strip("\"<>'"), place, depth) + " "
+                )
             elif kind != "end":
                 self.tokens.append((kind, match[kind], place))
+                pieces.append(match[0])
+        return "".join(pieces)
 
-    def _include(self, name: str, place: Place, depth: int) -> None:
+    def _include(self, name: str, place: Place, depth: int) -> str:
         self._includes += 1
         if depth >= MAX_INCLUDE_DEPTH or self._includes > MAX_INCLUDES:
             raise place.error(f"Too many files are included. Check that {name} does not include itself.")
@@ -55,7 +61,7 @@ class Tokens(Scanner):
             included = read_source(self._folder / name.lstrip("/"), "included code")
         except (FileError, ValueError) as error:
             raise place.error(f"{error} Included files are sought from the program's folder.") from None
-        self._read(included, depth + 1)
+        return self._read(included, depth + 1)
 
     def move_to(self, offset: int) -> None:
         self.start = min(offset, len(self.tokens) - 2)

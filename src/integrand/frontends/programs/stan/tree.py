@@ -169,7 +169,6 @@ class While:
     place: Place
     condition: Node
     body: Statement
-    assigned: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +208,7 @@ class Function:
 
 @dataclass
 class Program:
+    text: str  # with the files that it includes
     blocks: dict[str, tuple[Statement, ...]] = field(default_factory=dict)
     functions: dict[str, list[Function]] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)  # of functions, by name
@@ -216,6 +216,15 @@ class Program:
 
     def declarations(self, block: str) -> list[Declaration]:
         return [statement for statement in self.blocks.get(block, ()) if isinstance(statement, Declaration)]
+
+    def reached_from(self, statement: Statement) -> set[str]:
+        """The functions that it calls, directly or through the program's own."""
+        found, pending = set[str](), [statement]
+        while pending:
+            fresh = {normalised(part.name) for part in parts_of(pending.pop()) if isinstance(part, Call)} - found
+            pending += [function.body for name in fresh for function in self.functions.get(name, ())]
+            found |= fresh
+        return found
 
 
 def normalised(function: str) -> str:

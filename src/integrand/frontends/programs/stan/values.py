@@ -28,7 +28,15 @@ class Uneven(Exception):
 
     def __init__(self, keys: Array) -> None:
         self.keys = keys
-        self.batch: Batch | None = None  # set by the statement that was running
+        self.batch: Batch | None = None  # that of the keys, if it is not the running statement's own
+
+    def groups(self, batch: Batch) -> list[Batch]:
+        """Of the batch that was running, in the program's order."""
+        keys = np.full(batch.size, np.nan)
+        keys[(self.batch or batch).within(batch)] = self.keys
+        _, labels, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        parts = np.split(np.argsort(labels, kind="stable"), counts.cumsum()[:-1])
+        return [Batch(batch, part) for part in sorted(parts, key=lambda part: part[0])]
 
 
 class Batch:
@@ -43,6 +51,7 @@ class Batch:
         self.origin = np.arange(self.size) if origin is None else origin
         self.shape: Shape = () if self.size == 1 else (self.size,)
         self._within: dict[Batch, Array] = {}
+        self._guards: dict[Batch | None, Expr | None] = {}
 
     def within(self, ancestor: Batch) -> Array:
         """For each iteration, the one of the ancestor that it continues."""
@@ -53,9 +62,20 @@ class Batch:
             self._within[ancestor] = self.parent.within(ancestor)[self.origin]
         return self._within[ancestor]
 
+    def descends_from(self, ancestor: Batch) -> bool:
+        batch: Batch | None = self
+        while batch and batch is not ancestor:
+            batch = batch.parent
+        return batch is ancestor
+
+    def directly_under(self, ancestor: Batch) -> Batch:
+        """The same iterations, so that a long loop does not leave a long line of descent."""
+        is_plain = ancestor not in (self, self.parent) and self.guard(ancestor) is None
+        return Batch(ancestor, self.within(ancestor)) if is_plain else self
+
     def inherit(self, x: Expr, rank: int, ancestor: Batch) -> Expr:
         """What the ancestor computed, for these iterations."""
-        if ancestor is self or x.ndim == rank:
+        if x.ndim == rank or ancestor is self or (ancestor is self.parent and self.condition is not None):
             return x
         inner = x.shape[1:]
         starts = self.within(ancestor).reshape(self.shape + (1,) * rank) * math.prod(inner)
@@ -63,13 +83,13 @@ class Batch:
 
     def guard(self, since: Batch | None = None) -> Expr | None:
         """All the conditions that were added after that ancestor."""
-        found, batch = None, self
-        while batch is not since and batch.parent:
-            if batch.condition is not None:
-                own = self.inherit(batch.condition, 0, batch)
-                found = own if found is None else found & own
-            batch = batch.parent
-        return found
+        if since not in self._guards:
+            found = self.parent.guard(since) if self.parent and self is not since else None
+            found = found if found is None or not self.parent else self.inherit(found, 0, self.parent)
+            if self.condition is not None and self is not since:
+                found = self.condition if found is None else self.condition & found
+            self._guards[since] = found
+        return self._guards[since]
 
     def where(self, event: Expr) -> Batch | None:
         """The iterations in which an event holds. None if it never does."""

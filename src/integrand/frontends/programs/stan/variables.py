@@ -28,6 +28,10 @@ class Conflict(Exception):
         self.loop, self.variable, self.is_overwritten = loop, variable, is_overwritten
 
 
+class Unwritten(Conflict):
+    """An iteration reads what it has not written."""
+
+
 @dataclass(frozen=True)
 class Selection:
     """Elements of a value. `places` has an axis for the steps of a scan, one for the batch, and then the result's.
@@ -61,9 +65,10 @@ def everything(type_: Type, shape: Shape) -> Selection:
 
 
 def select(
-    name: str, type_: Type, shape: Shape, subscripts: Sequence[Value | None], by_step: Callable[[Expr], Array | None]
+    variable: Variable, subscripts: Sequence[Value | None], batch: Batch, by_step: Callable[[Expr], Array | None]
 ) -> Selection:
     """A subscript of None takes a whole axis. `by_step` gives one's values at each step of a scan, if it can."""
+    name, type_, shape = variable.name, variable.type, variable.shape
     if len(subscripts) > len(shape):
         raise ModelError(f"{name} is {type_}, which cannot take {len(subscripts)} subscripts.")
     subscripts = [*subscripts, *[None] * (len(shape) - len(subscripts))]
@@ -79,9 +84,17 @@ def select(
         elif subscript.type not in (INT, Type("int", 1)):
             raise ModelError(f"A subscript must be an int or an array of them, but this is {subscript.describe()}.")
         elif (known := subscript.x.value[None] if subscript.x.is_constant else by_step(subscript.x)) is not None:
+            known = known.reshape(len(known), math.prod(subscript.batch_shape), *spread)
             if known.size and not 1 <= known.min() <= known.max() <= length:
-                raise _out_of_range(name, known, axis, shape)
-            index = known.astype(np.intp).reshape(len(known), math.prod(subscript.batch_shape), *spread) - 1
+                guard = batch.guard()  # a scan runs both sides of a branch, but only the one that is taken counts
+                is_taken = by_step(guard) if guard is not None and length else None
+                used = (
+                    known if is_taken is None else np.where(is_taken.reshape(len(is_taken), -1, *[1] * rank), known, 1)
+                )
+                if not 1 <= used.min() <= used.max() <= length:
+                    raise _out_of_range(name, used, axis, shape)
+                known = np.fmin(np.fmax(known, 1), length)
+            index = known.astype(np.intp) - 1
         else:
             x = subscript.x.reshape(subscript.batch_shape + spread)
             moved = g.where((x >= 1) & (x <= length), (g.floor(x) - 1) * stride, -np.inf)
@@ -138,6 +151,7 @@ class Variable:
             check_size(math.prod(max(n, 1) for n in shape) * batch.size, f"The elements of {name} number")
         self._cells: NamedArray | None = None
         self.watches: list[Watch] = []
+        self._latest: tuple[Batch, Value] | None = None  # assigned under a condition, within which it is the value
 
     @classmethod
     def holding(cls, name: str, value: Value, batch: Batch) -> Variable:
@@ -158,7 +172,7 @@ class Variable:
         return self.value, cells
 
     def restore(self, state: tuple[Value | None, NamedArray | None]) -> None:
-        self.value, self._cells = state
+        (self.value, self._cells), self._latest = state, None
 
     def fetch(self, places: Array, rank: int) -> Expr:
         """The elements at these positions among all the copies."""
@@ -167,7 +181,7 @@ class Variable:
     def store(self, places: Array, x: Expr) -> None:
         if places.size:
             self.cells.assign(places, x)
-            self.value = None
+            self.value = self._latest = None
 
     def locate(self, selection: Selection, batch: Batch) -> Array:
         """Positions among all the copies, with a row for each iteration, or one for all."""
@@ -180,6 +194,8 @@ class Variable:
             watch.note(access, places.reshape(len(places), places.size // len(places)), batch)
 
     def whole(self, batch: Batch) -> Value:
+        if self._latest and not self.watches and batch.descends_from(self._latest[0]):
+            return Value(batch.inherit(self._latest[1].x, self.type.rank, self._latest[0]), self.type)
         if self.value is None or self.watches:
             return Value(self.read(everything(self.type, self.shape), batch), self.type)
         x = batch.inherit(self.value.x, self.value.rank, self.batch)
@@ -198,9 +214,10 @@ class Variable:
 
     def assign(self, value: Value, batch: Batch) -> None:
         if batch is self.batch:
-            self.value, self._cells = value, None
+            self.restore((value, None))
         else:
             self.write(everything(self.type, self.shape), value.x, batch)
+            self._latest = None if self.watches else (batch, value)
 
     def write(self, selection: Selection, x: Expr, batch: Batch) -> None:
         if selection.offset is not None:
@@ -214,11 +231,16 @@ class Variable:
 
     def _write_anywhere(self, selection: Selection, offset: Expr, x: Expr, batch: Batch) -> None:
         """Through unknown subscripts, which may choose any element."""
-        shape = batch.shape + self.shape
-        starts = (positions(batch.shape) * self.size).reshape(batch.shape + (1,) * len(selection.shape))
-        places = offset + g.wrap(selection.fixed + starts)
-        new = g.where(g.scatter(shape, [(1, places)]) > 0, g.scatter(shape, [(x, places)]), self.whole(batch).x)
-        self.assign(Value(new, self.type), batch)
+        shape, old = batch.shape + self.shape, self.whole(batch).x
+        if selection.shape:
+            starts = (positions(batch.shape) * self.size).reshape(batch.shape + (1,) * len(selection.shape))
+            places = offset + g.wrap(selection.fixed + starts)
+            new = g.where(g.scatter(shape, [(1, places)]) > 0, g.scatter(shape, [(x, places)]), old)
+        else:
+            place, x = (Value(own, INT).padded(len(self.shape)) for own in (offset + g.wrap(selection.fixed), x))
+            new = g.where(place == positions(self.shape), x, old)
+        is_inside = (offset >= 0).all(tuple(range(-len(selection.shape), 0)))
+        self.assign(Value(g.where(Value(is_inside, INT).padded(self.type.rank), new, g.wrap(np.nan)), self.type), batch)
 
     def add(self, selection: Selection, x: Expr, batch: Batch) -> None:
         """As `+=`, to which several iterations may contribute."""
@@ -245,7 +267,7 @@ class Scratch(Variable):
 
     def fetch(self, places: Array, rank: int) -> Expr:
         if (self.cells.piece[places] == UNDEFINED).any():
-            raise Conflict(self.batch, self.original)
+            raise Unwritten(self.batch, self.original)
         return super().fetch(places, rank)
 
     def assign(self, value: Value, batch: Batch) -> None:
