@@ -112,3 +112,9 @@ def test_connectives_take_unknowns_that_are_zero_or_one():
     z = g.variable("z", (2,), True, (0, 1))
     (found,) = g.evaluate([~z[0] & z[1] | np.array([True, False])], {z: [[0, 1], [1, 1]]})
     assert found.tolist() == [[1, 1], [1, 0]]
+
+
+def test_a_power_tail_keeps_its_slope_past_where_a_square_overflows():
+    x = g.variable("x", (3,))
+    (slope,) = g.evaluate_at(g.gradient(g.log1p(g.square(x)).sum(), [x]), {x: [0, 2, -1e200]})
+    np.testing.assert_allclose(slope, [0, 0.8, -2e-200])
