@@ -41,10 +41,13 @@ ndtr, log_ndtr, ndtri = map(scipy_special, ("ndtr", "log_ndtr", "ndtri"))
 
 
 def lgamma(x: Array) -> Array:
-    """A few values, as in a model's constants, do not need SciPy, whose import takes longer than a small fit."""
-    if np.size(x) > FEW_VALUES or not np.all((x > 0) & (x < 1e300)):
-        return scipy_special("gammaln")(x)
-    return np.array(list(map(math.lgamma, np.ravel(x).tolist()))).reshape(np.shape(x))
+    """A few values or small counts, as in data, do not need SciPy, whose import takes longer than a small fit."""
+    if np.all((x > 0) & (x < 1e300)):
+        if np.size(x) <= FEW_VALUES:
+            return np.array(list(map(math.lgamma, np.ravel(x).tolist()))).reshape(np.shape(x))
+        if x.max() <= FEW_VALUES and (x == (counts := x.astype(np.intp))).all():
+            return lgamma(np.arange(1.0, x.max() + 1))[counts - 1]
+    return scipy_special("gammaln")(x)
 
 
 def expit(x: Array) -> Array:
@@ -63,7 +66,8 @@ def log1mexp(x: Array) -> Array:
 
 def log1p_square(x: Array) -> Array:
     """log(1 + x²), even where x² overflows."""
-    is_huge = np.abs(x) > HUGE
+    if not np.count_nonzero(is_huge := np.abs(x) > HUGE):
+        return np.log1p(x * x)
     return np.log1p(np.where(is_huge, np.abs(x), x * x)) * (1 + is_huge)
 
 

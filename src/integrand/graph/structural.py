@@ -19,6 +19,7 @@ from .facts import bounds
 from .node import apply
 
 SMALL_SIDE, LONG_BATCH = 10, 200
+FEW_PLACES = 4  # of a scatter; with more, a product of a chunk with their indicators would start BLAS threads
 LONG_CALL = 2000  # numbers, from which the overhead of a call to NumPy hardly matters
 
 
@@ -34,6 +35,15 @@ def _spread(x: Expr, node: Expr) -> Expr:
 def _max_pullback(g: Expr, node: Expr, _: int) -> Expr:
     is_largest = node.args[0] == _spread(node, node)
     return where(is_largest, _spread(g / is_largest.sum(node.attrs[0]), node), 0)
+
+
+def _broadcast(shape: Shape, x: Array) -> Array:
+    """A short copy takes a fifth as long as NumPy's view."""
+    if math.prod(shape := (*shape, x.shape[-1])) > LONG_CALL:
+        return np.broadcast_to(x, shape)
+    copy = np.empty(shape, x.dtype)
+    copy[...] = x
+    return copy
 
 
 def _take(x: Array, index: Array) -> Array:
@@ -56,13 +66,17 @@ def _scatter(shape: Shape, *pairs: Array) -> Array:
     return total.reshape(*shape, batch)
 
 
+def _as_slice(places: Array) -> Array | slice:
+    """Flat positions as a slice, if they follow one another."""
+    is_run = places[-1] - places[0] + 1 == len(places) and (len(places) < 3 or (places[1:] - places[:-1] == 1).all())
+    return slice(places[0], places[-1] + 1) if is_run else places
+
+
 class _Places:
-    """A constant index as flat positions; as a slice, if they follow one another."""
+    """A constant index as flat positions."""
 
     def __init__(self, index: Expr) -> None:
-        flat = index.value.ravel().astype(np.intp)
-        is_run = flat[-1] - flat[0] + 1 == len(flat) and (len(flat) < 3 or (flat[1:] - flat[:-1] == 1).all())
-        self.flat: Array | slice = slice(flat[0], flat[-1] + 1) if is_run else flat
+        self.flat = _as_slice(index.value.ravel().astype(np.intp))
 
     @cached_property
     def grouped(self) -> tuple[Array | slice, Callable[[Array], Array] | None]:
@@ -89,44 +103,52 @@ def _prepare_take(node: Expr) -> Callable[..., Array] | None:
 
 def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
     """Values that share a place are summed in sorted order, which is far quicker than `np.add.at`."""
-    plans = []
-    for index in node.args[1::2]:
-        if (places := _known_places(index, node.size)) is None:
-            return None
-        plans.append(places.grouped)
+    plans, is_written = [], np.zeros(node.size, bool)
+    for position in range(0, len(node.args), 2):
+        if (index := node.args[position + 1]).size:
+            if (known := _known_places(index, node.size)) is None:
+                return None
+            places, add_up = known.grouped
+            plans.append((position, places, add_up, np.count_nonzero(is_written[places])))
+            is_written[places] = True
 
     def scatter(*pairs: Array) -> Array:
-        total = np.zeros((node.size, max(x.shape[-1] for x in pairs)))
-        for x, (places, add_up) in zip(pairs[::2], plans, strict=True):
-            rows = x.reshape(-1, x.shape[-1])
-            total[places] += rows if add_up is None else add_up(rows)
+        total = np.zeros((node.size, max([x.shape[-1] for x in pairs])))
+        for position, places, add_up, overlaps in plans:
+            rows = pairs[position].reshape(-1, pairs[position].shape[-1])
+            rows = rows if add_up is None else add_up(rows)
+            total[places] = total[places] + rows if overlaps else rows
         return total.reshape(*node.shape, -1)
 
     return scatter
 
 
-def _grouped_sum(places: Array) -> tuple[Array, Callable[[Array], Array] | None]:
+def _grouped_sum(places: Array) -> tuple[Array | slice, Callable[[Array], Array] | None]:
     """The distinct places, and a function that sums the rows for each; None if each has just one."""
     order = np.argsort(places, kind="stable")
     starts = np.flatnonzero(np.append(True, places[order[1:]] != places[order[:-1]]))
     if len(starts) == len(places):
         return places, None
-    counts = np.append(starts[1:], len(places)) - starts
+    distinct, counts = places[order[starts]], np.append(starts[1:], len(places)) - starts
     alike = [np.flatnonzero(counts == count) for count in np.flatnonzero(np.bincount(counts))]
     tables = [order[starts[same] + np.arange(counts[same[0]])[:, None]] for same in alike]
+    is_few = len(starts) <= FEW_PLACES and len(places) <= LONG_CALL
+    members = (distinct[:, None] == places).astype(float) if is_few else None
 
     def add_up(rows: Array) -> Array:
-        """`reduceat` takes one call, but is several times slower for each number."""
+        """A product is quickest for a few places, but spreads NaN. `reduceat` is one call, but slow for each number."""
+        if members is not None and math.isfinite((sums := members @ rows).sum()):
+            return sums
         if len(tables) == 1:
             return rows.take(tables[0], 0).sum(0)
         if rows.size < LONG_CALL * len(tables):
             return np.add.reduceat(rows.take(order, 0), starts)
         sums = np.empty((len(starts), rows.shape[1]))
         for same, table in zip(alike, tables, strict=True):
-            sums[same] = rows.take(table, 0).sum(0)
+            sums[same] = rows.take(table, 0).sum(0) if len(table) > 1 else rows.take(table[0], 0)
         return sums
 
-    return places[order[starts]], add_up
+    return _as_slice(distinct), add_up
 
 
 def _rank(x: Array) -> Array:
@@ -146,9 +168,9 @@ def _rank(x: Array) -> Array:
 def _on_matrices(function: Callable[..., Array]) -> Callable[..., Array]:
     """Adapt a function of stacked matrices, which wants the batch before the matrix axes."""
 
-    def compute(*given: object) -> Array:
-        stacks = (np.moveaxis(x, -1, -3) if isinstance(x, np.ndarray) else x for x in given)
-        return np.moveaxis(function(*stacks), -3, -1)
+    def compute(*arrays: Array) -> Array:
+        result = function(*[x.swapaxes(-1, -3).swapaxes(-1, -2) for x in arrays])
+        return result.swapaxes(-1, -2).swapaxes(-1, -3)
 
     return compute
 
@@ -170,7 +192,9 @@ def _nan_where_singular(function: Callable[..., Array], *stacks: Array) -> Array
 def _cholesky(x: Array) -> Array:
     """For many small matrices, a column at a time across the whole batch."""
     n = x.shape[-2]
-    if n > 1 and (n > SMALL_SIDE or x.shape[-1] < LONG_BATCH):
+    if n == 1:
+        return np.sqrt(np.where(x > 0, x, np.nan))
+    if n and (n > SMALL_SIDE or x.shape[-1] < LONG_BATCH):
         return _on_matrices(lambda stack: _nan_where_singular(np.linalg.cholesky, stack))(x)
     factor = np.zeros(x.shape)
     for j in range(n):
@@ -192,10 +216,9 @@ def _matmul(a: Array, b: Array) -> Array:
 
 def _solve_triangular(transposed: bool, factor: Array, b: Array) -> Array:
     """Substitution, a row at a time and across the whole batch."""
-    n = factor.shape[-2]
-    x = np.empty(
-        (*np.broadcast_shapes(factor.shape[:-3], b.shape[:-3]), n, b.shape[-2], max(factor.shape[-1], b.shape[-1]))
-    )
+    if (n := factor.shape[-2]) == 1:
+        return b / factor
+    x = np.empty((*_matrix_shape(factor.shape[:-1], b.shape[:-1]), max(factor.shape[-1], b.shape[-1])))
     for i in reversed(range(n)) if transposed else range(n):
         done = slice(i + 1, n) if transposed else slice(0, i)
         row = factor[..., done, i, :] if transposed else factor[..., i, done, :]
@@ -250,10 +273,10 @@ _matrix = partial(_smooth, core_axes=2, cost=lambda node: node.size * node.args[
 # fmt: off
 _view("reshape", lambda shape, x: shape, lambda shape, x: x.reshape(*shape, x.shape[-1]),
       lambda g, node, _: g.reshape(node.args[0].shape))
-_view("broadcast", lambda shape, x: shape, lambda shape, x: np.broadcast_to(x, (*shape, x.shape[-1])), lambda g, *_: g)
+_view("broadcast", lambda shape, x: shape, _broadcast, lambda g, *_: g)
 _view("transpose", lambda axes, x: tuple(x[axis] for axis in axes), lambda axes, x: x.transpose(*axes, len(axes)),
       lambda g, node, _: arrays.transpose(g, tuple(np.argsort(node.attrs[0]))))
-_linear("sum", _reduced, lambda axes, x: x.sum(axes), lambda g, node, _: _spread(g, node),
+_linear("sum", _reduced, lambda axes, x: np.add.reduce(x, axes), lambda g, node, _: _spread(g, node),
         bounds=intervals.same_sign, values="closed")
 _row("max", _reduced, lambda axes, x: x.max(axes, initial=-np.inf), _max_pullback,
      bounds=intervals.same, values="closed", smoothness="kinked")
