@@ -53,7 +53,8 @@ class Source:
             *(self.solution.width(x) for x in used),
         )
         count = next((count for count in LARGE_COUNTS if count * size <= LARGE_ELEMENTS), 0)
-        if count <= self.count or self.is_sampled(*expressions):
+        is_dear = any(x in used and not family.has_closed_forms for x, family in self.solution.conditionals.items())
+        if count <= self.count or is_dear or self.is_sampled(*expressions):
             return self.draws
         parts = self.solution.quadratures_of(used)
         return self._large(count, parts[0] if len(parts) == 1 and used.isdisjoint(self.solution.conditionals) else None)

@@ -102,6 +102,8 @@ def _followed(
             mean = g.broadcast_to(family.moments()[0], x.shape)
             before, after = (g.evaluate([mean], each)[0] for each in (usual, values))
             values[x] = np.minimum(usual[x] * after / before, g.bounds(x)[1])
+        elif not family.has_closed_forms:  # a program's rejection loop may never end so far out
+            values[x] = np.full_like(usual[x], np.nan)
         else:
             within_floats = family.map(_within_floats)
             shape = x.shape[: x.ndim - len(family.event_shape)]
