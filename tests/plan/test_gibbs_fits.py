@@ -195,3 +195,14 @@ def test_chains_that_cannot_move_are_refused():
         choose(60, 1).fit(seed=1, init={"z": np.eye(60)[0]})
     with pytest.raises(ig.ModelError, match="No values of z"):
         choose(20, 21).fit(seed=1)
+
+
+@pytest.mark.slow
+def test_a_size_that_is_rounded_gets_metropolis_steps():
+    m = ig.Model()
+    size = m.param("size", ig.Uniform(0, 8))
+    m.observe("y", ig.Normal(m.param("alive", ig.Binomial(ig.floor(size), 0.6), 4), 1), y := [2.2, 3.5, 1.4, 3.1])
+    post, counts = m.fit(seed=1), np.arange(8)
+    likelihood = (stats.binom.pmf(counts, counts[:, None], 0.6) @ stats.norm.pdf(y, counts[:, None])).prod(1)
+    assert "size: Metropolis steps" in post.explain()
+    assert_close(post, "size", (counts + 0.5) @ likelihood / likelihood.sum())

@@ -88,6 +88,13 @@ def entry_only_once(m, p):
         m.factor(f"move {t}", ig.Bernoulli(p * z[:, t - 1] + 0.3 * (z[:, :t].sum(1) == 0)).logpdf(z[:, t]))
 
 
+def entry_only_once_with_first_states_apart(m, p):
+    first, later = m.param("first", ig.Bernoulli(0.3), shape=(2, 1)), m.param("z", ig.Bernoulli(0.5), shape=(2, 3))
+    z = ig.concatenate([first, later], 1)
+    for t in range(1, 4):
+        m.factor(f"move {t}", ig.Bernoulli(p * z[:, t - 1] + 0.3 * (z[:, :t].sum(1) == 0)).logpdf(z[:, t]))
+
+
 def narrow_lattice(m, p):
     z = m.param("z", ig.Bernoulli(0.4), shape=(4, 3))
     m.factor("ising", p * (z[1:] == z[:-1]).sum() + p * (z[:, 1:] == z[:, :-1]).sum())
@@ -108,7 +115,7 @@ def vectors_emitted(m, p):
     [
         family, factors, varying_in_time_with_gaps, side_by_side, time_first, capture_and_recapture, first_states_apart,
         ragged, one_long_chain_among_single_states, switching_autoregression, entry_only_once, unequal_ranges,
-        narrow_lattice, repeated_histories, vectors_emitted,
+        narrow_lattice, repeated_histories, vectors_emitted, entry_only_once_with_first_states_apart,
     ],
 )  # fmt: skip
 def test_the_sum_and_its_gradient_agree_with_enumeration(build):

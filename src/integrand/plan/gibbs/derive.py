@@ -44,7 +44,9 @@ def derive_sweep(
     exact = list(full_conditionals(problem, own if is_conditional else discrete))
     drawn = {unknown.variable for step in exact for unknown in step.unknowns}
     left = [problem.unknowns[x] for x in own if x not in drawn]
-    walking = [u for u in left if u.is_discrete or (is_conditional and _suits_walk(problem, u))]
+    walking = [
+        u for u in left if u.is_discrete or _is_rounded(problem, u) or (is_conditional and _suits_walk(problem, u))
+    ]
     smooth = [unknown for unknown in left if unknown not in walking]
     centre = not is_conditional and _may_centre(problem, set(discrete))
     target = build_target(problem, centre, init)
@@ -86,6 +88,16 @@ def _suits_walk(problem: Problem, unknown: Unknown) -> bool:
     if not isinstance(support, d.Interval) or unknown.ranges_over(-math.inf, math.inf) or bounded_by(problem, x):
         return False
     return Reach(x, summands([factor.pointwise for factor in problem.touching(x)], x)[0]).colour_count == 1
+
+
+def _is_rounded(problem: Problem, unknown: Unknown) -> bool:
+    """Whether the density sees a number rounded, as in population models. Trajectories would stall at each step."""
+    x = unknown.variable
+    bounds_counts_only = all(other.is_discrete for other in bounded_by(problem, x))
+    if x.size > 1 or not isinstance(unknown.support, d.Interval) or not bounds_counts_only:
+        return False
+    densities = [factor.pointwise for factor in problem.touching(x)]
+    return any(node.applies(g.floor) for node in g.dependents(densities, [x]))
 
 
 def _may_centre(problem: Problem, discrete: set[Expr]) -> bool:

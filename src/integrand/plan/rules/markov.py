@@ -28,6 +28,7 @@ MAX_TABLE = 30_000_000  # elements
 NARROW_WINDOW, MAX_WIDE_TABLE = 32, 1_000_000  # a wider window of several steps, as in a lattice, gets a smaller table
 MAX_PADDING = 3  # chains of unequal length go side by side while that makes at most this many cells for each state
 SHORT_CHAIN = 32  # steps, too few for the evidence against a state to underflow and then be reversed
+TOO_COSTLY = "the sum along its chains would cost more than sampling them"
 NOT_CHAINS = "its elements depend on one another, and not just along chains, so the sum does not split"
 
 
@@ -91,21 +92,20 @@ def forward_algorithm(problem: Problem, ends: Mapping[Expr, tuple[Array, Array]]
 
 
 def _layout(z: Expr, terms: Sequence[Expr]) -> Layout:
-    """Each element follows the nearest earlier one that starts a term's box. `_tables` tests that guess."""
-    previous = np.full(z.size, -1)
+    """Elements that a term's box links are one chain, in their order. `_tables` tests that guess."""
+    root = np.arange(z.size)
     for first, last in Reach(z, terms).boxes:
-        np.maximum.at(previous, last[first < last], first[first < last])
-    if previous.max() < 0:
+        np.minimum.at(root, last[:, 0], first[:, 0])
+    if np.array_equal(root, np.arange(z.size)):
         raise NoMatch(NOT_CHAINS)
-    if np.bincount(previous[previous >= 0]).max() > 1:  # as when each step reads all those before it
-        previous = np.where(previous >= 0, np.arange(z.size) - 1, -1)
-    step, root = (previous >= 0).astype(np.intp), np.where(previous >= 0, previous, np.arange(z.size))
     while np.any(root != root[root]):  # each pass doubles the distance covered
-        step, root = step + step[root], root[root]
-    layout = Layout(step, np.unique(root, return_inverse=True)[1])
+        root = root[root]
+    _, chain, lengths = np.unique(root, return_inverse=True, return_counts=True)
+    place = np.argsort(np.argsort(chain, kind="stable"))
+    layout = Layout(place - (lengths.cumsum() - lengths)[chain], chain)
     if math.prod(layout.shape) <= MAX_PADDING * z.size:
         return layout
-    return Layout(np.argsort(np.lexsort((step, root))), np.zeros_like(step))  # end to end
+    return Layout(place, np.zeros_like(place))  # end to end
 
 
 def _tables(z: Expr, terms: Sequence[Expr], layout: Layout, low: Array, high: Array) -> Tables:
@@ -116,8 +116,8 @@ def _tables(z: Expr, terms: Sequence[Expr], layout: Layout, low: Array, high: Ar
         raise NoMatch(NOT_CHAINS)
     largest = max(steps * chains, *(node.size for node in g.dependents(terms, [z])))
     window = states ** max(widths)
-    if window * largest > (MAX_WIDE_TABLE if max(widths) > 2 and window > NARROW_WINDOW else MAX_TABLE):
-        raise NoMatch("the sum along its chains would cost more than sampling them")
+    if window * largest > MAX_TABLE:
+        raise NoMatch(TOO_COSTLY)
 
     values = []
     for term, width in zip(terms, widths, strict=True):
@@ -128,6 +128,8 @@ def _tables(z: Expr, terms: Sequence[Expr], layout: Layout, low: Array, high: Ar
     count = np.ones((steps, chains), np.intp)  # a cell past the end of its chain has one state
     count[layout.step, layout.chain] = high - low + 1
     kept, kinds = _distinct_chains(values, [last for _, last in boxes], count)
+    if max(widths) > 2 and window > NARROW_WINDOW and window * largest * len(kept) / chains > MAX_WIDE_TABLE:
+        raise NoMatch(TOO_COSTLY)
     column = np.full(chains, -1)
     column[kept], chains = np.arange(len(kept)), len(kept)
 
