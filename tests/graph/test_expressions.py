@@ -118,3 +118,14 @@ def test_a_power_tail_keeps_its_slope_past_where_a_square_overflows():
     x = g.variable("x", (3,))
     (slope,) = g.evaluate_at(g.gradient(g.log1p(g.square(x)).sum(), [x]), {x: [0, 2, -1e200]})
     np.testing.assert_allclose(slope, [0, 0.8, -2e-200])
+
+
+def test_empty_arrays_can_be_joined():
+    x = g.variable("x", (0, 2))
+    assert g.evaluate([g.concatenate([x, x], 1)], {x: np.zeros((3, 0, 2))})[0].shape == (3, 0, 4)
+
+
+def test_a_scatter_keeps_an_infinity_to_its_own_place():
+    x = g.variable("x", (4,))
+    sums = g.evaluate([g.scatter((2,), [(x, [0, 1, 1, 0])])], {x: [[1, 2, 3, 4], [np.inf, 2, 3, 4]]})[0]
+    assert sums.tolist() == [[5, 5], [np.inf, 5]]

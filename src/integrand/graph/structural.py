@@ -118,7 +118,7 @@ def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
             rows = pairs[position].reshape(-1, pairs[position].shape[-1])
             rows = rows if add_up is None else add_up(rows)
             total[places] = total[places] + rows if overlaps else rows
-        return total.reshape(*node.shape, -1)
+        return total.reshape(*node.shape, total.shape[1])
 
     return scatter
 
