@@ -19,10 +19,10 @@ from ..graph.recurrences import Recurrence
 from . import jit
 from .builder import Builder
 from .ir import DOUBLE, INT, POINTER, Function, Module, Value
-from .memory import ITEM, View
+from .memory import ITEM, Buffer, View
 from .program import Step
 from .routines import pointer_to
-from .unrolled import Element, Unroller, instruction_count, pattern
+from .unrolled import SHORT_TABLE, Element, Unroller, instruction_count, pattern
 
 MAX_UNROLLED = 6000  # instructions; past this, compiling takes seconds and vector loops are no slower
 MAX_UNROLLED_ARRAY = 400  # elements
@@ -41,34 +41,40 @@ class Layout(NamedTuple):
     inputs: list[Rows]
     histories: list[Rows]  # from the row of the initial state
     totals: list[Rows]
+    spread: dict[Expr, list[int]]  # short rows are not copied into order: the bytes from the first element to each
 
 
 def lower_loop(builder: Builder, node: Expr) -> View:
     loop = Recurrence.of(node)
-    views, result = [builder.dense(x) for x in node.args], builder.memory.dense(node.shape)
-
-    def rows(view: View, start: int = 0, size: int = 0, count: int = 1) -> Rows:
-        first = view.offset + start + (count - 1) * size * loop.is_reversed
-        return Rows(view.buffer.place(first), ITEM * size * (-1 if loop.is_reversed else 1))
-
-    items, count = set(loop.items), len(loop.states)
-    layout = Layout(
-        [rows(view, 0, x.size * (x in items), loop.steps) for x, view in zip(loop.inputs, views, strict=True)],
-        [
-            rows(result, at, x.size * bool(loop.steps), loop.steps + 1)
-            for x, at in zip(loop.states, loop.offsets, strict=False)
-        ],
-        [rows(result, at) for at in loop.offsets[count:-1]],
-    )
-    outputs = g.expanded(loop.outputs)
+    outputs, result = g.expanded(loop.outputs), builder.memory.dense(node.shape)
     nodes = g.walk(outputs)
     patterns = {x: pattern(x) for x in nodes if x.is_constant}
     patterns |= {x: pattern(arg) for x, arg in zip(loop.captures[::-1], node.args[::-1], strict=False)}
     widest = max((x.size for x in (*outputs, *nodes) if x.args or x in set(outputs)), default=0)
-    if widest <= MAX_UNROLLED_ARRAY and instruction_count(nodes, patterns) <= MAX_UNROLLED:
-        step = _unrolled(builder, loop, outputs, layout, patterns)
-    else:
-        step = _by_kernel(builder, loop, outputs, layout)
+    is_unrolled = widest <= MAX_UNROLLED_ARRAY and instruction_count(nodes, patterns) <= MAX_UNROLLED
+
+    def rows(buffer: Buffer, start: int, stride: int = 0, count: int = 1) -> Rows:
+        first = start + (count - 1) * stride * loop.is_reversed
+        return Rows(buffer.place(first), ITEM * stride * (-1 if loop.is_reversed else 1))
+
+    inputs, views, spread, items = [], [], dict[Expr, list[int]](), set(loop.items)
+    for x, arg in zip(loop.inputs, node.args, strict=True):
+        is_short = is_unrolled and x in items and 0 < x.size <= SHORT_TABLE
+        view = builder.view(arg) if is_short and builder.view(arg).listed is None else builder.dense(arg)
+        if is_short:
+            spread[x] = (ITEM * View(view.buffer, x.shape, view.strides[1:]).positions()).ravel().tolist()
+        inputs.append(rows(view.buffer, view.offset, view.strides[0] if x in items else 0, loop.steps))
+        views.append(view)
+    histories = [
+        rows(result.buffer, at, x.size * bool(loop.steps), loop.steps + 1)
+        for x, at in zip(loop.states, loop.offsets, strict=False)
+    ]
+    layout = Layout(inputs, histories, [rows(result.buffer, at) for at in loop.offsets[len(histories) : -1]], spread)
+    step = (
+        _unrolled(builder, loop, outputs, layout, patterns)
+        if is_unrolled
+        else _by_kernel(builder, loop, outputs, layout)
+    )
     builder.call(step, [view.buffer for view in views], result.buffer)
     return result
 
@@ -111,11 +117,12 @@ def _unrolled(
     leaves = [x for x in nodes if not x.args]
     sources = dict(zip(loop.inputs, layout.inputs, strict=True))
     sources |= {x: Rows(builder.dense(x).buffer.place()) for x in leaves if x not in sources}
+    spread = [x for x in leaves if x in layout.spread]
     key = _structure(loop, nodes, outputs, patterns)
-    code = jit.machine_code(key, partial(_module, loop, leaves, outputs, patterns))
+    code = jit.machine_code(key, partial(_module, loop, leaves, spread, outputs, patterns))
     builder.owned.append(code)
     rows = [*(sources[x] for x in leaves), *layout.histories, *layout.totals]
-    return Step(code.addresses["loop"], [loop.steps, *itertools.chain(*rows)])
+    return Step(code.addresses["loop"], [loop.steps, *itertools.chain(*rows, *(layout.spread[x][1:] for x in spread))])
 
 
 def _structure(loop: Recurrence, nodes: list[Expr], outputs: Sequence[Expr], patterns: dict[Expr, Array]) -> Hashable:
@@ -131,8 +138,10 @@ def _structure(loop: Recurrence, nodes: list[Expr], outputs: Sequence[Expr], pat
     return lines, tuple(map(numbers.get, outputs)), len(loop.states), loop.condition is None
 
 
-def _module(loop: Recurrence, leaves: list[Expr], outputs: list[Expr], patterns: dict[Expr, Array]) -> Module:
-    """A function of the number of steps, and then the `Rows` of the leaves, of the histories and of the totals."""
+def _module(
+    loop: Recurrence, leaves: list[Expr], spread: list[Expr], outputs: list[Expr], patterns: dict[Expr, Array]
+) -> Module:
+    """A function of the number of steps, the `Rows` of the leaves, histories and totals, and then the `spread`."""
     module = Module()
     code = Function(module, "loop", [(POINTER, 1)] * 2)
     entries = (code.parameters[1].at(number).load(INT) for number in itertools.count())
@@ -142,6 +151,9 @@ def _module(loop: Recurrence, leaves: list[Expr], outputs: list[Expr], patterns:
 
     steps, sources = next(entries), dict(zip(leaves, rows(len(leaves)), strict=True))
     histories, totals, items = rows(len(loop.states)), rows(len(loop.terms)), set(loop.items)
+    elements_of = {
+        x: [sources[x][0], *(sources[x][0].at(next(entries), "i8") for _ in range(x.size - 1))] for x in spread
+    }
 
     def store(places: list[tuple[Value, Value]], like: list[Expr], row: Value | int, values: Sequence[Value]) -> None:
         targets = [(start.at(stride * row, "i8"), x.size) for (start, stride), x in zip(places, like, strict=True)]
@@ -156,6 +168,8 @@ def _module(loop: Recurrence, leaves: list[Expr], outputs: list[Expr], patterns:
         unroller, elements = Unroller(code, memory, patterns), iter(states)
         for x in loop.states:
             unroller.hold(x, list(itertools.islice(elements, x.size)))
+        for x, starts in elements_of.items():
+            unroller.hold(x, [start.at(sources[x][1] * t, "i8").load() for start in starts])
         return unroller, [element for output in unroller.write(outputs) for element in output]
 
     def step(t: Value, *carried: Value) -> list[Value]:

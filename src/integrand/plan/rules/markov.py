@@ -199,16 +199,19 @@ def _start(tables: Tables) -> Expr:
 
 
 def _filter_scaled(tables: Tables) -> Filtered:
-    """In probabilities. Each step is divided by the total of the one before, so its own total is its likelihood."""
+    """In probabilities. Each step is divided by the total of the one before. Any divisor would give the same answer, so
+    derivatives hold it fixed, and the reverse pass is then the plain backward algorithm."""
     logs, steps = (_start(tables)[None], tables.moves, tables.rest), len(tables.rest)
     shifts = [finite_shift(x.max(tuple(range(1, x.ndim - 1)), keepdims=True)) for x in logs]
     first, moves, rest = (g.exp(x - shift) for x, shift in zip(logs, shifts, strict=True))
 
-    def advance(alpha: Expr, new: Expr, move: Expr = moves[0]) -> Expr:
-        return ((alpha[:, :, None] * move).sum(0) * (new / alpha.sum((0, 1)))).reshape(alpha.shape)
+    def advance(state: tuple[Expr, Expr], new: Expr, move: Expr = moves[0]) -> tuple[Expr, Expr]:
+        alpha, divisor = state[0], g.fixed(state[0].sum((0, 1)))
+        return ((alpha[:, :, None] * move).sum(0) * (new * (1 / divisor))).reshape(alpha.shape), divisor
 
-    alphas = g.scan(advance, first[0], rest, *[moves] * (len(moves) > 1))
-    log_mass = g.log(first.sum((0, 1, 2))) + g.log(alphas.sum((1, 2))).sum(0)
+    start = first[0], g.wrap(np.ones(first.shape[-1]))
+    alphas, divisors = g.scan(advance, start, rest, *[moves] * (len(moves) > 1))
+    log_mass = g.log(alphas[-1].sum((0, 1))) + g.log(g.fixed(divisors)).sum(0)
     for shift, repeats in zip(shifts, (1, steps / len(moves), 1), strict=True):
         log_mass += repeats * shift.sum(0).ravel()
     backward = g.concatenate([first, alphas[:-1]])[:, :, :, None] * moves
