@@ -1,4 +1,4 @@
-"""Other priors to try in place of a model's own, and how each prior stands to its posterior."""
+"""Other priors to try in place of a model's own, and checks of each prior against its posterior."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Change:
 
     @property
     def log_ratio(self) -> Expr | None:
-        """Of the new prior to the old. None if the new one reaches where the old one's draws cannot."""
+        """The log of the new prior over the old. None if the new one reaches where the old one's draws cannot."""
         x = self.old.unknowns[0].variable
         free = g.variable(x.name, x.shape)
         if self.unknown.variable is not x and not _covers(self.old.unknowns[0].support, self.unknown.support):
@@ -99,7 +99,7 @@ def why_fixed(old: Statement) -> str:
     """Why the prior cannot be made weaker and stronger, and what to do instead. Empty if it can."""
     family = old.distribution
     assert family is not None
-    if is_shared(old):
+    if old.is_inherited:
         return f"The prior of {old.name} {_SHARED}"
     if family.is_proper and (_stays_in_family(family) or family.is_constant):
         return ""
@@ -132,7 +132,7 @@ def replaced(posterior: Fit, old: Statement, prior: d.Distribution) -> Change:
     new = statements.param(old.name, prior, old.shape, None, old.is_ordered)
     if new.expression.shape != old.expression.shape or g.kind(new.expression) != g.kind(old.expression):
         raise ModelError(f"{prior!r} gives values of another shape or kind than {old.describe()} does.")
-    if is_shared(old):
+    if old.is_inherited:
         raise ModelError(f"The prior of {old.name} {_SHARED}")
     if not np.array_equal(_listed_values(new), _listed_values(old)):
         raise ModelError(f"{prior!r} must list the same values as {old.describe()} does. Write another model instead.")
@@ -156,14 +156,9 @@ def _derived(new: Statement, old: Statement, made: Sequence[Statement]) -> State
 
 
 def _listed_values(statement: Statement) -> Array:
-    """Those of a prior whose unknown is a place in a list, and not the value itself."""
+    """The values that a `Discrete` prior lists, where the unknown is a place in that list; otherwise none."""
     family, is_direct = statement.distribution, statement.expression is statement.unknowns[0].variable
     return np.empty(0) if is_direct or family is None else family.params["values"].value
-
-
-def is_shared(statement: Statement) -> bool:
-    """Whether its factors came with others from an earlier posterior, and its distribution only describes them."""
-    return all(factor.name != statement.name for factor in statement.factors)
 
 
 def parents(statement: Statement) -> list[Expr]:
@@ -177,7 +172,7 @@ def is_structural(statement: Statement, made: Sequence[Statement]) -> bool:
 
 
 @dataclass(frozen=True)
-class Standing:
+class PriorCheck:
     """One prior beside its posterior, for the element where each figure is worst. NaN where there is none."""
 
     sd_ratio: float  # the prior's over the posterior's
@@ -189,23 +184,23 @@ class Standing:
         return self.sd_ratio >= JUST_PROPER
 
 
-def standing(posterior: Fit, statement: Statement) -> Standing:
+def check_prior(posterior: Fit, statement: Statement) -> PriorCheck:
     """If the posterior has mean m and variance v in the prior's normal scores, then m / sqrt(1 - v) is Box's check."""
     family = statement.distribution
     assert family is not None
     if not family.is_proper:
-        return Standing(math.inf, math.nan, False)
+        return PriorCheck(math.inf, math.nan, False)
     with np.errstate(all="ignore"):
         try:
             ratio, scores = _sd_ratio(posterior, statement.expression, family), _scores(posterior, statement, family)
             vague = _on_log_scale(posterior, statement.expression, family)
         except (Error, NotImplementedError):  # the family has no moments or tails to go by
-            return Standing(math.nan, math.nan, False)
+            return PriorCheck(math.nan, math.nan, False)
         mean, variance = scores.mean(0), scores.var(0)
         p = 2 * mean.size * scipy_special("ndtr")(-np.abs(mean) / np.sqrt(np.maximum(1 - variance, MIN_LEARNED)))
         ratio, pull = vague or (ratio, np.abs(mean) * np.sqrt(variance))
         is_in_conflict = np.any((p < CONFLICT_LEVEL) & (pull > MIN_PULL))
-    return Standing(ratio, float(np.minimum(np.fmin.reduce(p, None), 1)), bool(is_in_conflict))
+    return PriorCheck(ratio, float(np.minimum(np.fmin.reduce(p, None), 1)), bool(is_in_conflict))
 
 
 def _on_log_scale(posterior: Fit, x: Expr, family: d.Distribution) -> tuple[float, Array] | None:

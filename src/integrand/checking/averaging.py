@@ -15,6 +15,7 @@ from ..queries.estimates import read_level
 from ..queries.fit import Fit, Query, Value
 from ..runtime.errors import ModelError, require
 from ..runtime.random import stream
+from ..runtime.table import brief
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +90,7 @@ class Average:
 
     def __repr__(self) -> str:
         figures = (self.median(), *self.interval(), self.mean(), self.std())
-        shown = [np.array2string(np.asarray(x), threshold=12, formatter={"all": "{:.4g}".format}) for x in figures]
-        return "Averaged over models: median {}, 95% from {} to {}; mean {}, sd {}".format(*shown)
+        return "Averaged over models: median {}, 95% from {} to {}; mean {}, sd {}".format(*map(brief, figures))
 
 
 def _component(name: str, posterior: Fit, query: Query | Array, probability: float) -> _Component:

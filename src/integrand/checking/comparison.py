@@ -41,7 +41,7 @@ def compare(posteriors: Mapping[str, Fit], prior: Mapping[str, float] | None = N
 
 
 def _check_same_masses(posteriors: Mapping[str, Fit]) -> None:
-    """The ratio of a probability to a density changes with the units of the data."""
+    """Refuse to set a probability against a density, since their ratio changes with the units of the data."""
     (first, reference), *others = ((name, _with_density(posterior)) for name, posterior in posteriors.items())
     for name, values in others:
         if len(values) != len(reference) or not np.allclose(values, reference, rtol=TOLERANCE, atol=0):

@@ -77,7 +77,7 @@ class Folds:
         return sparse.csr_array((self.removed, (self.fold, np.arange(len(self.fold)))))
 
     def names(self, folds: Array) -> list[str]:
-        """In the user's terms."""
+        """The names of these folds, as the user knows their rows or groups."""
         if self.labels is not None:
             return [self.labels[fold] for fold in folds]
         return [
@@ -92,7 +92,7 @@ class Folds:
             yield self.statements[self.source[part[0]]], part
 
     def log_likelihood(self, folds: Array) -> Expr:
-        """Of what leaves with each of these folds, which come in ascending order."""
+        """The log likelihood of what leaves with each of these folds, which come in ascending order."""
         pieces = []
         for statement, rows in self.by_statement(np.flatnonzero(np.isin(self.fold, folds))):
             terms = likelihood.of_rows(statement, self.place[rows])
@@ -103,7 +103,7 @@ class Folds:
 
 
 def _labels(model: Snapshot, statement: Statement, by: By) -> Array:
-    """One for each row of the statement, flat."""
+    """The group label of each row of the statement, as a vector."""
     name, shape = statement.name, statement.shape or (1,)
     if isinstance(by, Mapping):
         if name not in by:

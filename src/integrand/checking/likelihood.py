@@ -55,12 +55,12 @@ def counted_rows(statement: Statement) -> Array:
 
 
 def weights_of(statement: Statement) -> Array:
-    """For each row, flat."""
+    """The weight of each row, as a vector."""
     return np.broadcast_to(1.0 if statement.weights is None else statement.weights, statement.shape).ravel()
 
 
 def row_names(model: Snapshot, statement: Statement, rows: Array) -> list[str]:
-    """By flat position. A table's rows keep the names that they had before any were dropped."""
+    """The names of the rows at these flat positions. A table's rows keep the names that they had in it."""
     labels = model.row_labels() if isinstance(model, RowModel) else None
     is_table = labels is not None and statement.shape == (len(labels),)
     shown = Quantity(statement.name, g.broadcast_to(0, statement.shape), statement.labels)
@@ -81,14 +81,16 @@ def has_repeated_gaps(model: Snapshot) -> bool:
 def unscored(model: Snapshot) -> list[str]:
     """A note on the terms that may hold data, but that no score can see."""
     names = [s.name for s in model.statements if s.kind == "factor" and s.factors and not s.is_carried]
+    if not names:
+        return []
     return [
         f"NOT SCORED: {listed(names)}, from m.factor, which counts as part of the prior. Any data in it are left out "
         "of this score; to include them, observe them under ig.Custom(log_density)."
-    ] * bool(names)
+    ]
 
 
 def scored_whole(statements: Sequence[Statement]) -> list[str]:
-    """A note on the data that are one row, such as an observed series, which a reader would take for many."""
+    """A note on any data that are one vector, which a reader would take for many rows."""
     return [
         f"{s.name} is one row, so all its {s.expression.size:,} values leave together: its term is the density of "
         "the whole, not a score of each value given the others."
@@ -122,7 +124,7 @@ def of_rows(statement: Statement, rows: Array) -> Expr:
 
 
 def _of_like_rows(statement: Statement, rows: Array, low: Array, high: Array) -> Expr:
-    """For rows that are exact in the same places."""
+    """The terms of rows whose exact values, and gaps, are in the same places."""
     family, is_exact = family_of_rows(statement, rows), low[0] == high[0]
     if np.all(is_exact):
         return family.log_density(low)
@@ -139,13 +141,13 @@ def _of_like_rows(statement: Statement, rows: Array, low: Array, high: Array) ->
 
 
 def family_of_rows(statement: Statement, rows: Array) -> d.Distribution:
-    """The distribution of the rows at these flat positions, in a row."""
+    """The distributions of the rows at these flat positions, as a batch with one axis."""
     assert statement.distribution is not None
     return members(statement.distribution, statement.shape or (1,), rows)
 
 
 def members(family: d.Distribution, shape: g.Shape, rows: Array) -> d.Distribution:
-    """Those at some flat positions, among copies of the family in this shape."""
+    """Of copies of the family in this shape, those at some flat positions."""
     index = np.unravel_index(rows, shape)
 
     def subset(x: Expr, rank: int) -> Expr:
@@ -157,7 +159,7 @@ def members(family: d.Distribution, shape: g.Shape, rows: Array) -> d.Distributi
 
 
 def gather(x: Expr, places: Array) -> Expr:
-    """Elements by flat position, picked out as early as can be, so that the other rows are not computed."""
+    """x's elements at these flat positions, with the indexing pushed inwards so that no others are computed."""
     if places.size == x.size and np.array_equal(places.ravel(), np.arange(x.size)):
         return x.reshape(places.shape)
     found: dict[Expr, Expr] = {}
@@ -165,7 +167,7 @@ def gather(x: Expr, places: Array) -> Expr:
     def is_rowwise(node: Expr) -> bool:
         return bool(node.args) and node.size == x.size and (node.applies(g.reshape) or node.operation.is_elementwise)
 
-    spine, seen = [x], {x}
+    spine, seen = [x], {x}  # the nodes that have an element for each of x's
     for node in spine:
         fresh = [arg for arg in dict.fromkeys(node.args) if arg not in seen] if is_rowwise(node) else []
         seen.update(fresh)

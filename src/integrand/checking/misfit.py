@@ -32,7 +32,7 @@ class Finding:
 
 @np.errstate(all="ignore")
 def findings(posterior: Fit, statement: Statement) -> list[Finding]:
-    """Residuals are from each draw's own mean and sd, so that a flexible model does not seem too close a fit."""
+    """The standard checks of some data. Residuals use each draw's own mean and sd, so that overfit is no misfit."""
     shown, found = Replicated.of(posterior, statement), []
     pairs = zip(_statistics(shown, shown.data), _statistics(shown, shown.replicates), strict=True)
     for (name, observed, too_low, too_high), (_, replicated, *_) in pairs:

@@ -107,7 +107,7 @@ class NormalRows:
         return cls(slopes, (shift, spread), rows)
 
     def log_likelihoods(self, posterior: Fit) -> Array:
-        """In shape (some of the draws, rows)."""
+        """Each value's log density given the others, in shape (some of the draws, rows)."""
         values = self._values(posterior, max(LEAST_DRAWS, int(WORK / max(g.work(*self.slopes), 1))))
         s, c = self._evaluate(values, posterior.source.threads)
         with np.errstate(invalid="ignore"):

@@ -87,7 +87,7 @@ class OwnEffects:
             return None
 
     def _coloured(self) -> list[Array]:
-        """The folds, by the kinds of their elements and by a greedy colouring of those that share terms."""
+        """The folds in batches, by the kinds of their elements and a greedy colouring of those that share terms."""
         taken = np.zeros(len(self._weights), np.int64)  # a bit for each colour that reads the term
         colours: dict[object, int] = {}
         groups: dict[object, list[int]] = {}
@@ -111,7 +111,7 @@ class OwnEffects:
         return _Batch(elements[:, ~is_discrete], elements[:, is_discrete], *densities)
 
     def _density(self, weights: sparse.csr_array) -> _Density:
-        """With only the terms that have some weight."""
+        """The density with these weights, leaving out the terms that have none."""
         weights.eliminate_zeros()
         places = np.unique(weights.indices)
         return _Density(_picked(self._terms, places), weights[:, places])

@@ -33,7 +33,7 @@ class Ownership:
 
     @classmethod
     def of(cls, folds: Folds, is_doubtful: Array) -> Ownership | None:
-        """None if no fold owns anything. Those whose weights are doubtful own more."""
+        """None if no fold owns anything. A fold whose importance weights are doubtful is given more to own."""
         made = folds.model.statements
         if not (unknowns := [u for s in made for u in s.unknowns if _can_move(u)]):
             return None

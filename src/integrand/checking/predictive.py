@@ -22,7 +22,7 @@ from ..queries.fit import Fit
 from ..runtime.errors import DataError, ModelError, listed
 from ..runtime.random import stream
 from . import likelihood
-from .alternatives import is_shared, parents
+from .alternatives import parents
 from .predictive_result import PredictiveCheck
 from .replicates import has_whole_weights, written_out
 
@@ -128,6 +128,7 @@ def _weight_notes(statement: Statement) -> list[str]:
 
 
 def _spans(count: int, size: int) -> list[slice]:
+    """Blocks of draws, each small enough to hold when every draw has `size` numbers."""
     step = max(BLOCK_ELEMENTS // max(size, 1), 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
@@ -139,7 +140,7 @@ def _redrawn(model: Snapshot, names: list[str]) -> list[Statement]:
     found: dict[Expr, Statement] = {}
     for s in model.statements:
         if s.kind == "param" and (s.name in names or any(x in found for x in parents(s))):
-            if not (s.distribution and s.distribution.is_proper) or is_shared(s):
+            if not (s.distribution and s.distribution.is_proper) or s.is_inherited:
                 raise ModelError(f"{s.name} cannot be drawn afresh: its prior is improper, or part of a joint one.")
             found[s.unknowns[0].variable] = s
     for s in model.statements:
@@ -187,27 +188,31 @@ def _check(
         raise DataError(f"Every value of {statement.name} is missing, so there is nothing to check.")
     names = [s.name for s in model.statements if s.kind in ("param", "derive")] if _is_discrepancy(statistic) else None
     measure = _Measure(statistic, names, is_missing, "integer" if forward.is_whole(statement.distribution) else "real")
+    is_paired = is_completed or names is not None  # the data's own statistic then differs from draw to draw
     observed, replicates = [], []
     for number, block in enumerate(blocks):
         data = block.lookup(statement.name) if is_completed else np.broadcast_to(recorded, block.replicates.shape)
         if number == 0:
             measure.choose_form(data[:1], block.lookup)
-        if is_completed or names is not None or number == 0:
-            observed.append(measure(data if is_completed or names is not None else data[:1], block.lookup))
+        if is_paired or number == 0:
+            observed.append(measure(data if is_paired else data[:1], block.lookup))
         replicates.append(measure(np.clip(block.replicates, *limits) if limits else block.replicates, block.lookup))
     label = f"{getattr(statistic, '__name__', 'statistic').replace('<lambda>', 'statistic')}({statement.name})"
     found, copies = np.concatenate(observed), np.concatenate(replicates)
     if np.isnan(found).any() or np.isnan(copies).any():
         where = "the data" if np.isnan(found).any() else f"{np.isnan(copies).mean():.2%} of the replicates"
         raise DataError(f"{label} is NaN for {where}. Use a statistic that is defined for any possible data.")
-    notes += [f"The {is_missing.sum():,} missing values are left out of the replicates too."] * bool(is_missing.any())
-    notes += ["Each inexact value is replaced by a posterior draw of the true one."] * is_completed
-    notes += ["The replicates are censored as the data were."] * bool(limits and np.isfinite(limits).any())
-    return PredictiveCheck(label, kind, found if is_completed or names is not None else found[0], copies, notes)
+    if is_missing.any():
+        notes.append(f"The {is_missing.sum():,} missing values are left out of the replicates too.")
+    if is_completed:
+        notes.append("Each inexact value is replaced by a posterior draw of the true one.")
+    if limits and np.isfinite(limits).any():
+        notes.append("The replicates are censored as the data were.")
+    return PredictiveCheck(label, kind, found if is_paired else found[0], copies, notes)
 
 
 def _is_discrepancy(statistic: Statistic) -> bool:
-    """Whether it needs a second argument."""
+    """Whether the statistic needs a second argument, for the unknowns."""
     try:
         inspect.signature(statistic).bind(None)
     except TypeError:

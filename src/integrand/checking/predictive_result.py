@@ -9,6 +9,7 @@ import numpy as np
 
 from ..graph import Array
 from ..queries.fit import Value
+from ..runtime.table import brief
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,16 +54,13 @@ class PredictiveCheck:
         return counted.mean(0) if counted.ndim > 1 else float(counted.mean())
 
     def __repr__(self) -> str:
-        def shown(x: Value) -> str:
-            return np.array2string(np.asarray(x), threshold=12, formatter={"all": "{:.4g}".format})
-
         observed = np.median(self.observed, axis=0) if self.is_paired else self.observed
         low, high = np.quantile(self.replicates, [0.025, 0.975], axis=0, method="inverted_cdf")
         lines = [
             f"{self.kind.capitalize()} predictive check of {self.label}, with {len(self.replicates):,} replicates",
-            f"observed    {shown(observed)}{' (the median over draws)' * self.is_paired}",
-            f"replicates  95% from {shown(low)} to {shown(high)}",
-            f"share at least as large {shown(self.p_value)}, at least as small {shown(self.p_lower)}",
+            f"observed    {brief(observed)}{' (the median over draws)' if self.is_paired else ''}",
+            f"replicates  95% from {brief(low)} to {brief(high)}",
+            f"share at least as large {brief(self.p_value)}, at least as small {brief(self.p_lower)}",
         ]
         return "\n".join([*lines, *self.notes])
 
@@ -72,7 +70,8 @@ class PredictiveCheck:
 
         ax = plt.subplots(figsize=(6, 3.6), layout="constrained")[1] if ax is None else ax
         is_scalar = self.replicates.ndim == 1
-        (_intervals if not is_scalar else _pairs if self.is_paired else _histogram)(self, ax)
+        draw = (_pairs if self.is_paired else _histogram) if is_scalar else _intervals
+        draw(self, ax)
         title = f"{self.kind.capitalize()} predictive check" + (f": p = {self.p_value:.3g}" if is_scalar else "")
         ax.set_title(title, loc="left")
         ax.legend(frameon=False)

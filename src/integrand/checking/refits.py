@@ -28,7 +28,7 @@ class Refits:
     effects: OwnEffects | None
 
     def log_density(self, fold: int) -> float | None:
-        """None if the other rows give no posterior, or if other statements read the imputed values of these."""
+        """The fold's log predictive density; None if there is no fit without it, or other statements read its gaps."""
         folds, model = self.folds, self.posterior.model
         held = dict(folds.by_statement(np.flatnonzero(folds.fold == fold)))
         is_read = any(likelihood.is_imputed_for_others(s, model) for s in held if s not in folds.series)
@@ -55,7 +55,7 @@ class Refits:
 
     @cached_property
     def _whole(self) -> Fit:
-        """The first fit may have been forced on a sampler, or on the user's own grid."""
+        """The whole model fitted again, since the first fit may have been forced on a sampler or a user's grid."""
         return self._fitted(list(self.posterior.model.statements))
 
     def _log_likelihoods(self, without: Fit, fold: int) -> Array:

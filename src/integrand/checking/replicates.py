@@ -45,7 +45,7 @@ def repeats(statement: Statement) -> Array:
 
 
 def written_out(statement: Statement) -> Statement:
-    """With each row repeated by its weight."""
+    """The statement with each row repeated by its weight."""
     return statement if np.all(likelihood.weights_of(statement) == 1) else select(statement, repeats(statement))
 
 
@@ -71,7 +71,7 @@ def recorded(statement: Statement) -> Array:
 
 
 def spread_draws(posterior: Fit, most: int) -> Array:
-    """The numbers of at most so many draws, evenly through all."""
+    """The positions of at most `most` draws, evenly spaced."""
     kept = np.arange(posterior.source.count)[posterior.kept]
     return kept[np.linspace(0, len(kept) - 1, min(len(kept), most)).astype(int)]
 
@@ -120,12 +120,12 @@ class Replicated:
 
     @cached_property
     def data(self) -> Array:
-        """For each draw. Leaving censored values out would bias a check, so draws of them stand in."""
+        """The data, for each draw. Leaving censored values out would bias a check, so draws of them stand in."""
         return self.each(self.statement.expression if self.is_imputed else g.wrap(recorded(self.statement)))
 
     @cached_property
     def replicates(self) -> Array:
-        """For each draw, rounded as the data were."""
+        """New data for each draw, rounded as the data were."""
         family = forward.data_distribution(self.statement)
         encoded, given = self._prepared(family.expressions())
         family = family.map(dict(zip(family.expressions(), encoded, strict=True)).__getitem__)

@@ -22,7 +22,7 @@ TOLERANCE = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """Each observed number as a row of the five figures above. A count is the interval that rounds to it."""
+    """Each observed number as a row of LOW, HIGH, WEIGHT, SIZE and SPREAD. A count is an interval."""
 
     values: Array
     layout: tuple[tuple[str, int], ...]  # each statement's name, and how many numbers it holds
@@ -34,12 +34,13 @@ class Record:
 
 def record_of(model: Snapshot) -> Record:
     observed = likelihood.observations(model)
-    tables = [_figures(statement) for statement in observed]
+    tables = [_table(statement) for statement in observed]
     layout = tuple((statement.name, len(table)) for statement, table in zip(observed, tables, strict=True))
     return Record(np.concatenate(tables), layout)
 
 
-def _figures(statement: Statement) -> Array:
+def _table(statement: Statement) -> Array:
+    """The statement's part of `Record.values`."""
     rows, data = likelihood.counted_rows(statement), statement.data
     low, high = (end.reshape(len(end), -1)[rows] for end in likelihood.limits(statement))
     if is_whole(statement.distribution) or isinstance(statement.distribution, d.Discrete):
@@ -85,7 +86,7 @@ def _difference(a: Record, b: Record) -> str:
 
 
 def _pooled(values: Array) -> Array:
-    """In order, with the weights of rows that are otherwise alike added up."""
+    """The rows sorted, with those that differ only in weight merged."""
     ordered = values[np.lexsort(values[:, [LOW, HIGH, SIZE, SPREAD]].T)]
     is_same = np.isclose(ordered[1:], ordered[:-1], rtol=TOLERANCE, atol=0)[:, [LOW, HIGH, SIZE, SPREAD]].all(1)
     firsts = np.flatnonzero(np.append(True, ~is_same)[: len(ordered)])

@@ -83,7 +83,7 @@ class Dic:
 
 
 def standard_error(terms: Array, repeats: Array) -> float:
-    """Of the sum of terms that each occur so many times, as an estimate of that over other data of the same size."""
+    """The standard error of a sum of terms, each of which occurs `repeats` times."""
     if repeats.sum() <= 1 or not np.isfinite(terms).all():
         return math.nan
     return math.sqrt(repeats @ np.square(terms - np.average(terms, weights=repeats)))
@@ -206,7 +206,7 @@ def _reweighted(by_draw: Array, threads: int | None) -> Array:
 
 
 def _doubtful(scores: Array, folds: Folds) -> Array:
-    """The fewest folds without which the errors, all of one sign, add up to little."""
+    """The fewest folds to distrust so that the others' errors, which all have one sign, add up to little."""
     errors, se = scores["error"] * folds.repeats, standard_error(scores["left_out"], folds.repeats)
     order = np.argsort(errors)
     return np.sort(order[np.cumsum(errors[order]) > np.fmax(TOLERATED_ERROR, TOLERATED_SHARE * se)])

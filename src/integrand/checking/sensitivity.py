@@ -20,7 +20,7 @@ from ..runtime.errors import Error, ModelError, listed
 from ..runtime.table import Row, Tabular
 from . import alternatives as priors
 from . import weights
-from .alternatives import Change, Standing
+from .alternatives import Change, PriorCheck
 
 Priors = Sequence[str] | Mapping[str, d.Distribution | Sequence[d.Distribution]] | None
 
@@ -56,7 +56,7 @@ class Sensitivity(Tabular):
     scale: Array
     is_averaged: Array
     outcomes: list[Outcome]
-    priors: dict[str, Standing]
+    priors: dict[str, PriorCheck]
     remarks: list[str]
 
     formats = {
@@ -114,22 +114,22 @@ def _is_same(a: Array, b: Array) -> Array:
 
 
 def _movement(row: Row) -> float:
-    """Past 1, it is notable."""
+    """How far a conclusion moves or widens, on a scale where 1 is notable."""
     moves = [abs(row["shift"]) / NOTABLE_SHIFT, abs(row["width"] - 1) / NOTABLE_WIDENING]
     return max((move for move in moves if not math.isnan(move)), default=0)
 
 
-def _verdict(name: str, standing: Standing) -> str:
+def _verdict(name: str, check: PriorCheck) -> str:
     parts = []
-    if math.isfinite(standing.sd_ratio):
+    if math.isfinite(check.sd_ratio):
         rule = (
             "so it is just proper"
-            if standing.is_just_proper
+            if check.is_just_proper
             else f"short of the {priors.JUST_PROPER} of a just proper prior"
         )
-        parts.append(f"is {standing.sd_ratio:.3g} times as wide as the posterior, {rule}")
-    if standing.is_in_conflict:
-        parts.append(f"CONFLICTS WITH THE DATA (p = {standing.conflict_p:.1g})")
+        parts.append(f"is {check.sd_ratio:.3g} times as wide as the posterior, {rule}")
+    if check.is_in_conflict:
+        parts.append(f"CONFLICTS WITH THE DATA (p = {check.conflict_p:.1g})")
     return f"The prior of {name} {'; it '.join(parts)}." if parts else ""
 
 
@@ -144,7 +144,7 @@ def sensitivity(posterior: Fit, conclusions: Sequence[Query], chosen: Priors, me
         raise ModelError("The model has no priors to vary.")
     changes = [change for each in varied.values() for change in each]
     pieces = [piece for quantity in quantities for piece in _pieces(quantity, posterior.draws)]
-    baseline = _figures(posterior, pieces)
+    baseline = _estimates(posterior, pieces)
     reweighted = {} if method == "refit" else _reweighted(posterior, changes, pieces, baseline)
     outcomes, remarks = [], posterior.cautions()
     for change in changes:
@@ -161,13 +161,13 @@ def sensitivity(posterior: Fit, conclusions: Sequence[Query], chosen: Priors, me
         np.where(is_averaged, np.concatenate(scale), (baseline[2] - baseline[1]) / NORMAL_WIDTH),
         is_averaged,
         outcomes,
-        {name: priors.standing(posterior, posterior.model.statement(name)) for name in varied},
+        {name: priors.check_prior(posterior, posterior.model.statement(name)) for name in varied},
         remarks,
     )
 
 
 def _changes(posterior: Fit, chosen: Priors) -> dict[str, list[Change]]:
-    """By the name of the unknown."""
+    """The changes to try, by the name of the unknown whose prior they replace."""
     made = list(posterior.model.statements)
     if chosen is None:
         chosen = [s.name for s in made if s.kind == "param" and not priors.is_structural(s, made)]
@@ -188,17 +188,18 @@ def _changes(posterior: Fit, chosen: Priors) -> dict[str, list[Change]]:
 
 
 def _pieces(quantity: Quantity, draws: int) -> list[Expr]:
-    """Parts that are short enough for their draws to be sorted at once."""
+    """The quantity in parts that are short enough for their draws to be sorted at once."""
     x, step = quantity.expression, max(BLOCK_ELEMENTS // draws, 1)
     return [x] if x.size <= step else [x.reshape(-1)[i : i + step] for i in range(0, x.size, step)]
 
 
 def _is_averaged(x: Expr) -> bool:
-    """The median of a few whole numbers hides all but the largest moves."""
+    """Whether to show its mean, since the median of a few whole numbers hides all but the largest moves."""
     return g.kind(x) != "real" and bool(np.isfinite(g.bounds(x)).all())
 
 
-def _figures(posterior: Fit, pieces: list[Expr]) -> Array:
+def _estimates(posterior: Fit, pieces: list[Expr]) -> Array:
+    """Rows for the estimate and the two ends of the interval, with a column for each element."""
     found = [np.array(posterior.quantile(x, LEVELS), dtype=float).reshape(len(LEVELS), -1) for x in pieces]
     for x, figures in zip(pieces, found, strict=True):
         if _is_averaged(x):
@@ -211,7 +212,7 @@ def _outcome(posterior: Fit, change: Change, pieces: list[Expr], figures: Array 
         return Outcome(change.old.name, change.label, "reweighted", figures)
     if method == "reweight":
         raise ModelError('It is too far from the present one for reweighting. Use method="auto".')
-    return Outcome(change.old.name, change.label, "refitted", _figures(change.refit(posterior), pieces))
+    return Outcome(change.old.name, change.label, "refitted", _estimates(change.refit(posterior), pieces))
 
 
 def _reweighted(posterior: Fit, changes: list[Change], pieces: list[Expr], baseline: Array) -> dict[Change, Array]:
@@ -221,7 +222,7 @@ def _reweighted(posterior: Fit, changes: list[Change], pieces: list[Expr], basel
     count = min(BLOCK_ELEMENTS // size, MOST_DRAWS)  # independent draws are cheap
     is_own = source.solution.sampled is not None or count <= source.count
     sample = source.draws if is_own else Sample(source.solution, source.seed, count, source.threads, LARGE)
-    shares = {change: found for change in changes if (found := _shares(sample, change)) is not None}
+    shares = {change: found for change in changes if (found := _weights(sample, change)) is not None}
     if not shares:
         return {}
     even, start = np.full(sample.count, 1 / sample.count), 0
@@ -230,24 +231,25 @@ def _reweighted(posterior: Fit, changes: list[Change], pieces: list[Expr], basel
         values = sample.evaluate(x)[0].reshape(sample.count, -1).T
         order = np.argsort(values)
         ascending, columns = np.take_along_axis(values, order, 1), slice(start, start + x.size)
-        plain = _weighted_figures(ascending, even[order], _is_averaged(x))
+        plain = _weighted_estimates(ascending, even[order], _is_averaged(x))
         for change, share in shares.items():
             # The two share most of their Monte Carlo error, so their difference is added to the better baseline.
             with np.errstate(invalid="ignore"):
-                moved = baseline[:, columns] + _weighted_figures(ascending, share[order], _is_averaged(x)) - plain
+                moved = baseline[:, columns] + _weighted_estimates(ascending, share[order], _is_averaged(x)) - plain
             figures[change][:, columns] = np.clip(moved, *g.bounds(x))
         start += x.size
     return figures
 
 
-def _shares(sample: Sample, change: Change) -> Array | None:
+def _weights(sample: Sample, change: Change) -> Array | None:
+    """The importance weights that turn the draws into those under the new prior; None if they are too uneven."""
     if (log_ratio := change.log_ratio) is None or sample.count < weights.MIN_DRAWS:
         return None
     shares, shape = weights.smoothed(sample.evaluate(log_ratio)[0])
     return shares if shape <= MAX_SHAPE and weights.effective_share(shares) >= MIN_EFFECTIVE_SHARE else None
 
 
-def _weighted_figures(ascending: Array, shares: Array, is_averaged: bool) -> Array:
+def _weighted_estimates(ascending: Array, shares: Array, is_averaged: bool) -> Array:
     below = shares.cumsum(1)
     places = np.stack([np.minimum((below < level).sum(1), below.shape[1] - 1) for level in LEVELS], 1)
     figures = np.take_along_axis(ascending, places, 1).T

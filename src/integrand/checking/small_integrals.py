@@ -83,7 +83,7 @@ def _modes(integrand: Integrand, starts: Array, bases: Array) -> tuple[Array, Ar
 
 
 def _rules(size: int) -> list[Rule]:
-    """From Laplace's approximation to the finest that can be afforded."""
+    """Rules for this many dimensions, from Laplace's approximation to the finest that can be afforded."""
     laplace = _normal(np.zeros((1, size)), np.ones(1))
     if size > 2:
         halves = [scipy_special("ndtri")(low_discrepancy(count, size)) for count in (32, 128, 512)]
@@ -95,7 +95,7 @@ def _rules(size: int) -> list[Rule]:
 
 
 def _normal(nodes: Array, weights: Array) -> Rule:
-    """From a rule for means under the standard normal."""
+    """A rule for integrals over the whole space, from one for means under the standard normal."""
     return nodes, np.log(weights / weights.sum()) + (np.square(nodes) + math.log(2 * math.pi)).sum(1) / 2
 
 

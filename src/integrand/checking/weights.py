@@ -20,7 +20,7 @@ PRIOR_SHAPE, PRIOR_COUNT = 0.5, 10
 
 
 class Smoothing(NamedTuple):
-    """With an entry for each row of ratios."""
+    """The result of Pareto smoothing, with an entry for each row of ratios."""
 
     lifts: Array  # the log of what multiplies each of the largest ratios, in ascending order
     log_totals: Array  # of all the ratios after that
@@ -33,13 +33,13 @@ def shape_limit(draws: int) -> float:
 
 
 def log_sums(logs: Array) -> Array:
-    """Of each row. SciPy's logsumexp makes several more passes, which large data cannot afford."""
+    """The logsumexp of each row. SciPy's makes several more passes, which large data cannot afford."""
     shift = np.nan_to_num(logs.max(1), posinf=0, neginf=0)
     return shift + np.log(np.exp(logs - shift[:, None]).sum(1))
 
 
 def effective_share(weights: Array) -> Array:
-    """Of the draws, which run along the last axis."""
+    """The effective share of the draws, whose weights run along the last axis."""
     return np.square(weights.sum(-1)) / np.vecdot(weights, weights) / weights.shape[-1]
 
 
@@ -53,7 +53,7 @@ def smoothed(log_ratios: Array) -> tuple[Array, float]:
 
 @np.errstate(all="ignore")
 def smoothing(log_ratios: Array) -> Smoothing:
-    """For ratios of shape (rows, draws).
+    """Fit a Pareto tail to each row of ratios, of shape (rows, draws).
 
     Where the largest ratios tie, as they do when only discrete unknowns matter, there is no tail to fit: the shape is
     then 0 if the weights are well spread, and infinite if they are not.

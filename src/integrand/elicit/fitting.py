@@ -86,7 +86,7 @@ def through(choice: Choice, levels: Array, values: Array, allowed: float = 0.0) 
 
 
 def log_cdf(family: d.Univariate, x: g.Expr) -> Array:
-    """The bare formula where it is safe, since the guards around it cost several times as much."""
+    """The log CDF, by the bare formula where that is safe, since its guards cost several times as much."""
     if type(family) in QUICK_CDFS:
         with np.errstate(all="ignore"):
             return np.log(QUICK_CDFS[type(family)](x.value, **family._arrays()))
@@ -95,7 +95,7 @@ def log_cdf(family: d.Univariate, x: g.Expr) -> Array:
 
 
 def _start(choice: Choice, levels: Array, values: Array) -> tuple[dict[str, float], float]:
-    """From a straight line through the values, on an unbounded scale, against their standard scores."""
+    """Parameters to search from, and a spread: from a line through the values against their standard scores."""
     form, (low, high) = choice.form, choice.range
     values = values + 0.5 * choice.is_discrete  # a count stands for the interval that rounds to it
     y = values if form.range == LINE else np.log(values / (1 - values) if form.range == UNIT else values)
@@ -132,7 +132,7 @@ def _feasible(choice: Choice, mean: float, variance: float) -> dict[str, float]:
 
 
 def most_likely(choice: Choice, values: Array, shares: Array) -> dict[str, float]:
-    """For sorted distinct values. The search starts from their quartiles, which heavy tails do not disturb."""
+    """The maximum likelihood estimate, from sorted distinct values. The search starts from their quartiles."""
     if choice.family in LIKELIEST and not choice.known:
         return dict(zip(choice.free, LIKELIEST[choice.family](values, shares), strict=True))
     if choice.family is d.Uniform:
@@ -165,6 +165,7 @@ def with_misfit(
     reached: Iterable[float] = (),
     allowed: float = 0.0,
 ) -> Any:
+    """The fitted distribution with its `misfit` attached, after a warning if that is notable."""
     fitted.misfit = float(misfit)
     if not misfit <= NOTABLE_MISFIT + allowed:
         rows = "; ".join(f"{x} is {b:.3g}, not {a:.3g}" for x, a, b in zip(what, stated, reached, strict=True))

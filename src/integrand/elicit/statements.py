@@ -157,7 +157,7 @@ def _at_edges(choice: Choice, edges: Array, p: Array) -> tuple[Array, Array]:
 
 
 def _closest_family(edges: Array, p: Array) -> Family:
-    """Among those whose range is the narrowest to hold the edges."""
+    """The family that fits best, among those whose range is the narrowest to hold the edges."""
     if edges[0] >= 0 and edges[-1] <= 1:
         return d.Beta
     families = (d.Gamma, d.LogNormal, d.Weibull, d.Normal) if edges[0] >= 0 else (d.Normal, d.Logistic, d.Gumbel)

@@ -57,7 +57,7 @@ def from_summary(
 
 
 def _weights(rule: str, n: float) -> dict[tuple[str, ...], list[float]]:
-    """On the midpoints of what is known. The median takes the rest."""
+    """The mean's weights on the midpoints of the range and of the quartiles. The median takes the rest."""
     if rule == "wan":
         return {("range",): [1 / 2], ("quartiles",): [2 / 3], ("range", "quartiles"): [1 / 4, 1 / 2]}
     return {

@@ -29,7 +29,7 @@ RENAMED_STATISTICS = {"log_density": "lp", "steps": "n_steps"}  # as the first r
 
 
 def to_arviz(posterior: Fit) -> DataTree:
-    """Its groups of data hold only the rows that count, each as often as its weight says."""
+    """The tree's groups of data hold only the rows that count, each as often as its weight says."""
     statements = posterior.model.statements
     drawn = {s.name: posterior[s.name] for s in statements if s.kind in ("param", "derive") or s.unknowns}
     observed = {s: rows for s in statements if s.kind == "observe" and (rows := _rows(posterior, s)).size}
@@ -70,7 +70,7 @@ def to_arviz(posterior: Fit) -> DataTree:
 
 
 def _rows(posterior: Fit, statement: Statement) -> Array:
-    """Flat positions, in the data's own shape unless some are missing. Vast weights are not written out."""
+    """The flat positions of the rows to export, in the data's shape unless some are missing or repeated."""
     is_short = 1 <= likelihood.weights_of(statement).sum() <= min(replicates.MAX_ROWS, MAX_POINTWISE / posterior.draws)
     if statement.weights is not None and is_short and replicates.has_whole_weights(statement):
         rows = replicates.repeats(statement)
@@ -94,7 +94,7 @@ def _is_affordable(posterior: Fit, statement: Statement, rows: Array) -> bool:
 
 
 def _log_likelihood(statement: Statement, rows: Array) -> Expr:
-    """Fractional weights cannot be written out, so they multiply their terms."""
+    """The terms of these rows. Fractional weights cannot be written out as repeats, so they multiply."""
     terms = likelihood.of_rows(statement, rows.ravel()).reshape(rows.shape)
     return terms if replicates.has_whole_weights(statement) else terms * likelihood.weights_of(statement)[rows]
 
@@ -113,7 +113,7 @@ def _log_prior(statement: Statement) -> Expr:
 
 
 def _statistics(posterior: Fit) -> dict[str, Array]:
-    """A sampler that keeps no log density gets that of the whole model, on the declared scales."""
+    """The sampler's statistics. If it kept no log density, `lp` is the whole model's, on the declared scales."""
     if (sampled := posterior.solution.sampled) is None:
         return {}
     found = {RENAMED_STATISTICS.get(name, name): x[posterior.kept] for name, x in sampled.statistics.items()}

@@ -16,7 +16,7 @@ from .pooling import Pooler
 
 
 def narrowed(solution: Solution, expressions: Sequence[Expr], pooler: Pooler) -> Solution:
-    """It gives these expressions the same distribution, with other draws. Other elements of the unknowns are wrong."""
+    """A solution that is right for these expressions alone: the unknowns' other elements are left wrong."""
     definitions = {x: solution.definitions.get(x, x) for x in g.variables(*expressions)}
     try:
         for x, value in definitions.items():
@@ -45,7 +45,7 @@ def _used(expressions: Sequence[Expr], x: Expr) -> Array:
 
 
 def _in_place(x: Expr, elements: Expr, places: Array) -> Expr:
-    """In the shape of x, with these elements at their flat positions."""
+    """An array in the shape of x, with these elements at their flat positions."""
     index = np.zeros(x.size)
     index[places] = np.arange(len(places))
     return g.take(elements, g.wrap(index.reshape(x.shape)))

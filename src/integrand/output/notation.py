@@ -29,8 +29,12 @@ class Notation:
         if family is None or statement.is_inherited:
             return replace(statement, expression=self._with_letters(statement.expression)).describe()
         unit = "observations" if statement.kind == "observe" else "elements"
-        remarks = [f", for {count:,} {unit}"] * (count > 1) + [", with weights"] * (statement.weights is not None)
-        return f"{name} ~ {family.map(self._with_letters)!r}{''.join(remarks)}{', in order' * statement.is_ordered}"
+        remarks = {
+            f"for {count:,} {unit}": count > 1,
+            "with weights": statement.weights is not None,
+            "in order": statement.is_ordered,
+        }
+        return ", ".join([f"{name} ~ {family.map(self._with_letters)!r}", *filter(remarks.get, remarks)])
 
     def legend(self, text: str) -> list[str]:
         """A line for each letter that the text uses."""
@@ -43,7 +47,7 @@ class Notation:
         ]
 
     def _with_letters(self, x: Expr) -> Expr:
-        """It is rebuilt without simplifying, and serves only to be printed."""
+        """x with letters for its arrays. It is rebuilt without simplifying, and serves only to be printed."""
         for node in g.walk([x], known=self._lettered):
             args = [self._argument(arg, node.applies(g.take) and place == 1) for place, arg in enumerate(node.args)]
             self._lettered[node] = restore(node.op, node.attrs, args) if args else node

@@ -127,7 +127,7 @@ def _page(posterior: Fit) -> str:
 
 
 def _findings(posterior: Fit) -> tuple[list[misfit.Finding], list[str]]:
-    """Those of the standard predictive checks, and a sentence on any data that had none."""
+    """The results of the standard predictive checks, and a sentence on any data that had none."""
     observed = [s for s in posterior.model.statements if s.kind == "observe"]
     found, unchecked = list[misfit.Finding](), list[str]()
     for statement in observed[:MAX_TESTED]:
@@ -138,36 +138,34 @@ def _findings(posterior: Fit) -> tuple[list[misfit.Finding], list[str]]:
     others = [s.name for s in observed[MAX_TESTED:]] + [
         s.name for s in posterior.model.statements if s.kind == "factor" and not s.is_carried
     ]
-    return found, unchecked + [f"Not checked: {listed(others)}."] * bool(others)
+    if others:
+        unchecked.append(f"Not checked: {listed(others)}.")
+    return found, unchecked
 
 
 def _verdict(posterior: Fit, found: Sequence[misfit.Finding], unchecked: Sequence[str]) -> str:
-    """It is green only if the computation passed, and all the data were checked and passed too."""
+    """The box at the top. It is green only if the computation passed, and all the data were checked and passed too."""
     computation = (
         ("The computation failed its checks.", "Do not rely on this fit.")
         if posterior.failed
         else ("The computation passed its checks.", f"Method: {posterior.method}.")
     )
     by_data = itertools.groupby((each for each in found if each.complaint), lambda each: each.data)
-    if complaints := [f"{name} {listed(each.complaint for each in some)}" for name, some in by_data]:
-        style, model = (
-            "misfit",
-            ("The model does not fit the data.", f"Beside replicates from it, {'; '.join(complaints)}."),
-        )
+    complaints = "; ".join(f"{name} {listed(each.complaint for each in some)}" for name, some in by_data)
+    gaps = " ".join(unchecked)
+    if complaints:
+        model = "The model does not fit the data.", f"Beside replicates from it, {complaints}."
     elif found:
-        style = "" if unchecked else "passed"
-        model = (
-            "No misfit was found.",
-            f"The checks are few, and cannot show that the model is right. {' '.join(unchecked)}",
-        )
+        model = "No misfit was found.", f"The checks are few, and cannot show that the model is right. {gaps}"
     else:
-        style, model = "", ("The model's fit to data was not checked.", " ".join(unchecked))
+        model = "The model's fit to data was not checked.", gaps
+    style = "failed" if posterior.failed else "misfit" if complaints else "passed" if found and not gaps else ""
     lines = "".join(f"<p><strong>{head}</strong> {escape(text)}</p>" for head, text in (computation, model))
-    return f'<div class="verdict {"failed" if posterior.failed else style}">{lines}</div>'
+    return f'<div class="verdict {style}">{lines}</div>'
 
 
 def _equations(model: Snapshot) -> tuple[list[str], list[str]]:
-    """Those of the data and of the levels of a hierarchy; and the priors of what is left."""
+    """The equations of the data and of the levels of a hierarchy; and those of the remaining priors."""
     notation, made = Notation(), [s for s in model.statements if not s.is_carried]
     priors = [s for s in made if s.kind not in ("observe", "derive") and not parents(s)]
     if isinstance(model, RowModel):
@@ -183,23 +181,26 @@ def _equations(model: Snapshot) -> tuple[list[str], list[str]]:
 
 
 def _fit_to_data(found: Sequence[misfit.Finding], unchecked: Sequence[str]) -> str:
-    table = [["", "data", "replicates, 2.5%", "97.5%", "share above", ""]] * bool(found)
+    if not found:
+        return as_html([], unchecked or ["There are no observed data."])
+    table = [["", "data", "replicates, 2.5%", "97.5%", "share above", ""]]
     for each in found:
         figures = (f"{x:.3g}" for x in (each.observed, each.low, each.high))
         table.append(
-            [f"{each.data}: {each.statistic}", *figures, f"{each.p_value:.3f}", "MISFIT" * bool(each.complaint)]
+            [f"{each.data}: {each.statistic}", *figures, f"{each.p_value:.3f}", "MISFIT" if each.complaint else ""]
         )
     method = (
         "Each statistic is set beside its values in data replicated from the fitted model. It is a misfit if at most "
         f"{misfit.RARE:.2%} of them are as extreme."
     )
-    return as_html(table, [method] * bool(found) + list(unchecked) or ["There are no observed data."])
+    return as_html(table, [method, *unchecked])
 
 
 def _lines(lines: Iterable[str]) -> str:
     whole = list(lines)
     shown = [line if len(line) <= MAX_LINE else line[:MAX_LINE] + "…" for line in whole[:MAX_LINES]]
-    shown += [f"… and {len(whole) - MAX_LINES:,} more"] * (len(whole) > MAX_LINES)
+    if len(whole) > MAX_LINES:
+        shown.append(f"… and {len(whole) - MAX_LINES:,} more")
     return f"<pre>{escape(chr(10).join(shown))}</pre>" if shown else ""
 
 
@@ -215,7 +216,7 @@ def _checks(posterior: Fit) -> str:
 
 
 def _pictures(posterior: Fit) -> Iterator[Picture]:
-    """A fixed number at most, each of a fixed size at most, however large the model."""
+    """The report's pictures, limited in number and size however large the model."""
     plot, model = Plots(posterior), posterior.model
     names = [name for name in model.shown() if not model[name].is_constant]
     arrays = [name for name in names if model[name].size >= MIN_FOREST_ROWS]
@@ -241,7 +242,7 @@ def _pictures(posterior: Fit) -> Iterator[Picture]:
 
 
 def _has_curve(posterior: Fit) -> bool:
-    """Only a regression with a numeric predictor has one."""
+    """Whether there is a fitted curve to draw, as in a regression with a predictor."""
     try:
         return isinstance(posterior.model, RowModel) and bool(posterior.model.conditional())
     except Error:

@@ -13,7 +13,7 @@ from .. import graph as g
 from ..engines.mcmc import diagnostics
 from ..graph import Array, Expr
 from ..ir.snapshot import Quantity
-from ..queries.estimates import Estimates
+from ..queries.estimates import Estimates, Moments
 from ..queries.marginals import ROUNDING
 from ..queries.source import Source
 from ..runtime.blas import one_blas_thread_for
@@ -60,14 +60,12 @@ class Summary:
             chains = estimates.chains(x, estimates.points(x).values)
             figures = np.full((3, *x.shape), np.nan) if chains is None else diagnostics.rank_diagnostics(chains)
             columns |= {"ess_bulk": figures[1], "ess_tail": figures[2], "r_hat": figures[0]}
-        lacks = "mean or sd" if not np.isfinite(moments.mean).all() else "sd"
         flat = {name: np.broadcast_to(values, x.shape).ravel() for name, values in columns.items()}
         names = [quantity.row_name(place) for place in places]
-        lacking = [name for name, sd in zip(names, flat["sd"], strict=True) if not np.isfinite(sd)]
-        whose = listed(lacking) if 0 < len(lacking) < len(names) else quantity.name
-        verb = "have" if 1 < len(lacking) < len(names) else "has"
-        notes = [f"{whose} {verb} no {lacks} to report: {moments.reason}."] * bool(moments.reason)
-        return Rows(names, flat, notes + [f"{quantity.name}: {moments.caution}."] * bool(moments.caution))
+        notes = [_why_lacking(quantity.name, names, moments)] if moments.reason else []
+        if moments.caution:
+            notes.append(f"{quantity.name}: {moments.caution}.")
+        return Rows(names, flat, notes)
 
     def _shown(self) -> Iterator[tuple[Rows, int]]:
         """Each quantity's rows, and the number left out."""
@@ -89,7 +87,7 @@ class Summary:
             return [self._rows(estimates, *piece, x) for piece, x in zip(pieces, expressions, strict=True)]
 
     def _estimates_for(self, expressions: list[Expr]) -> Estimates:
-        """Behind a few rows there may be arrays with an element for each of very many groups."""
+        """Estimates that avoid drawing every one of very many groups, where these few rows do not need them."""
         source, event = self._estimates.source, self._estimates.event
         sizes = (node.size for node in g.walk(source.solution.expand(*expressions)) if not node.is_constant)
         if max(sizes, default=0) < LARGE_ARRAY:
@@ -106,11 +104,13 @@ class Summary:
         table: list[list[str]] = []
         notes: list[str] = []
         for rows, omitted in self._shown():
-            table += [] if table else [["", *rows.columns]]
+            if not table:
+                table.append(["", *rows.columns])
             table += [
                 [name, *_format_row({k: v[i] for k, v in rows.columns.items()})] for i, name in enumerate(rows.names)
             ]
-            table += [[f"... {omitted:,} more", *[""] * len(rows.columns)]] if omitted else []
+            if omitted:
+                table.append([f"... {omitted:,} more", *[""] * len(rows.columns)])
             notes += rows.notes
         if len(self._quantities) > MAX_ROWS:
             notes.append(f"{len(self._quantities) - MAX_ROWS:,} more quantities are in summary().to_frame().")
@@ -145,7 +145,17 @@ class Summary:
 
         return pd.DataFrame.from_dict(self.to_dict(), orient="index")
 
-    to_pandas = to_frame
+
+def _why_lacking(quantity: str, rows: list[str], moments: Moments) -> str:
+    """It names the rows that lack a moment, or the whole quantity if they all do."""
+    lacking = [
+        row
+        for row, sd in zip(rows, np.broadcast_to(np.ravel(moments.sd), len(rows)), strict=True)
+        if not np.isfinite(sd)
+    ]
+    whose = lacking if 0 < len(lacking) < len(rows) else [quantity]
+    what = "sd" if np.isfinite(moments.mean).all() else "mean or sd"
+    return f"{listed(whose)} {'have' if len(whose) > 1 else 'has'} no {what} to report: {moments.reason}."
 
 
 def defined_places(x: Expr) -> Array:

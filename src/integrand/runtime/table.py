@@ -7,6 +7,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -16,6 +19,11 @@ Row = dict[str, Any]  # text or a number, by column
 def printable(line: str) -> str:
     """With control characters spelt out, so that none reaches a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def brief(numbers: ArrayLike) -> str:
+    """A number or an array to four figures, with the middle of a long one left out."""
+    return np.array2string(np.asarray(numbers), threshold=12, formatter={"all": "{:.4g}".format})
 
 
 def as_text(table: Sequence[Sequence[str]], notes: Sequence[str], labels: int = 1) -> str:
@@ -80,5 +88,3 @@ class Tabular:
 
         frame = pd.DataFrame(self.rows)
         return frame.set_index([column for column in frame if column not in self.formats]) if self.rows else frame
-
-    to_pandas = to_frame

@@ -23,7 +23,7 @@ SMALL_PANEL_SIZE = (3.1, 2.3)
 AXIS_HEIGHT = 0.3
 COLUMNS = 3
 MAX_LABEL = 60
-MAX_POINTS = 4000
+MAX_POINTS, CROWD = 4000, 250  # more than a crowd are drawn faintly
 LEVELS = np.array([0.001, 0.25, 0.75, 0.999])  # the quantiles that set a window
 FENCE = 5.0  # how many interquartile ranges a window may reach past the quartiles
 MARGIN = 0.06
@@ -70,14 +70,15 @@ def stacked(ax: Target, heights: Sequence[float]) -> list[Axes]:
 
 
 def text(label: object) -> str:
-    """Shown as written: `$` does not start mathematics, and a leading `_` does not hide it from a legend."""
+    """A label as written: `$` does not start mathematics, and a leading `_` does not hide it from a legend."""
     shown = "".join(c if c.isprintable() else " " for c in str(label))
     shown = shown if len(shown) <= MAX_LABEL else shown[: MAX_LABEL - 1] + "…"
-    return " " * shown.startswith("_") + (shown.replace("$", r"\$") if rcParams["text.parse_math"] else shown)
+    shown = f" {shown}" if shown.startswith("_") else shown
+    return shown.replace("$", r"\$") if rcParams["text.parse_math"] else shown
 
 
 def next_colour(ax: Axes) -> ColorType:
-    """From the Axes' own cycle, so that pictures laid over each other differ."""
+    """The next colour of the Axes' own cycle, so that pictures laid over each other differ."""
     (line,) = ax.plot([], [])
     line.remove()
     return line.get_color()
@@ -106,7 +107,7 @@ def window(quantiles: Array, bounds: tuple[float, float] = (-np.inf, np.inf)) ->
 
 
 def window_of(values: Array, bounds: tuple[float, float] = (-np.inf, np.inf)) -> tuple[float, float]:
-    """It stays within the values, whose range may have an end that no bound declares, as a correlation's does."""
+    """A range to show these values in. It stays within them, since they may have an end that no bound declares."""
     defined = values[~np.isnan(values)].astype(float)
     if not defined.size:
         return window(LEVELS * np.nan)
@@ -120,12 +121,20 @@ def note_outside(ax: Axes, share: float) -> None:
 
 
 def spread_rows(count: int, most: int = MAX_POINTS) -> Array:
-    """At most so many positions, evenly through all."""
+    """At most `most` of so many positions, evenly spaced."""
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
+def draw_points(ax: Axes, x: Array, y: Array, colour: ColorType) -> None:
+    """Data beneath a fitted curve."""
+    rows = spread_rows(len(x))
+    is_crowded = len(rows) > CROWD
+    size, alpha = (5, 0.3) if is_crowded else (13, 0.6)
+    ax.scatter(x[rows], y[rows], size, color=colour, alpha=alpha, linewidths=0, zorder=0.9, rasterized=is_crowded)
+
+
 def bin_edges(low: float, high: float, bins: int, is_whole: bool) -> Array:
-    """Whole numbers get bins that each hold equally many of them."""
+    """The edges of about so many bins. Each bin of whole numbers holds equally many of them."""
     if not is_whole:
         return np.linspace(low, high, bins + 1)
     first, last = math.ceil(low), math.floor(high)

@@ -6,10 +6,8 @@ import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.typing import ColorType
 
 from ...checking.likelihood import observations
-from ...graph import Array
 from ...queries.estimates import read_level
 from ...queries.fit import Fit
 from ...queries.rows import Conditional, RowModel
@@ -18,7 +16,6 @@ from ...runtime.random import stream
 from . import canvas
 
 SPREAD = 0.6  # of the curves' marks about a level, whose neighbours are 1 away
-MANY_POINTS = 200
 CAPTION_WIDTH = 80
 UPRIGHT_LABELS = 45  # characters of all the levels together
 
@@ -48,14 +45,9 @@ def effect(
         else:
             axes.fill_between(found.x, low, high, color=colour, alpha=0.2, linewidth=0)
             axes.plot(found.x, median, color=colour, label=label)
-        _draw_points(axes, seen_x, curve.seen_y, colour if found.by else "black")
+        canvas.draw_points(axes, seen_x, curve.seen_y, colour if found.by else "black")
     _label(axes, found, observations(posterior.model)[0].name, level)
     return axes
-
-
-def _draw_points(axes: Axes, x: Array, y: Array, colour: ColorType) -> None:
-    size, alpha = (5, 0.25) if len(x) > MANY_POINTS else (12, 0.45)
-    axes.scatter(x, y, size, color=colour, alpha=alpha, linewidths=0, zorder=0.9, rasterized=len(x) > MANY_POINTS)
 
 
 def _label(axes: Axes, found: Conditional, response: str, level: float) -> None:
@@ -63,7 +55,7 @@ def _label(axes: Axes, found: Conditional, response: str, level: float) -> None:
     axes.set(xlabel=canvas.text(found.column), ylabel=canvas.text("chance" if has_categories else response))
     if found.x.dtype == object:
         labels = list(map(canvas.text, found.x))
-        axes.set_xticks(range(len(labels)), labels, rotation=90 * (sum(map(len, labels)) > UPRIGHT_LABELS))
+        axes.set_xticks(range(len(labels)), labels, rotation=90 if sum(map(len, labels)) > UPRIGHT_LABELS else 0)
     if len(found.curves) > 1:
         axes.legend(title=canvas.text(found.by or response), title_fontsize="small", **canvas.LEGEND)
     canvas.remark(axes, f"median and {100 * level:g}% interval{held_values(found)}")
@@ -72,5 +64,5 @@ def _label(axes: Axes, found: Conditional, response: str, level: float) -> None:
 def held_values(found: Conditional) -> str:
     """Further lines of a caption, if any column is held fixed."""
     held = listed(canvas.text(f"{name} = {value}") for name, value in found.held.items())
-    points = "; points are the rows near there" * any(len(curve.seen_x) for curve in found.curves)
+    points = "; points are the rows near there" if any(len(curve.seen_x) for curve in found.curves) else ""
     return held and "\n" + textwrap.fill(f"at {held}{points}", CAPTION_WIDTH)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,14 +10,11 @@ from numpy.typing import ArrayLike
 
 from ... import graph as g
 from ...checking.likelihood import observations
-from ...graph import Array
 from ...queries.fit import Fit, Query
 from ...queries.rows import RowModel
 from ...runtime.errors import ModelError, listed
 from . import canvas
 from .effects import effect, held_values
-
-CROWD = 300  # more points than this are drawn faintly
 
 
 def curve(
@@ -54,18 +50,12 @@ def curve(
         axes.fill_between(x[order], *band[:, order], color=colour, alpha=0.2, linewidth=0)
     axes.plot(x[order], np.take(posterior.median(y), order), color=colour, label=label and canvas.text(label))
     if data is not None:
-        _draw_points(axes, *(g.to_floats(values, "data") for values in data))
+        xs, ys = (g.to_floats(values, "data") for values in data)
+        if xs.ndim != 1 or xs.shape != ys.shape:
+            raise ModelError(f"data must be a pair of vectors alike, but they have shapes {xs.shape} and {ys.shape}.")
+        canvas.draw_points(axes, xs, ys, "black")
     axes.set(**{key: canvas.text(name) for key, name in names.items()})
     widths = listed(f"{100 * level:g}%" for level in np.ravel(levels)) or "none"
     canvas.remark(axes, f"median, with bands of {widths}{held}")
     canvas.legend(axes)
     return axes
-
-
-def _draw_points(ax: Axes, x: Array, y: Array) -> None:
-    if x.ndim != 1 or x.shape != y.shape:
-        raise ModelError(f"data must be a pair of vectors alike, but they have shapes {x.shape} and {y.shape}.")
-    rows = canvas.spread_rows(len(x))
-    is_crowded = len(rows) > CROWD
-    look: dict[str, Any] = {"s": 5, "alpha": 0.3} if is_crowded else {"s": 14, "alpha": 0.8}
-    ax.scatter(x[rows], y[rows], color="black", linewidths=0, rasterized=is_crowded, **look)

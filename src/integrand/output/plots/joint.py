@@ -55,7 +55,7 @@ def contour(
     axes = canvas.one_panel(ax)
     for name, surface, look in layers:
         is_flat = np.allclose(surface.densities[surface.densities > 0], 1)
-        draw_contours(axes, surface, canvas.text(name + " (flat)" * is_flat) if name else None, **look)
+        draw_contours(axes, surface, canvas.text(f"{name} (flat)" if is_flat else name) if name else None, **look)
     if any(surface.is_smoothed for _, surface, _ in layers):
         canvas.remark(axes, "smoothed from draws")
     _name_axes(axes, *elements)
@@ -143,7 +143,7 @@ def divergences(posterior: Fit) -> Array:
 
 
 def _draw_dots(ax: Axes, points: Array, is_divergent: Array, **style: Any) -> float:
-    """Returns the share of the points that lie too far out to show."""
+    """Scatter the points, and return the share of them that lie too far out to show."""
     window = Window.around(points)
     is_inside = ((window.low <= points) & (points <= window.high)).all(1)
     shown = points[is_inside]
@@ -169,7 +169,8 @@ def pair(posterior: Fit, *quantities: Queries, ax: canvas.Target = None) -> canv
         else:
             axes.set_visible(False)
         _name_axes(axes, elements[column], elements[row])
-        axes.set(xlabel=axes.get_xlabel() * (row == count - 1), ylabel=axes.get_ylabel() * (column == 0))
+        axes.xaxis.label.set_visible(row == count - 1)
+        axes.yaxis.label.set_visible(column == 0)
         axes.tick_params(labelsize="small", labelleft=column == 0)
     note_omitted(panels[0], omitted)
     return panels[0].figure

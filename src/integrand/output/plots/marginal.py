@@ -56,7 +56,7 @@ def density(
 
 
 def _by_scale(elements: list[Element], named: Sequence[Queries], ax: canvas.Target) -> list[list[Element]]:
-    """Quantities have their own units, so they share an axis only where the user put them together."""
+    """The elements by panel. Quantities have their own units, so they share one only if the user named them."""
     if named or isinstance(ax, Axes):
         return [elements]
     return [list(group) for _, group in itertools.groupby(elements, lambda element: element.quantity.name)]
@@ -72,7 +72,7 @@ def draw_marginal(ax: Axes, posterior: Fit, element: Element, limits: tuple[floa
 
 
 def _reach(posterior: Fit, element: Element, family: d.Distribution) -> tuple[float, float]:
-    """A smoothed density is not drawn past the draws, since their range may have an end that no bound declares."""
+    """How far to draw a density. A smoothed one stops with the draws, which may have an end that no bound declares."""
     if not isinstance(family, Numerical):
         return -np.inf, np.inf
     values = posterior.estimates.points(element.x).values
@@ -80,7 +80,7 @@ def _reach(posterior: Fit, element: Element, family: d.Distribution) -> tuple[fl
 
 
 def _marginal(posterior: Fit, element: Element) -> d.Distribution | None:
-    """None where no curve would be honest: with point masses amid a density, or too few or undefined draws."""
+    """The distribution to draw; None if it has point masses amid a density, or too few or undefined draws."""
     solution = posterior.solution
     used = solution.ancestors(*solution.expand(element.x))
     if posterior.event is None and solution.quadratures_of(used) and not used.isdisjoint(solution.conditionals):
@@ -156,7 +156,7 @@ def _draw_prior(ax: Axes, posterior: Fit, element: Element, limits: tuple[float,
 
 
 def _declared_prior(posterior: Fit, element: Element) -> d.Distribution | None:
-    """Where the number is an unknown, or an element of one, whose prior is all that bears on it."""
+    """The element's own prior, if it is an unknown, or part of one, on which nothing else bears."""
     statements = prior_statements(posterior, element.x)
     if len(statements) != 1 or statements[0].kind != "param" or statements[0].is_ordered:
         return None

@@ -73,7 +73,7 @@ def _draw_values(ax: Axes, shown: Replicated, name: str) -> None:
 
 
 def _edges(shown: Replicated, bins: int) -> Array:
-    """The range takes in the data's outliers, since they are what a check is for."""
+    """The edges of the bins. They take in the data's outliers, since they are what a check is for."""
     data, replicates = shown.data[0], shown.replicates
     ends = [*canvas.window_of(replicates), *np.quantile(data, canvas.LEVELS[[0, -1]], method="inverted_cdf")]
     return canvas.bin_edges(min(ends), max(ends), bins, not np.any(data % 1) and not np.any(replicates[0] % 1))
@@ -102,10 +102,8 @@ def _draw_rootogram(ax: Axes, shown: Replicated, name: str) -> None:
     ax.set(xlabel=name, ylabel="rows, on a square-root scale", ylim=(0, None))
     ax.lines[-1].set_clip_on(False)
     ax.locator_params(axis="x", integer=True)
-    pooled = [f"in steps of {step:,.0f}"] * bool(step > 1) + ["the last holds all above"] * bool(
-        most >= starts[-1] + step
-    )
-    canvas.remark(ax, "; ".join(pooled))
+    remarks = {f"in steps of {step:,.0f}": step > 1, "the last holds all above": most >= starts[-1] + step}
+    canvas.remark(ax, "; ".join(filter(remarks.get, remarks)))
 
 
 def _draw_calibration(ax: Axes, shown: Replicated, name: str) -> None:
@@ -157,7 +155,7 @@ def _has_trials(shown: Replicated) -> bool:
 
 
 def _chances_vary(shown: Replicated) -> bool:
-    """With one chance for all rows, only the spread of the counts is left to check."""
+    """Whether there is a calibration to show. With one chance for all rows, only the counts' spread is left."""
     trials = shown.each(_trials(shown))[0]
     return trials.max() == 1 or np.ptp(trials) > 0 or bool(shown.moments and np.ptp(shown.moments[0][0]) > 0)
 

@@ -62,7 +62,7 @@ class Surface:
 
     @classmethod
     def framed(cls, log_density: LogDensity, start: Window) -> Surface:
-        """On a window that is grown and shrunk until it just holds the contours; on `start` if they never close."""
+        """The surface on a window that just holds its contours; or on `start`, if they never close."""
         window, widths = start, start.high - start.low
         for _ in range(WINDOW_ROUNDS):
             cells = np.argwhere(cls.over(log_density, window, COARSE).densities > EDGE)
@@ -185,7 +185,7 @@ class _Mapping:
         return len(turn) > 1 and bool(np.all(turn > SOLVED) or np.all(turn < -SOLVED))
 
     def invert(self, wanted: Array) -> Array:
-        """By Newton's method from the nearest typical point, with a limit on steps that relaxes. NaN if unreached."""
+        """The points that map to these, by damped Newton steps from the nearest typical point; NaN if unreached."""
         from scipy.spatial import KDTree
 
         images = self.evaluate(self.known)[0]

@@ -1,4 +1,4 @@
-"""A posterior as one file of plain records and arrays. docs/saving.md describes the format.
+"""A posterior as one file of plain records and arrays. docs/internals/saved-fits.md describes the format.
 
 The words in the file are a promise to later releases, whatever the classes and their fields come to be called.
 """

@@ -26,8 +26,8 @@ from ...ir.statements import Statement, check_labels
 from ...numerics.target import Block, Target
 from ...plan.solution import Quadrature, Sampled, Solution
 from ...plan.solve import Options, read_count
-from ...queries.estimates import Source
 from ...queries.fit import Fit
+from ...queries.source import Source
 from ...runtime.errors import Error
 from .archive import read_archive
 from .vocabulary import DATA_FORMS, STATEMENT_KINDS, SUPPORTS, TERM_ROLES
