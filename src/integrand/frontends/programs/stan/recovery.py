@@ -27,6 +27,7 @@ from ..arrays import numbering
 from .declarations import Parameter
 from .distributions import log_jacobian, log_probability
 from .fields import intrinsic_field, series
+from .regrouping import regrouped
 from .terms import as_one, order_in_source, reshaped, without_unweighted_rows
 from .values import Term, pick, positions
 
@@ -48,8 +49,10 @@ class Recovery:
         self.statements: list[Statement] = []
         self.replacements: dict[Expr, Expr] = {}
         self.constant, self._names = 0.0, set(reserved)
+        terms = [term for term in map(without_unweighted_rows, terms) if 0 not in term.shape]
+        parameters, terms, joined = regrouped(parameters, terms)
         self._unknowns = [parameter.unknown for parameter in parameters]
-        self._left = dict.fromkeys(term for term in map(without_unweighted_rows, terms) if 0 not in term.shape)
+        self._left = dict.fromkeys(terms)
         bases = {x: parameter for parameter in parameters for x in (parameter.unknown.variable, parameter.value)}
         self._candidates: dict[Parameter, dict[Term, Array]] = defaultdict(dict)
         for term in self._left:
@@ -57,6 +60,7 @@ class Recovery:
                 self._candidates[found[0]][term] = found[1]
         self._declare_in_order(parameters)
         self._add_the_rest()
+        self.replacements |= zip(joined, g.substitute([*joined.values()], self.replacements), strict=True)
 
     # Priors.
 

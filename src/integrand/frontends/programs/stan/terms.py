@@ -24,7 +24,8 @@ def _rows(x: Expr, rank: int, shape: Shape, rows: Array) -> Expr:
     return pick(x, np.broadcast_to(positions(x.shape), shape + event).reshape(-1, *event)[rows])
 
 
-def _at(term: Term, rows: Array) -> Term:
+def rows_of(term: Term, rows: Array) -> Term:
+    """The term at these flat copies."""
     operands = tuple(_rows(x, rank, term.shape, rows) for x, rank in zip(term.operands, term.ranks, strict=True))
     weight = None if term.weight is None else _rows(term.weight, 0, term.shape, rows)
     starts = _starts(term)
@@ -33,14 +34,14 @@ def _at(term: Term, rows: Array) -> Term:
 
 
 def reshaped(term: Term, shape: Shape) -> Term:
-    return term if term.shape == shape else _at(term, positions(shape))
+    return term if term.shape == shape else rows_of(term, positions(shape))
 
 
 def without_unweighted_rows(term: Term) -> Term:
     if term.weight is None or not term.weight.is_constant:
         return term
     if not (weights := np.broadcast_to(term.weight.value, term.shape)).all():
-        term = _at(term, np.flatnonzero(weights))
+        term = rows_of(term, np.flatnonzero(weights))
     return replace(term, weight=None) if np.isin(weights, (0, 1)).all() else term
 
 
@@ -83,4 +84,4 @@ def as_one(terms: Sequence[Term], order: Array | None) -> Term:
             weight=None if weight is g.wrap(1) else weight,
             source=joined.source and joined.source._replace(positions=None),
         )
-    return joined if order is None or np.all(np.diff(order) > 0) else _at(joined, order)
+    return joined if order is None or np.all(np.diff(order) > 0) else rows_of(joined, order)
