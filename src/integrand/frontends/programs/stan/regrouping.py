@@ -1,7 +1,7 @@
 """Terms whose value a program pieced together from several parameters, or from parameters and data.
 
 Rows that belong to one parameter each, or to the data, become terms of their own, as when gaps are filled before one
-sampling statement. Parameters that share every row, as intercepts and slopes do under `multi_normal`, become one unknown.
+sampling statement. Parameters that share every row, as intercepts and slopes do under `multi_normal`, become one.
 """
 
 from __future__ import annotations
