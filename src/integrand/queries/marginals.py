@@ -26,6 +26,7 @@ MIXTURE_WORK = 30_000_000  # components times the elements computed for each
 MIXTURE_POINTS = (2**12, 2**15)  # in one dimension, and in more
 LEAST_MIXTURE_POINTS = 2**11
 NEWTON_STEPS = 50
+SORTED_AT_ONCE = 2**17
 QUICKLY_SUMMED = 1e6  # trials of a beta-binomial; with more, draws stand in for the sum of its masses
 LOST_MASS = 1e-6
 ROUNDING = 8 * np.finfo(float).eps  # relative: what a few operations on a point mass may move it by
@@ -154,19 +155,28 @@ class Points:
 
     def quantile(self, scores: Array) -> Array:
         levels, columns = ndtr(scores).reshape(len(scores), -1).T, self.values.reshape(len(self.values), -1).T
-        return np.transpose([self._quantile(x, q) for x, q in zip(columns, levels, strict=True)]).reshape(scores.shape)
+        found, step = np.empty(levels.shape), max(SORTED_AT_ONCE // len(self.values), 1)
+        for block in (slice(start, start + step) for start in range(0, len(columns), step)):
+            rows = np.array(columns[block], dtype=float, order="C")
+            found[block] = np.where(np.isnan(rows).any(1, keepdims=True), np.nan, self._of_rows(rows, levels[block]))
+        return found.T.reshape(scores.shape)
 
-    def _quantile(self, x: Array, levels: Array) -> Array:
-        if np.isnan(x).any():
-            return np.full(levels.shape, np.nan)
-        if self.weights is None:
-            with np.errstate(invalid="ignore"):
-                return np.quantile(
-                    x, levels, method="inverted_cdf" if self.is_discrete or np.isinf(x).any() else "linear"
-                )
-        order = np.argsort(x)
-        below = self.weights[order].cumsum() / self.weights.sum()
-        return x[order[np.minimum(np.searchsorted(below, levels), len(x) - 1)]]
+    def _of_rows(self, rows: Array, levels: Array) -> Array:
+        """Continuous draws are interpolated, as by np.quantile, which is several times slower than a sort."""
+        last = rows.shape[1] - 1
+        if self.weights is not None:
+            order = np.argsort(rows)
+            below = self.weights[order].cumsum(1) / self.weights.sum()
+            places = np.minimum(list(map(np.searchsorted, below, levels)), last)
+            return np.take_along_axis(rows, np.take_along_axis(order, places, 1), 1)
+        rows.sort()
+        low, high, stepped = (
+            np.take_along_axis(rows, np.maximum(places, 0).astype(int), 1)
+            for places in (np.floor(levels * last), np.ceil(levels * last), np.ceil(levels * (last + 1) - 1))
+        )
+        is_stepped = self.is_discrete | np.isinf(rows[:, [0, -1]]).any(1, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            return np.where(is_stepped, stepped, low + (high - low) * (levels * last % 1))
 
 
 def _clear_of_atoms(t: Array, upper: Array | bool, inclusive: bool) -> Array:
