@@ -108,11 +108,13 @@ class _LoopWriter:
             )
         elif op == "store":
             prepared[0].at(i).store(args[0])
-        elif line in self.totals:
-            self.totals[line] = select(is_inside, NATIVE[attrs[0]](self.totals[line], args[0]), self.totals[line])
         elif op == "accumulate":
-            before = prepared[0].at(i).load(DOUBLE, self.width)
-            prepared[0].at(i).store(select(is_inside, NATIVE[attrs[0]](before, args[0]), before))
+            # Masking the result instead would make LLVM write a masked store, which is slow on AMD's processors.
+            combine = partial(NATIVE[attrs[0]], select(is_inside, args[0], IDENTITY[attrs[0]]))
+            if line in self.totals:
+                self.totals[line] = combine(self.totals[line])
+            else:
+                prepared[0].at(i).store(combine(prepared[0].at(i).load(DOUBLE, self.width)))
         elif op == "dot":
             self.values[line] = self.dot(i, *prepared)
         elif op == "dot_transposed":
