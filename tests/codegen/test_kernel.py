@@ -176,3 +176,13 @@ def test_windows_gets_the_object_format_that_its_loader_reads(monkeypatch):
     architecture = machine.llvm().get_process_triple().partition("-")[0]
     monkeypatch.setattr(machine.llvm(), "get_process_triple", lambda: f"{architecture}-pc-windows-msvc")
     assert jit._compile(library_module("core", 2)).partition(b"\n")[2].startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("size", [3, 17, 20_001])
+@pytest.mark.parametrize(("centre", "first"), [(0, 0), (60, 60), (-800, 0), (0, np.inf), (0, -np.inf), (0, np.nan)])
+def test_a_sum_of_log_expit_keeps_its_relative_accuracy(size, centre, first):
+    """It is taken as the log of a product, which must neither overflow nor round to 1."""
+    x, at = g.variable("x", (size,)), centre + np.random.default_rng(size).normal(size=size)
+    at[0] = first
+    (found,) = compile_kernel([g.log_expit(x).sum()], [x])(at)
+    np.testing.assert_allclose(found, special.log_expit(at).sum(), rtol=1e-13)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce, wraps
 from typing import Any
 
+from ..graph.special import HUGE
 from . import coefficients
 from .coefficients import LOG_2
 from .ir import Value, outlined, select, vector
@@ -151,6 +152,15 @@ def expit(x: Value) -> Value:
 def log_expit(x: Value) -> Value:
     odds = _smaller_odds(x)
     return at_most(x, 0) - (log1p(odds) if x.width == 1 else _log_near_one(odds, coefficients.LOG_TO_TWO))
+
+
+def deferred_log_expit(x: Value, owed: Value, is_inside: Value, is_last: Value) -> tuple[Value, Value]:
+    """A term of a sum of log_expit(x), and what is then owed. A sum of logs is the log of a product, so the factors
+    1 + exp(-|x|) are gathered as 1 + `owed`, whose log is taken only at the last step or before it can overflow."""
+    odds, term = select(is_inside, _smaller_odds(x), 0), select(is_inside, at_most(x, 0), 0)
+    owed = owed * odds + (owed + odds)
+    is_due = is_last | (owed > HUGE)
+    return x.code.patch(is_due, term, lambda: term - log1p(owed)), select(is_due, 0, owed)
 
 
 @_libm_for_scalars

@@ -5,9 +5,11 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from .elementary import deferred_log_expit
 from .ir import DOUBLE, INT, INT32, POINTER, Function, Module, Value, select, vector
 from .operations import HARMLESS_ARGUMENT, NATIVE, SCALAR_ONLY
 from .program import Instruction, Loop
@@ -40,6 +42,7 @@ class _LoopWriter:
         self.invariants: dict[int, Value] = {}  # the scalar of each line that is the same all along the row
         self.values: dict[int, Value] = {}
         self.totals: dict[int, Value] = {}  # accumulators that stay in registers
+        self.owed: dict[int, Value] = {}  # for each line that `deferred_log_expit` computes
 
     def entry(self, element: str = INT) -> Value:
         return self.code.parameters[1].at(next(self.columns)).load(element)
@@ -66,17 +69,20 @@ class _LoopWriter:
         prepared = [self.prepare(line, instruction) for line, instruction in enumerate(instructions)]
         lines = [line for line, x in enumerate(instructions) if x.op == "accumulate" and x.attrs[1] == "invariant"]
 
-        def body(i: Value, *totals: Value) -> list[Value]:
-            self.totals = dict(zip(lines, totals, strict=True))
+        deferred = _only_summed(instructions, "log_expit")
+
+        def body(i: Value, *carried: Value) -> list[Value]:
+            self.totals = dict(zip(lines, carried, strict=False))
+            self.owed = dict(zip(deferred, carried[len(lines) :], strict=True))
             is_inside = code.is_inside(i, length, width)
             for line, instruction in enumerate(instructions):
                 if line not in self.invariants:
                     self.step(line, instruction, prepared[line], i, is_inside)
-            return list(self.totals.values())
+            return [*self.totals.values(), *self.owed.values()]
 
         combines = [instructions[line].attrs[0] for line in lines]
-        totals = code.loop(length, body, *[code.constant(IDENTITY[x], DOUBLE, width) for x in combines], step=width)
-        for line, combine, total in zip(lines, combines, totals, strict=True):
+        starts = [code.constant(IDENTITY[x], DOUBLE, width) for x in combines + ["add"] * len(deferred)]
+        for line, combine, total in zip(lines, combines, code.loop(length, body, *starts, step=width), strict=False):
             _combine_into(prepared[line][0], combine, total.reduce(NATIVE[combine]))
 
     def prepare(self, line: int, instruction: Instruction) -> list[Value]:
@@ -110,11 +116,15 @@ class _LoopWriter:
             prepared[0].at(i).store(args[0])
         elif op == "accumulate":
             # Masking the result instead would make LLVM write a masked store, which is slow on AMD's processors.
-            combine = partial(NATIVE[attrs[0]], select(is_inside, args[0], IDENTITY[attrs[0]]))
+            term = args[0] if instruction.args[0] in self.owed else select(is_inside, args[0], IDENTITY[attrs[0]])
+            combine = partial(NATIVE[attrs[0]], term)
             if line in self.totals:
                 self.totals[line] = combine(self.totals[line])
             else:
                 prepared[0].at(i).store(combine(prepared[0].at(i).load(DOUBLE, self.width)))
+        elif line in self.owed:
+            is_last = (i + self.width >= self.length).splat(self.width)
+            self.values[line], self.owed[line] = deferred_log_expit(args[0], self.owed[line], is_inside, is_last)
         elif op == "dot":
             self.values[line] = self.dot(i, *prepared)
         elif op == "dot_transposed":
@@ -156,6 +166,13 @@ class _LoopWriter:
             total.store(sum(map(operator.mul, column.halves(), halves), total.load(DOUBLE, lanes)))
 
         self.code.loop(count, add_column)
+
+
+def _only_summed(instructions: Sequence[Instruction], op: str) -> list[int]:
+    """The lines of this operation whose one use is to be added up along the row."""
+    uses = Counter(arg for x in instructions for arg in x.args)
+    summed = [x.args[0] for x in instructions if x.op == "accumulate" and x.attrs == ("add", "invariant")]
+    return [line for line in summed if instructions[line].op == op and uses[line] == 1]
 
 
 def _combine_into(target: Value, combine: str, value: Value) -> None:
