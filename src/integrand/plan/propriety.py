@@ -231,7 +231,7 @@ def check_ridges(unknowns: list[Unknown], target: Target, mode: Array) -> None:
     places = [(unknown, place) for unknown in unknowns for place in range(unknown.dimension)]
     coordinates = [blocks[unknown.name].coordinates.start + place for unknown, place in places]
     diverges = follow_tails(target, coordinates, mode).indices <= IMPROPER_INDEX
-    is_scale = [np.isfinite(g.bounds(unknown.variable)).any() and not unknown.is_discrete for unknown, _ in places]
+    is_scale = np.array([np.isfinite(g.bounds(u.variable)).any() and not u.is_discrete for u, _ in places], bool)
     if np.any(is_scale & (np.abs(mode - target.start)[coordinates] > RUNAWAY)):
         # On a plateau the search runs on until rounding stops it, and from there the tail cannot be seen.
         indices, _ = follow_tails(target, coordinates, mode - np.clip(mode - target.start, -RUNAWAY, RUNAWAY))
