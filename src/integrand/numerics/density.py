@@ -14,6 +14,8 @@ from .target import Target
 
 LogDensity = Callable[[Array], Array]  # (count, dimension) -> (count,)
 
+FLOAT_EDGE = np.cbrt(np.finfo(float).max)  # the cube of anything larger overflows
+
 
 def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity:
     """`log_density`, or else the target's own, for points of any leading shape. NaN becomes minus infinity."""

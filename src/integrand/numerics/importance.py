@@ -13,15 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graph import Array
+from .settings import Search
 
 ELITE_SHARE = 0.1
-MAX_LEVELS = 40
 LEAST_PROBABILITY = 1e-30  # past this, a bound is as useful as a value
 LEAST_EFFECTIVE = 30  # points behind any estimate
 FINAL_BATCHES = 16
 WIDENING = 2.0  # of the variance of the points that are fitted
-FEW_DIMENSIONS = 5
-EXTRA_DF = 4
 
 # From points: their log density up to a constant, a margin that rises towards the event, and whether it holds.
 Evaluate = Callable[[Array], tuple[Array, Array, Array]]
@@ -39,13 +37,12 @@ class _StudentT:
         centre, dimension = weights @ points, points.shape[1]
         variances, axes = np.linalg.eigh((points - centre).T * weights @ (points - centre))
         noise = 2 * math.sqrt(dimension * (weights @ weights))
-        is_clear = (np.abs(np.sqrt(np.abs(variances)) - 1) > noise) | (dimension <= FEW_DIMENSIONS)
+        is_clear = (np.abs(np.sqrt(np.abs(variances)) - 1) > noise) | (dimension <= Search.few_dimensions)
         return cls(centre, axes, np.sqrt(np.where(is_clear, WIDENING * np.maximum(variances, 1e-24), 1)))
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Points, and their log density up to a constant that depends only on the dimension."""
-        dimension = len(self.centre)
-        df = dimension + EXTRA_DF
+        df = dimension = len(self.centre)
         z = rng.standard_normal((count, dimension)) * np.sqrt(df / rng.chisquare(df, (count, 1)))
         log_density = -0.5 * (df + dimension) * np.log1p(np.square(z).sum(1) / df) - np.log(self.scales).sum()
         return self.centre + (z * self.scales) @ self.axes.T, log_density
@@ -75,7 +72,7 @@ def rare_probability(evaluate: Evaluate, dimension: int, count: int, rng: np.ran
     mass_error = weights.std() / math.sqrt(len(weights))
     if _effective(weights) < ELITE_SHARE * len(weights):
         return 0.0, bound
-    for _ in range(MAX_LEVELS):
+    for _ in range(math.ceil(math.log(LEAST_PROBABILITY, ELITE_SHARE))):
         is_valid = weights > 0
         is_there = (hits & is_valid).sum() >= ELITE_SHARE * is_valid.sum()
         last, level = level, np.quantile(margins[is_valid], 1 - ELITE_SHARE, method="lower")

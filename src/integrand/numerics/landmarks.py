@@ -154,7 +154,8 @@ def _hiding_places(nodes: Sequence[Expr]) -> set[Expr]:
 
 def _residuals(target: Target, active: Iterable[Expr], blocks: Sequence[Block]) -> tuple[Moved, Moved]:
     """Differences between data and unknowns that can hide a mode: those linear in some blocks, and the others."""
-    if not (places := _hiding_places(list(active)[1:])):
+    places = _hiding_places(list(active)[1:])
+    if not any(node.args and node.applies(g.less, g.less_equal, g.add, g.subtract) for node in places):
         return {}, {}
     summed = {arg for node in places if node.args and node.applies(g.add, g.subtract) for arg in node.args}
     own: dict[Expr, set[int]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Generic
 
@@ -60,7 +61,7 @@ class _Search(Generic[G]):
         if is_given and (usual := starts.near_the_guess(surface, self.target, self.rng)) is not None:
             self._climb(usual[None])
         heavy, disperses = self._heavy(), surface.disperses
-        for done in range(1, Search.rounds + 1):
+        for done in range(1, Search.sampled_modes + 1):
             for basin in heavy[: Search.climbs]:
                 self._explore(basin)
             if disperses:
@@ -105,7 +106,7 @@ class _Search(Generic[G]):
         screened = [self.scanner.maxima(gaussian, self.budget / 2, max(effort * self.budget, least))]
         if self.landmarks:
             steps = np.eye(target.dimension)[target.few_coordinates] * gaussian.scale
-            count = int(effort * max(self.budget / len(steps) / 2, 2 * Search.climbs))
+            count = int(max(effort * self.budget / len(steps) / 2, 2 * Search.climbs * math.sqrt(effort)))
             points = self.landmarks.near(gaussian.centre, surface.settings, count, self.rng)
             screened.append(starts.stepped_across(surface, points, steps / 4))
         leads = [starts.on_other_hills(surface, *each, known, levels)[: Search.climbs] for each in screened]

@@ -20,8 +20,6 @@ from .settings import Newton, Search
 from .surface import Ascent, Mode, Surface
 from .target import Target
 
-REACH_RADII = 2.0 ** np.arange(-44, 60)
-
 Gradient = Callable[[Array], tuple[Array, Array]]  # from points to their log densities and gradients
 
 
@@ -66,7 +64,7 @@ class Batched(Surface[Gaussian]):
         point, log_density, unit = ascent.point, ascent.log_density, np.eye(len(ascent.point))
         widths = reaches(self, point[None], np.array([log_density]), unit[None])[0].max(axis=0)
         if np.isinf(widths).any():
-            return Mode(Gaussian.diagonal(point, np.minimum(widths, REACH_RADII[-1])), log_density, False)
+            return Mode(Gaussian.diagonal(point, np.minimum(widths, Search.every_scale[-1])), log_density, False)
         again = climb(self, point[None], np.diag(widths)[None], iterations=2 * Newton.patience)
         if again.converged[0]:
             return Mode(Gaussian.from_basis(again.points[0], again.bases[0]), again.log_densities[0], True)
@@ -110,9 +108,9 @@ def reaches(log_density: LogDensity, points: Array, values: Array, directions: A
 
     The result is (count, 2, k), to a factor of two. It measures modes that have no curvature to go by.
     """
-    offsets = REACH_RADII[:, None, None, None, None] * np.stack([-directions.mT, directions.mT], axis=1)
+    offsets = Search.every_scale[:, None, None, None, None] * np.stack([-directions.mT, directions.mT], axis=1)
     near = log_density(points[:, None, None] + offsets) > values[:, None, None] - 1
-    return np.where(near.all(axis=0), np.inf, REACH_RADII[np.maximum(near.argmin(axis=0) - 1, 0)])
+    return np.where(near.all(axis=0), np.inf, Search.every_scale[np.maximum(near.argmin(axis=0) - 1, 0)])
 
 
 def measure(log_density: LogDensity, gradient: Gradient | None, points: Array, bases: Array) -> tuple[Array, ...]:
@@ -143,15 +141,15 @@ def _iterate(
     slopes[~usable], bends[~usable] = 0, 0
     curvatures, rotations = np.linalg.eigh(bends)
     # A curvature far below the largest is lost in the differences' error, and waits for a better basis.
-    floor = np.maximum(Newton.rescaling**-2, 1e-10 * np.abs(curvatures).max(axis=1, keepdims=True))
+    floor = np.maximum(Newton.trusted_condition**-2, 1e-10 * np.abs(curvatures).max(axis=1, keepdims=True))
     widths = np.maximum(np.abs(curvatures), floor) ** -0.5
     whitened = (slopes[:, None] @ rotations)[:, 0] * widths
     rotated, decrements = bases @ rotations, np.square(whitened).sum(axis=1)
     steps = (rotated @ (whitened * widths)[..., None])[..., 0]
-    rescaled = rotated * np.maximum(widths, 1 / Newton.rescaling)[:, None]
+    rescaled = rotated * np.maximum(widths, 1 / Newton.trusted_condition)[:, None]
     state.bases[active] = np.where(usable[:, None, None], rescaled, bases / 10)  # they reached into zero density
 
-    settled = (np.abs(np.log(curvatures)) < np.log(Newton.settled_curvature)).all(axis=1)
+    settled = (np.abs(np.log(curvatures)) < np.log(Newton.trusted_condition) / 2).all(axis=1)
     state.converged[active] = done = settled & (decrements < tolerance**2)
     if not done.all():
         line = points[:, None] + np.array(Newton.step_lengths)[:, None] * steps[:, None]

@@ -9,13 +9,12 @@ import numpy as np
 from .. import graph as g
 from ..graph import Array, Expr
 from ..runtime.blas import one_blas_thread
+from .gaussian import EPSILON
 from .settings import Newton
 
-# Lengths of a Newton step, in standard deviations: one as short as the first ends the climb, and one as short as the
-# second is taken on trust, since rounding may hide its gain.
-EXACT, CLOSE = 1e-11, 1e-3
-LEAST_CURVATURE = 1e-10  # in a basis that the last Hessian whitened
-SINGULAR = 1e-14  # an eigenvalue of the Hessian scaled to a unit diagonal
+CLOSE = 1e-3  # in standard deviations: a Newton step so short is taken on trust, since rounding may hide its gain
+LEAST_CURVATURE = 1e-10  # in a basis that the last Hessian whitened; without it, a flat direction is misnamed
+SINGULAR = 1e-14  # an eigenvalue of the Hessian scaled to a unit diagonal, which shows collinear unknowns
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,10 @@ def _newton(objective: _Objective, point: Array) -> tuple[Array, Array, bool]:
         step = basis @ whitened
         onward = step / length if length > 0 else onward
         is_saddle = curvatures[0] < -1e-6
-        if not is_saddle and (length < EXACT or before < length < CLOSE):
-            point = point + step if length < EXACT and curvatures[0] > 0.5 else point
+        if not is_saddle and (
+            (is_exact := length**2 < EPSILON) or before < length < CLOSE
+        ):  # the next would be its square
+            point = point + step if is_exact and curvatures[0] > 0.5 else point
             break
         moved = _search(objective, point, value, [step, *([basis[:, 0], -basis[:, 0]] if is_saddle else [])], length)
         if moved is None and is_fresh:

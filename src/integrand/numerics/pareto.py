@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from ..graph import Array
+from ..graph.evaluation import CHUNK_ELEMENTS
 
 LEAST_TAIL = 5
-BLOCK_ELEMENTS = 2**18
 
 
 def tail_length(draws: int) -> int:
@@ -31,7 +31,7 @@ def fit(tails: Array) -> tuple[Array, Array]:
     count = excesses.shape[1]
     points, quartile = 30 + math.isqrt(count), excesses[:, [(count + 2) // 4 - 1]]
     rates = (np.sqrt(points / np.arange(0.5, points)) - 1) / (3 * quartile) - 1 / excesses[:, -1:]
-    blocks = np.array_split(rates, 1 + min(points * excesses.size // BLOCK_ELEMENTS, points - 1), axis=1)
+    blocks = np.array_split(rates, 1 + min(points * excesses.size // CHUNK_ELEMENTS, points - 1), axis=1)
     shapes = np.hstack([np.log1p(block[..., None] * excesses[:, None]).mean(-1) for block in blocks])
     profile = count * (np.log(rates / shapes) - shapes)
     weights = np.exp(profile - profile.max(1, keepdims=True))

@@ -18,7 +18,6 @@ from .target import Target
 
 RADII = np.array([1.0, 2.0, 5.0, 20.0])  # of dispersed starts, in units of the prior's spread
 WILD_FALL = 10  # a start lies this many times further below the mode than the priors' guess does
-RESCUE_RADII = 10.0 ** np.array(sorted(np.arange(-12, 15.1, 0.25), key=abs))
 VALLEY_PROBES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]  # shares of the way between two points
 
 
@@ -62,8 +61,8 @@ def near_the_guess(density: LogDensity, target: Target, rng: np.random.Generator
 
 def rescued(density: LogDensity, target: Target, rng: np.random.Generator) -> Array:
     """A point of positive density, sought on every scale about a guess that has none."""
-    size = target.dimension
-    for radii in np.array_split(RESCUE_RADII, len(RESCUE_RADII) // 4):
+    size, scales = target.dimension, Search.every_scale
+    for radii in scales[np.abs(np.log(scales)).argsort()].reshape(-1, 4):
         ways = directions(max(Search.few_coordinates**2 // size, Search.few_coordinates), size, rng)
         ways = np.vstack([ways, compass(size)]) if size <= Search.few_dimensions else ways
         points = (target.start + radii[:, None, None] * target.scales * ways).reshape(-1, size)

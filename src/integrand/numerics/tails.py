@@ -23,15 +23,10 @@ from .target import Target
 
 POWER_RUNGS = 3 * 8.0 ** np.arange(10)  # in standard deviations, where the value is a power of the coordinate
 LOG_RUNGS = np.array([0.5, 1.5, 3, 6, 10, 15, 21, 28, 36, 45])  # in the log of the value, where it is exponential
-STEEP_FALL = 1e3  # from one rung to the next: beside this, the width of the ridge hardly matters
-STEADY_RUNGS = 4
-LEGIBLE_FALL = 1e10  # a fall in the log density, below which rounding would hide a plateau
-NOISE = 1e-3  # rounding error in the log density that ends a ladder
+STEADY_RUNGS = 4  # after so many, a ridge that vanishes is a funnel grown too narrow, as under a scale with no mode
+NOISE = 1e-3  # rounding error in the log density that ends a ladder: a beta-binomial in plain log gammas
 RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be measured
-AMPLE_INDEX = 20.0  # above this, a rough index is as good as an exact one
-GRADIENT_FROM = 5  # dimensions
-PROBE_RADII = np.array([3.0, 20.0, 300.0, 1e4, 1e6])  # in standard deviations; the Hessian is taken at the first two
-PROBE_STEP = 0.01
+LEGIBLE_FALL = NOISE / RESOLUTION  # in the log density: below it, rounding would hide a plateau
 
 
 @dataclass(frozen=True)
@@ -95,7 +90,7 @@ class _Density:
         relaxed = self.integer & (self.integer.sum() <= Search.few_dimensions)  # any more are held at the mode
         self.moving = relaxed | ~self.integer
         self._evaluate = between_integers(batched(target), relaxed, self.low, self.high)
-        use_gradient = target.dimension >= GRADIENT_FROM and not self.integer.any()
+        use_gradient = target.dimension > Search.few_dimensions and not self.integer.any()
         self.gradient = _gradient(target) if use_gradient else None
         self.mode, self.peak, self.is_peaked = mode, 0.0, False
         self.basis = np.eye(len(mode))[:, self.moving]
@@ -126,12 +121,13 @@ class _Density:
         # In whitened coordinates: along the ridge of each coordinate, and along its own axis.
         half = np.concatenate([self.basis, np.linalg.pinv(self.basis, rtol=0).T])[np.tile(self.moving, 2)]
         half = (half / np.linalg.norm(half, axis=1, keepdims=True)) @ self.basis.T
-        rays = self.mode + PROBE_RADII[:, None, None] * np.concatenate([half, -half])
-        falls = (self.peak - self(rays)) / PROBE_RADII[:, None]
+        radii = POWER_RUNGS[POWER_RUNGS < RESOLUTION**-0.5]  # further out, a square would swamp the rest
+        rays = self.mode + radii[:, None, None] * np.concatenate([half, -half])
+        falls = (self.peak - self(rays)) / radii[:, None]
         if not ((falls[0] > 0.05).all() and (falls[1:] >= 0.9 * falls[:-1]).all()):
             return False
         probes = rays[:2].reshape(-1, len(self.mode))
-        bases = np.broadcast_to(PROBE_STEP * self.basis, (len(probes), *self.basis.shape))
+        bases = np.broadcast_to(Search.short_step * self.basis, (len(probes), *self.basis.shape))
         _, log_densities, _, bends = measure(self, self.gradient, probes, bases)
         curvatures = np.linalg.eigvalsh(np.nan_to_num(bends, posinf=0, neginf=0))
         return bool((curvatures[:, 0] >= -1e-3 * curvatures[:, -1] - 1e-12 * (1 + np.abs(log_densities[:, 0]))).all())
@@ -190,7 +186,7 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
         jacobians = np.where(is_power[rows], log_values[rows, i] / powers[rows], 0)  # to a density of log |x|
         masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.log_densities + log_widths + jacobians)
         visited.append(np.column_stack([ridges.points, ridges.log_densities, masses[rows, i]]))
-        is_steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > STEEP_FALL)
+        is_steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > Search.absurd_fall)
         is_saturated = is_dead & ~is_power[rows] & (i >= STEADY_RUNGS)  # zero density so far out may be rounding
         is_light[rows] = is_steep | ((fall > LEGIBLE_FALL) & ~is_saturated)
         ridges = ridges[~(is_light[rows] | is_dead | is_noisy)]
@@ -251,14 +247,14 @@ def _step(density: _Density, ridges: _Ridges, positions: Array) -> tuple[_Ridges
 
     def is_hopeless(state: Climbers) -> Array:
         fall = ridges.log_densities - state.log_densities
-        slow[:] = np.where((fall > STEEP_FALL) & ~(state.gains > 0.01 * fall), slow + 1, 0)
+        slow[:] = np.where((fall > Search.absurd_fall) & ~(state.gains > 0.01 * fall), slow + 1, 0)
         return slow > 2
 
     ends = climb(
         density, starts, ridges.bases, Search.shallow_valley, 4 * Newton.patience, is_hopeless, density.gradient
     )
     log_widths = np.log(np.abs(np.diagonal(np.linalg.qr(ends.bases).R, axis1=1, axis2=2))).sum(axis=1)
-    flat = ~ends.converged & (ridges.log_densities - ends.log_densities < STEEP_FALL)
+    flat = ~ends.converged & (ridges.log_densities - ends.log_densities < Search.absurd_fall)
     if flat.any():
         units = (density.bases_without(ridges.axes[flat]) != 0).astype(float)
         widths = np.minimum(reaches(density, ends.points[flat], ends.log_densities[flat], units).sum(axis=1), 1e30)
@@ -295,8 +291,8 @@ def _limit(slopes: Array) -> float:
         # Indices are usually whole or half numbers, and whether a moment exists turns on exactly which.
         nearest = round(2 * last) / 2
         return nearest + 0.0 if abs(last - nearest) < (1 + abs(last)) * min(3e-4 + 3 * abs(change), 0.01) else last
-    if (slopes[-3:] < 0).all() or (slopes[-3:] > AMPLE_INDEX).all():
-        return float(min(slopes[-3:], key=abs))
+    if (slopes[-3:] < 0).all():
+        return float(slopes[-3:].max())
     # One rung that missed the ridge spoils two slopes. It may hide a steady index, but never proves impropriety.
     is_steady = len(slopes) > 4 and np.ptp(slopes[-5:-2]) < 1e-3 * slopes[-3]
     return _limit(slopes[:-2]) if is_steady else np.nan

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -13,9 +14,8 @@ from ...graph import Array
 LINEAR_REACH = 3.0  # nodes are about evenly spaced for this many scales from the centre, and geometrically beyond
 ORDER = 8  # nodes in an interpolation stencil
 DENSE_NODES = 128  # up to here, resampling is faster as a matrix product
-TREND_STEP = 0.7  # in u: the differences from which a trend is continued
-MAX_TREND = 12.0  # in u: how far it is continued
-INTEGER_SPLIT = 8  # cells to a gap, when summing over the integers between nodes
+TREND_STEP = 0.7  # in u: the differences from which a trend is continued: random targets 28 and 56
+MAX_TREND = 12.0  # in u: how far it is continued: `waterbuck`
 
 
 def stretch(u: Array) -> Array:
@@ -85,7 +85,7 @@ class Axis:
         """The trapezoid rule, or for integers the sum of the interpolating polynomials over every whole number."""
         if not self.integer or self.is_complete:
             return np.full(len(self.nodes), 1.0 if self.integer else self.nodes[1] - self.nodes[0])
-        edges = self.edges(INTEGER_SPLIT)
+        edges = self.edges(ORDER)
         index, weights = self.stencil(self.even(self.gauss_points(edges)))
         weights *= np.repeat(np.diff(edges), 2) / 2
         return np.maximum(np.bincount(index.ravel(), weights.ravel(), len(self.nodes)), 1e-3)
@@ -147,12 +147,9 @@ class Axis:
                 differences /= knots[k:] - knots[:-k]
         errors = np.abs(differences)[..., np.clip(np.arange(len(knots)) - ORDER // 2, 0, inner - 1)]
         if not self.integer:
-            return (errors * _MIDPOINT_ERROR).swapaxes(axis, -1)
+            return (errors * (math.comb(ORDER, ORDER // 2) / 4**ORDER)).swapaxes(axis, -1)  # Lagrange's remainder
         middles = self.even(np.floor((self.nodes + np.append(self.nodes[1:], self.nodes[-1])) / 2))
         return (errors * np.abs((middles - knots[self.stencil(middles)[0]]).prod(axis=0))).swapaxes(axis, -1)
-
-
-_MIDPOINT_ERROR = abs(np.prod((np.arange(ORDER) - (ORDER - 1) / 2) / np.arange(1, ORDER + 1)))
 
 
 def volume(axes: Sequence[Axis]) -> Array:

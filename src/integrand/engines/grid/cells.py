@@ -18,7 +18,7 @@ from .lattice import Lattice, pad, raise_root
 from .settings import Budgets, Gates
 
 CELLS_PER_AXIS = {1: 1024, 2: 60, 3: 32}  # at least
-TEMPER = 0.4  # the power of the marginals that spreads a weighted set of points into the tails
+TEMPER = 0.4  # the power of the marginals that spreads a weighted set of points into the tails: `bioassay`
 
 
 def tilt(axis: Axis, edges: Array, lower: Array, upper: Array) -> Array:

@@ -93,7 +93,7 @@ def lattice_guide(lattice: Lattice, tables: list[Array]) -> Guide:
         at = [a.even(np.where(np.isfinite(x), x, end)) for a, x, end in zip(axes, u, lattice.clip(u), strict=True)]
         known = tables[len(axes)][:2]
         table = extrapolate(axes, known, at)
-        table[1] = np.clip(table[1], known[1].min() - MAX_TREND, known[1].max() + MAX_TREND)
+        table[1] = np.clip(table[1], known[1].min() - MAX_TREND, known[1].max() + MAX_TREND)  # `two cauchys`
         return table
 
     return guide

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +12,7 @@ from ...graph import Array
 from ...numerics.density import LogDensity, batched, cheapest, integer_ranges
 from ...numerics.target import Target
 from ..protocol import GaveUp
-from .settings import Budgets
-
-USUAL_EVALUATIONS = (200, 1_500, 15_000)  # by dimension
+from .settings import Budgets, Placing
 
 
 class GridFailure(GaveUp):
@@ -32,7 +31,9 @@ class Problem:
         self.evaluations = 0
         self.highest, self.highest_point = -np.inf, target.start  # of all that has been evaluated
         if log_density is None:
-            self._evaluate = cheapest(target, USUAL_EVALUATIONS[target.dimension - 1], threads)
+            # In all its passes, a grid usually spends about what a generous first lattice would.
+            usual = math.prod(2 * reach / step for step, reach in Placing.first[target.dimension, True])
+            self._evaluate = cheapest(target, usual, threads)
         else:
             self._evaluate = batched(target, log_density)
 

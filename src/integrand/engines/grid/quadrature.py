@@ -25,8 +25,6 @@ from .review import Review
 from .search import grid_modes, line_of_integers
 from .settings import Budgets, Gates, Placing
 
-MAX_DIMENSION = 3
-
 
 def integrate(
     target: Target, log_density: LogDensity | None = None, budget: int | None = None, threads: int | None = 1
@@ -35,8 +33,8 @@ def integrate(
 
     `log_density` stands in for the target's own. `budget` is the most points at which to evaluate it.
     """
-    if not 1 <= target.dimension <= MAX_DIMENSION:
-        raise GridFailure(f"A grid handles 1 to {MAX_DIMENSION} dimensions, and there are {target.dimension}.")
+    if not 1 <= target.dimension <= (most := max(Placing.first)[0]):
+        raise GridFailure(f"A grid handles 1 to {most} dimensions, and there are {target.dimension}.")
     with np.errstate(all="ignore"):
         problem = Problem(target, log_density, budget, threads)
         listed = _listed(problem)
@@ -188,7 +186,7 @@ def _integer_spacing(problem: Problem, mode: Mode[Gaussian], axis: int, listed: 
         return Spacing(1.0, *_window(problem, mode, axis, listed), bounds)
     scale = max(1.0, float(np.linalg.norm(mode.gaussian.basis[axis])))
     table = (mode.point[axis], np.log(scale), max(bounds[0] - 0.5, -1e300), min(bounds[1] + 0.5, 1e300))
-    return replace(_spacing(*Placing.first_of_integers), bounds=bounds, table=table)
+    return replace(_spacing(*Placing.first[1, False][0]), bounds=bounds, table=table)
 
 
 def _window(problem: Problem, mode: Mode[Gaussian], axis: int, listed: Array) -> tuple[int, int]:

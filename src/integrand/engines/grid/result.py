@@ -15,8 +15,7 @@ from .axes import Axis
 from .cells import Cells
 from .lattice import Lattice
 from .marginal import Marginal, Pooled
-
-LEVEL_ROUNDING = 1e-10  # an integer whose probability falls this short of a level has reached it
+from .settings import Gates
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ class Grid:
         """The least value of coordinate `axis` whose `cdf` reaches `q`."""
         q = np.asarray(q, dtype=float)
         integer = self.lattices[0].axes[list(self.lattices[0].order).index(axis)].integer
-        levels = q.reshape(-1, 1) - LEVEL_ROUNDING * integer
+        levels = (q - integer * Gates.negligible * q * (1 - q)).reshape(-1, 1)  # a level may fall exactly on a step
         values, centre = self.points[:, axis], self.mode[axis]
         scale = float(np.median(np.abs(values - centre))) * 1e-6 or 1.0
         low, high = np.arcsinh((np.array([values.min(), values.max()]) - centre) / scale)

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...graph import Array
+from ...numerics.density import FLOAT_EDGE
 from . import checks
 from .lattice import Lattice
 from .layout import Spacing
 from .placing import Lines, fit_lines
 from .problem import GridFailure, Problem
 from .settings import Gates
-
-FLOAT_RANGE = 1e100  # zero density at values beyond this, or its reciprocal, is overflow and not a wall
 
 
 @dataclass(frozen=True)
@@ -99,6 +98,7 @@ def _has_wall(lattice: Lattice, k: int) -> bool:
 
 
 def _is_overflowing(lattice: Lattice, values: Array) -> bool:
+    """Zero density among huge or tiny numbers is the end of floating point, and no wall."""
     sizes = np.abs(values)
-    is_extreme = ((sizes > FLOAT_RANGE) | ((sizes > 0) & (sizes < 1 / FLOAT_RANGE))).any(axis=1)
+    is_extreme = ((sizes > FLOAT_EDGE) | ((sizes > 0) & (sizes < 1 / FLOAT_EDGE))).any(axis=1)
     return bool(lattice.weights.ravel() @ is_extreme > Gates.hidden)

@@ -11,7 +11,7 @@ from ...numerics import starts
 from ...numerics.density import between_integers, rounding_error
 from ...numerics.gaussian import Gaussian
 from ...numerics.modes import find_modes
-from ...numerics.newton import REACH_RADII, Batched
+from ...numerics.newton import Batched
 from ...numerics.settings import Search
 from ...numerics.surface import Mode
 from ...runtime.random import stream
@@ -27,7 +27,7 @@ def grid_modes(problem: Problem, listed: Array) -> list[Mode[Gaussian]]:
         raise GridFailure("The density is zero at every point tried, so a grid has nowhere to start.") from None
     if len(modes) > (most := Search.most_modes // 2):
         raise GridFailure(f"The density has more than {most} separate modes, too many for a grid.")
-    if any(mode.gaussian.scale.max() >= REACH_RADII[-1] for mode in modes):
+    if any(mode.gaussian.scale.max() >= Search.every_scale[-1] for mode in modes):
         raise GridFailure("The density does not fall away in every direction, so the posterior may be improper.")
     best = modes[0]
     error = np.spacing(abs(best.log_density))

@@ -6,35 +6,39 @@ number is the seed of one of its random targets.
 
 from __future__ import annotations
 
+import math
+
 
 class Gates:
     """What a grid must meet."""
 
+    # The promised accuracy.
     tolerance = 1e-3  # in the log integral
     goal = 3e-4  # for each measure of error on each axis
-    heavy_goal = 1e-5  # quantiles in a heavy tail are sensitive to small errors in the mass: `newcomb 3`
-    heavy_ratio = 4.0  # of the variance to the squared mean deviation: 1.6 for a normal, 2.5 for a t with 3 degrees
-    integer_goal = 1e-7  # integer quantiles are meant to be exact: `waterbuck`
-    cancellation = 0.4  # errors of interpolation mostly cancel in a sum: `triangle`
-    slower_wave = 0.88  # of the highest frequency, which cannot see a kink midway between two nodes: `three skewed`
     negligible = 1e-8  # the share of the mass that may lie beyond each end
-    moments = 1e-3  # second moments are followed until this much more than a negligible share of them is left: t(2.5)
     hidden = 1e-6  # the share that may lie in a line that missed its peak, or beside a wall that was not found
-    resolution = 25.0  # minus the log of the share below which a mode is ignored
+
+    heavy_goal = 1e-5  # quantiles in a heavy tail are sensitive to small errors in the mass: `newcomb 3`
+    heavy_ratio = 4.0  # of the variance to the squared mean deviation: 1.6 for a normal, 2.5 for a t(3): `newcomb 3`
+    integer_goal = 1e-7  # integer quantiles are meant to be exact: `waterbuck`
+    cancellation = 0.4  # errors of interpolation mostly cancel in a sum: `disc`, 28, 63
+    slower_wave = 0.88  # of the highest frequency, which cannot see a kink midway between two nodes: 2, 56
+    moments = 1e-3  # second moments are followed until this much more than a negligible share of them is left: t(2.5)
+    resolution = -math.log(moments * negligible)  # minus the log of the share below which a mode is ignored
     # In u: mass that still rises at the first, or has not died away by the second (1e36 scales), is taken for infinite.
-    reach = (50.0, 250.0)
+    reach = (50.0, 250.0)  # `index one half` must pass
 
 
 class Budgets:
     """What a grid may spend. Work is counted in array elements."""
 
     work = 1e9
-    evaluations = (30_000, 3_000_000)  # the least and most that the work is taken to pay for
-    cheap = 300  # work for one point, under which a generous first lattice costs less than a second pass: `triangle`
+    evaluations = (30_000, 3_000_000)  # the least and most that the work is taken to pay for: `two kinks`
+    cheap = 300  # work for one point, under which a generous first lattice costs less than a second pass: `kink`
     passes = 24
-    witnesses = 2000  # points that look for a missed branch, where that adds under a quarter to the evaluations
-    head_start = 25.0  # first lattices that the likeliest order of the axes may pay for before the rest start: 32
-    listed_share = 0.25  # the most that trying every value of the integers may take
+    witnesses = 2000  # points of a census, where that adds under a quarter to the evaluations
+    head_start = 25.0  # first lattices that the likeliest order of the axes may pay for before the rest start: `banana`
+    listed_share = 0.25  # the most that trying every value of the integers may take: `change point`
     cells = 2**20  # of the interpolant, for draws and marginals
 
 
@@ -50,10 +54,10 @@ class Placing:
         (3, False): [(0.6, 4.8)] * 3,
         (3, True): [(0.5, 5.5), (0.6, 4.8), (0.6, 4.8)],
     }
-    first_of_integers = (0.15, 6.0)
-    least_reach = 4.5  # in u
-    growth = (8.0, 30.0)  # in u, in one pass, of an outer axis and of the innermost, which has no lines to lose: 28, 56
-    unresolved = 0.75  # a line's standard deviation, in steps, below which its moments mean little
-    misplaced = 0.05  # the share of the mass in unresolved lines from which nothing else is worth changing: 13, 28
-    magnitudes = 8.0  # the scale of the log of a witness's distance from the prior: `decay_under_a_cauchy_prior`
-    sharing = 12.0  # a mode's claim on a point falls as this power of the distance
+    least_reach = 4.5  # in u: 4, 9
+    # In u, in one pass, of an outer axis and of the innermost, which has no lines to lose: 28, `spike on a slab`.
+    growth = (8.0, 30.0)
+    unresolved = 0.75  # a line's standard deviation, in steps, below which its moments mean little: `banana`
+    misplaced = 0.05  # the share of the mass in unresolved lines from which nothing else is worth changing: `disc`, 28
+    sharing = 12.0  # a mode's claim on a point falls as this power of the distance: 22
+    magnitudes = 8.0  # the scale of the log of a far witness's distance: seed 2222 of benchmarks/small_models.py

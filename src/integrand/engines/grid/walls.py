@@ -8,11 +8,11 @@ import numpy as np
 
 from ...graph import Array
 from ...numerics.density import LogDensity, bisected, low_discrepancy
+from ...numerics.gaussian import EPSILON
 from .axes import place, stretch, unstretch
 from .lattice import Lattice
 from .settings import Gates
 
-CLEARANCE = 40.0  # scales beyond a line's last node, where a wall no longer bends it
 PROBE_LEVELS = np.array([1e-9, 1e-9, 0.1, 0.5, 0.9, 1 - 1e-9, 1 - 1e-9])
 
 
@@ -36,7 +36,8 @@ def with_walls(density: LogDensity, outer: Array, nodes: Array, table: Array, in
     and none of the others gets past it.
     """
     inner = inner if inner.shape[1] else inner[:1]
-    ends = unstretch(stretch(nodes[[0, -1]]) + CLEARANCE * np.array([-1, 1]))
+    clearance = -np.log(EPSILON)  # in scales: a wall that stands so far past the last node no longer bends the line
+    ends = unstretch(stretch(nodes[[0, -1]]) + clearance * np.array([-1, 1]))
     ladder = place(np.concatenate([ends[:1], nodes, ends[1:]]), table[..., None])
     bases = np.concatenate(
         [np.repeat(outer, len(inner), axis=0), np.zeros((len(outer) * len(inner), 1)), np.tile(inner, (len(outer), 1))],
