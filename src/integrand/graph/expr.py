@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -85,6 +86,11 @@ _LEAF = Operation(tuple, np.asarray, smoothness="smooth", cost=0)
 serials = itertools.count()
 
 
+@cache
+def _operations_of(functions: tuple[Callable[..., Expr], ...]) -> frozenset[Operation]:
+    return frozenset(OPERATIONS[function.__name__] for function in functions)
+
+
 def _binary(op: str, swap: bool = False) -> Callable[[Expr, Operand], Expr]:
     def method(self: Expr, other: Operand) -> Expr:
         return FUNCTIONS["apply"](op, other, self) if swap else FUNCTIONS["apply"](op, self, other)
@@ -136,7 +142,7 @@ class Expr:
 
     def applies(self, *functions: Callable[..., Expr]) -> bool:
         """Whether the last step in computing this is one of these functions, each of which must be one operation."""
-        return self.operation in [OPERATIONS[function.__name__] for function in functions]
+        return self.operation in _operations_of(functions)
 
     __add__, __radd__ = _binary("add"), _binary("add", swap=True)
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", swap=True)

@@ -24,6 +24,7 @@ def frozen(cls: Any = None, /, *, eq: bool = True, repr: bool = True, kw_only: b
     """As `dataclass(frozen=True, ...)`."""
     if cls is None:
         return partial(frozen, eq=eq, repr=repr, kw_only=kw_only)
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or one is made from the signature, which is slow
     dataclasses.dataclass(cls, init=False, repr=False, eq=False, kw_only=kw_only)
     methods: dict[str, Callable[..., Any]] = {
         "__init__": _initialiser(cls),
@@ -47,13 +48,11 @@ def _initialiser(cls: type) -> Callable[..., None]:
 
     def __init__(self: Any, /, *arguments: object, **keywords: object) -> None:
         values = dict(zip(positional, arguments, strict=False), **keywords)
-        has_extras = len(values) < len(arguments) + len(keywords)
-        for name, factory in factories:
-            if name not in values:
-                values[name] = factory()
-        values = defaults | values
-        if has_extras or values.keys() != names:
-            raise TypeError(f"{cls.__name__} takes one value for each of {', '.join(x.name for x in given)}.")
+        if keywords or len(arguments) != len(names) or len(values) != len(names):
+            has_extras = len(values) < len(arguments) + len(keywords)
+            values = defaults | {name: make() for name, make in factories if name not in values} | values
+            if has_extras or values.keys() != names:
+                raise TypeError(f"{cls.__name__} takes one value for each of {', '.join(x.name for x in given)}.")
         object.__setattr__(self, "__dict__", values)
         if has_post_init:
             self.__post_init__()
