@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from ....api.posterior import Posterior
 from ....files import PathLike, as_path, replacing
+from ....graph import Array
 
 CHAINS = 4  # independent draws are dealt into as many as the samplers run
 # Readers look for CmdStan's settings in the comments.
@@ -42,5 +44,14 @@ def write_csv(posterior: Posterior, names: Sequence[str], folder: PathLike) -> N
         zip(csv_files(folder), np.array_split(np.hstack(blocks), CHAINS), strict=True)
     ):
         with replacing(path) as stream:
-            header = _HEADER.format(length=length, chain=chain + 1) + ",".join(headings)
-            np.savetxt(stream, table[:length], "%.17g", ",", header=header, comments="")
+            stream.write(f"{_HEADER.format(length=length, chain=chain + 1)}{','.join(headings)}\n".encode())
+            stream.writelines(map(_line, table[:length]))
+
+
+def _line(row: Array) -> bytes:
+    """orjson writes exact digits several times sooner than Python does, but it has no NaN or infinity."""
+    if np.isfinite(row).all():
+        text = orjson.dumps(np.ascontiguousarray(row), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    else:
+        text = ",".join(map(repr, row.tolist())).encode()
+    return (text + b",").replace(b".0,", b",")[:-1] + b"\n"  # whole numbers have no point
