@@ -80,6 +80,8 @@ from .queries.joint import Joint
 from .distributions.fields import AR1, BYM2, CAR, ICAR, Graph, RandomWalk
 from .distributions.jeffreys import Jeffreys
 from .distributions.markov import MarkovChain
+from .distributions.counts import BetaNegativeBinomial
+from .distributions.diffusion import Wiener
 from .distributions.series import ARMA, LocalTrend, Seasonal
 from .distributions.matern import Matern
 from .distributions.products import Kronecker, ZeroSumWalk
@@ -116,7 +118,7 @@ __all__ = [
     "Hypergeometric", "InverseGaussian", "LogLogistic", "OrderedProbit", "Rayleigh", "SkewNormal", "VonMises",
     "Selection",
     "Steps",
-    "MarkovChain",
+    "MarkovChain", "BetaNegativeBinomial", "Wiener",
     "ARMA", "LocalTrend", "Seasonal",
     "from_bugs", "from_stan",
     "Custom", "Kronecker", "Matern", "StickBreaking", "ZeroSumWalk",

@@ -338,3 +338,11 @@ def test_location_and_scale(row):
     if (found := row.ours.location_scale) is not None:
         standard = found.location.value + found.scale.value * row.ours.standardized().ppf(LEVELS)
         assert_allclose(np.exp(standard) if found.is_log else standard, row.oracle.ppf(LEVELS), rtol=1e-9)
+
+
+def test_the_beta_negative_binomial_agrees_with_scipy():
+    """It is not among the ROWS, since its CDF is a sum that cannot reach their far tails."""
+    ours, oracle = d.BetaNegativeBinomial(3, 9.5, 6), stats.betanbinom(3, 9.5, 6)
+    assert_allclose([ours.pdf(K), ours.cdf(K)], [oracle.pmf(K), oracle.cdf(K)], 1e-10)
+    assert_allclose([ours.mean(), ours.var(), ours.ppf(0.9)], [*oracle.stats(), oracle.ppf(0.9)])
+    assert uniformity(Row(ours, oracle, {}), ours.sample(5000, seed=1)) > FALSE_ALARM

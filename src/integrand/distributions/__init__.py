@@ -8,8 +8,9 @@ from .base import FAMILIES, Distribution, LocationScale, from_record, to_record
 from .bounded import Beta, DiscreteUniform, Flat, FlatInteger, LogFlat, Uniform
 from .categories import Categorical, Discrete, Hypergeometric, OrderedLogistic, OrderedProbit
 from .circular import VonMises
-from .counts import Bernoulli, BetaBinomial, Binomial, Geometric, NegativeBinomial, Poisson
+from .counts import Bernoulli, BetaBinomial, BetaNegativeBinomial, Binomial, Geometric, NegativeBinomial, Poisson
 from .custom import Custom
+from .diffusion import Wiener
 from .extremes import Frechet, GeneralizedExtremeValue, GeneralizedPareto
 from .fields import AR1, BYM2, CAR, ICAR, MarkovField, RandomWalk
 from .generalized import GeneralizedGamma

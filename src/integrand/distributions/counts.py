@@ -9,13 +9,14 @@ from .. import graph as g
 from ..graph import Array, Expr, Shape
 from ..runtime.errors import ModelError
 from .domains import COUNT, NONNEGATIVE, NONZERO_PROBABILITY, POSITIVE, PROBABILITY
-from .formulas import Moments, Value, guard, is_surely, log_beta_tail, log_choose, log_odds_tail, log_share
+from .formulas import Moments, Value, guard, if_exists, is_surely, log_beta_tail, log_choose, log_odds_tail, log_share
 from .supports import NATURALS, Integers
 from .tails import (
     POINT_MASS,
     Tail,
     Tails,
     exponential_tail,
+    power_tail,
 )
 from .univariate import Univariate
 from .variates import beta_draws, binomial_draws, log_gamma_draws, poisson_draws
@@ -189,6 +190,44 @@ class NegativeBinomial(Count):
 
     def _draw(self, rng: Generator, size: Shape, mean: Array, dispersion: Array) -> Array:
         return poisson_draws(rng, mean * np.exp(log_gamma_draws(rng, dispersion, size) - np.log(dispersion)), size)
+
+
+class BetaNegativeBinomial(Count):
+    """The failures before `n` successes whose chance is Beta(a, b): P(x) = C(x + n - 1, x) B(a + n, b + x) / B(a, b).
+
+    >>> ig.BetaNegativeBinomial(3, 5, 2).mean()
+    1.5
+    """
+
+    domains = {"n": POSITIVE, "a": POSITIVE, "b": POSITIVE}
+    support = NATURALS
+    has_closed_forms, can_be_drawn = False, True  # its CDF is known only at given values
+
+    def __init__(self, n: Value, a: Value, b: Value) -> None:
+        super().__init__(n, a, b)
+
+    def _log_density(self, x: Expr, n: Expr, a: Expr, b: Expr) -> Expr:
+        rising = g.log_rising(n, x) + g.log_rising(a, n) + g.log_rising(b, x)
+        return rising - g.log_rising(a + b, n + x) - g.lgamma(x + 1)
+
+    def _log_tail(self, upper: bool, x: Expr, n: Expr, a: Expr, b: Expr) -> Expr:
+        if not (most := g.bounds(x)[1]) <= MAX_SUMMED:
+            raise ModelError(f"The CDF of {self!r} is a sum, so it needs a known value, of {MAX_SUMMED:,} at most.")
+        k = g.wrap(np.arange(most + 1))
+        masses = self._log_density(k, *(value[..., None] for value in (n, a, b)))
+        below = g.minimum(g.logsumexp(guard(k <= x[..., None], masses), -1), 0)
+        return g.log1mexp(below) if upper else below
+
+    def _tails(self, n: Expr, a: Expr, b: Expr) -> Tails:
+        return POINT_MASS, power_tail(a)
+
+    def _moments(self, n: Expr, a: Expr, b: Expr) -> Moments:
+        mean = n * b / (a - 1)
+        return if_exists(a > 1, mean), if_exists(a > 2, mean * (n + a - 1) * (b + a - 1) / ((a - 1) * (a - 2)))
+
+    def _draw(self, rng: Generator, size: Shape, n: Array, a: Array, b: Array) -> Array:
+        logs = [log_gamma_draws(rng, shape, size) for shape in (n, b, a)]
+        return poisson_draws(rng, np.exp(logs[0] + logs[1] - logs[2]), size)
 
 
 class Geometric(Univariate):

@@ -74,10 +74,23 @@ class Custom(Univariate):
         x, rng = g.variable("x", integer=is_discrete), _RecordingGenerator()
         density = _traced_density(log_density, x)
         drawn = None if sample is None else _traced_sample(sample, rng)
-        formula = Formula([x, *rng.results])
+        name = getattr(log_density, "__name__", "<lambda>").replace("<lambda>", "...")
+        self._define(name, x, density, (low, high), rng, drawn)
+
+    @classmethod
+    def from_expression(cls, name: str, x: Expr, log_density: Expr) -> Custom:
+        """On all the reals or all the integers, as the scalar variable x is."""
+        family = object.__new__(cls)
+        family._define(name, x, log_density, (g.wrap(-np.inf), g.wrap(np.inf)), _RecordingGenerator(), None)
+        return family
+
+    def _define(
+        self, name: str, x: Expr, density: Expr, ends: tuple[Expr, Expr], rng: _RecordingGenerator, drawn: Expr | None
+    ) -> None:
+        formula, (low, high) = Formula([x, *rng.results]), ends
         self.definition = {
-            "name": getattr(log_density, "__name__", "<lambda>").replace("<lambda>", "..."),
-            "discrete": is_discrete,
+            "name": name,
+            "discrete": g.kind(x) != "real",
             "density": formula.add(density),
             "variates": [[name, {key: formula.add(y) for key, y in args.items()}] for name, args in rng.calls],
             "draw": None if drawn is None else formula.add(drawn),

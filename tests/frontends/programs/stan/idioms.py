@@ -128,7 +128,7 @@ IDIOMS = {
             "real inflated_lpmf(int k, real rate, real p) { if (k == 0) { return log(p + (1 - p) * exp(-rate)); }"
             "else { return log1m(p) + poisson_lupmf(k | rate); } }",
         ),
-        "Normal Flat | term term term",
+        "Normal Flat | k term term",
     ),
     "ragged": (
         program(

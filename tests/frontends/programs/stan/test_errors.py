@@ -16,7 +16,7 @@ import integrand as ig
         ("y ~ normal(mm, 1);", "mm is not declared"),
         ("y ~ nromal(m, 1);", "Did you mean normal"),
         ("if (0) target += lamb(m);", "lamb is not defined"),
-        ("target += lambert_w0(m);", "lambert_w0 is not supported"),
+        ("target += bessel_first_kind(1, m);", "bessel_first_kind is not supported"),
         ("complex z;", "complex is not supported"),
         ("tuple(real, real) t = (m, m); target += t;", "A tuple cannot be used here"),
         ("y[1] = 2;", "y cannot be changed here"),

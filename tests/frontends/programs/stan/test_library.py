@@ -9,11 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special, stats
+from scipy.linalg import block_diag
 
 import integrand as ig
 from integrand import graph as g
 
-CASES = json.loads((Path(__file__).parents[3] / "data" / "stan-library.json").read_text())
+DATA = Path(__file__).parents[3] / "data"
+CASES = json.loads((DATA / "stan-library.json").read_text())
 POINT = {"a": 0.4, "b": 1.7}
 
 
@@ -101,6 +104,8 @@ def test_hidden_markov_functions_sum_over_the_paths():
         ("gp_exp_quad_cov({[0, 0]'}, {[1, 3]'}, 2, {a, b})[1, 1]", 4 * np.exp(-0.5 * (1 / 0.4**2 + 9 / 1.7**2))),
         ("gp_periodic_cov({1.0, 2}, 3, b, 4)[1, 2]", 9 * np.exp(-1 / 1.7**2)),
         ("falling_factorial(b, 3) + rising_factorial(a, 2)", 1.7 * 0.7 * -0.3 + 0.4 * 1.4),
+        ("determinant([[0, a, 1], [b, 2, 0], [1, 0, 3]])", -2 - 3 * 0.4 * 1.7),
+        ("csr_to_dense_matrix(2, 3, v, {1, 3, 2}, {1, 3, 4})[1, 3] + sum(eigendecompose_sym(S).2)", -1.7 + 4.7),
         ("gp_dot_prod_cov({2.0, 3}, a)[1, 2]", 6.16),
         ("log_mix([a, 1 - a], {log([1, 2]), log([3, 4])})", np.log(1.6 * 3.6)),
         ("sum(qr_thin_Q(X) * qr_thin_R(X)) + (min(diagonal(qr_R(X))) < 0)", 3.8),
@@ -108,3 +113,50 @@ def test_hidden_markov_functions_sum_over_the_paths():
 )
 def test_a_function_follows_the_formula_in_stans_manual(code, expected):
     assert value_of(f"real x = {code};") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("code", "oracle", "low", "high"),
+    [
+        ("lambert_w0(x)", lambda x: special.lambertw(x).real, -0.367, 1e6),
+        ("lambert_wm1(x)", lambda x: special.lambertw(x, -1).real, -0.367, -1e-9),
+        ("owens_t(0.7, x) + owens_t(x, -3)", lambda x: special.owens_t(0.7, x) + special.owens_t(x, -3), -9, 9),
+        ("log_modified_bessel_first_kind(2.5, x)", lambda x: np.log(special.ive(2.5, x)) + x, 1e-4, 3e4),
+        ("log_modified_bessel_first_kind(x, 40)", lambda x: np.log(special.iv(x, 40)), 0, 150),
+        ("modified_bessel_first_kind(-3, x)", lambda x: special.iv(3, x), -80, 200),
+        ("solve_newton(cubic, [1, 1]', x)[2]", lambda x: x * np.cbrt(x + 9), -5, 900),
+        ("integrate_1d(bell, 0, positive_infinity(), {x}, {0.0}, {0})", special.ndtr, -3, 60),
+        ("integrate_1d(bell, negative_infinity(), positive_infinity(), {x}, {0.0}, {0})", np.ones_like, -50, 50),
+        ("integrate_1d(spike, 0, x, {0.0}, {0.0}, {0})", lambda x: 2 * np.sqrt(x), 0.1, 40),
+    ],
+)
+def test_a_special_function_or_solver_agrees_with_scipy_in_value_and_slope(code, oracle, low, high):
+    model = ig.from_stan(f"""functions {{
+      vector cubic(vector y, real x) {{ return [y[1] ^ 3 - x - 9, y[2] - x * y[1]]'; }}
+      real bell(real t, real c, real[] m, real[] r, int[] i) {{ return exp(normal_lpdf(t | m[1], 1)); }}
+      real spike(real t, real c, real[] m, real[] r, int[] i) {{ return inv_sqrt(t); }}
+    }} parameters {{ real x; }} transformed parameters {{ real y = {code}; }}""")
+    x = low + (high - low) * np.linspace(0.01, 1, 40) ** 4
+    found, slope = g.evaluate([model["y"], *g.gradient(model["y"], [model["x"]])], {model["x"]: x})
+    np.testing.assert_allclose(found, oracle(x), 1e-8, 1e-14)
+    x, step = x[12:-1], 1e-5 * np.abs(x[12:-1])
+    np.testing.assert_allclose(slope[12:-1], (oracle(x + step) - oracle(x - step)) / (2 * step), 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize(("declared", "value", "expected"), json.loads((DATA / "stan" / "jacobians.json").read_text()))
+def test_target_starts_at_the_log_jacobian_of_the_declarations(declared, value, expected):
+    model = ig.from_stan(f"parameters {{ {declared}; }} model {{ target += target(); }}")
+    assert model.log_density({"x": value}) == pytest.approx(expected)
+
+
+def test_normal_processes_have_their_joint_densities():
+    y, cov = np.array([[1, 0.4, -1], [1.7, 3, 0.2]]), np.array([[2, 0.4, 0.1], [0.4, 1.7, 0.3], [0.1, 0.3, 1]])
+    expected = stats.multivariate_normal(cov=block_diag(cov / 2, cov / 1.7)).logpdf(y.ravel())
+    assert value_of("real x = multi_gp_cholesky_lpdf(R | L, [2, b]');") == pytest.approx(expected)
+    move, design = np.array([[1, 0.4], [0, 0.5]]), np.array([[1, 2], [0, 3]])
+    powers = [[np.linalg.matrix_power(move, abs(t - s)) * (s <= t) for s in range(4)] for t in range(1, 4)]
+    paths = block_diag(*[design.T] * 3) @ np.block(powers)  # of the first state and the three shocks
+    joint = paths @ np.diag([3, 3, *[1, 1.7] * 3]) @ paths.T + np.diag([0.4, 2] * 3)
+    expected = stats.multivariate_normal(paths[:, :2] @ [1, -1], joint).logpdf(y.T.ravel())
+    system = "[[1, 2], [0, 3]], [[1, a], [0, 0.5]], [a, 2]', diag_matrix([1, b]'), [1, -1]', 3 * identity_matrix(2)"
+    assert value_of(f"real x = gaussian_dlm_obs_lpdf(R | {system});") == pytest.approx(expected)

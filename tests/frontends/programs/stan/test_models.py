@@ -157,3 +157,42 @@ def test_a_scaled_field_is_centred_without_changing_the_posterior():
     weights = stats.lognorm.pdf(s, 0.5) * np.exp(-0.5 * (solved @ Y + np.linalg.slogdet(covariances)[1]))
     expected = (weights * s) @ solved @ design @ prior / weights.sum()
     np.testing.assert_allclose(model.fit(seed=1).mean("z"), expected, 1e-4)
+
+
+def test_tuples_are_read_passed_returned_and_unpacked():
+    code = """functions {
+      tuple(real, tuple(int, vector)) split(tuple(real, vector) t) { return (twice(t.1), (size(t.2), -t.2)); }
+      real twice(real x) { return 2 * x; } }
+    data { array[2] tuple(real, vector[2]) pairs; }
+    transformed data { real a; tuple(int, vector[2]) b; real c = 7; (a, b) = split(pairs[2]); (a, c) = (c, a); }
+    parameters { tuple(real, real<lower=0>) p; }
+    model { target += a * p.1 + c * p.2 + b.1 + b.2[2] + split({(1.0, [0, 0]'), pairs[1]}[2]).1; }"""
+    pairs = [{"1": 1, "2": [2, 3]}, {"1": 4, "2": [5, 6]}]
+    for data in (json.dumps({"pairs": pairs}), {"pairs": [tuple(pair.values()) for pair in pairs]}):
+        assert ig.from_stan(code, data).log_density({"p.1": 10, "p.2": 100}) == 70 + 800 + 2 - 6 + 2
+
+
+def test_censored_and_exact_values_are_one_likelihood():
+    rows = "if (y[i] > 1) target += normal_lccdf(y[i] | m, 1); else y[i] ~ normal(m, 1);"
+    post = ig.from_stan(program("real m;", f"m ~ normal(0, 2); for (i in 1:N) {rows}"), DATA).fit(seed=1)
+    same = ig.Model()
+    same.observe("y", ig.Normal(same.param("m", ig.Normal(0, 2)), 1), ig.censored(Y, right=Y > 1))
+    assert 0 < np.mean(Y > 1) < 1
+    np.testing.assert_allclose(post.loo("y").pointwise, same.fit(seed=1).loo("y").pointwise)
+    assert post.predict("y").shape == (4000, 12)
+
+
+def test_a_tail_beside_a_density_of_the_same_datum_is_not_censoring():
+    model = ig.from_stan(program("real m;", "target += normal_lpdf(y | m, 1) + normal_lcdf(y | m, 2);"), DATA)
+    assert [s.kind for s in model.statements] == ["param", "observe", "factor"]
+
+
+def test_a_programs_own_density_is_scored_but_gives_no_evidence():
+    own = "real own_lpdf(real y, real m) { if (y > m) return m - y - log(2); return y - m - log(2); }"
+    posts = [
+        ig.from_stan(program("real m;", f"m ~ normal(0, 2); for (i in 1:N) y[i] ~ {law};", own), DATA).fit(seed=1)
+        for law in ("own(m)", "double_exponential(m, 1)")
+    ]
+    np.testing.assert_allclose(*(post.loo("y").pointwise for post in posts), atol=0.01)
+    with pytest.raises(ig.ModelError, match="constant"):
+        posts[0].log_evidence()

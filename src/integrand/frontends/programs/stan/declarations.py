@@ -20,6 +20,7 @@ from ..scope import suggestion
 from . import transforms
 from .distributions import LAWS
 from .interpreter import Interpreter
+from .matrices import placed
 from .tree import Declaration
 from .values import Source, Term, Value, positions, sizes
 
@@ -154,8 +155,7 @@ def parameter(declaration: Declaration, shape: Shape, machine: Interpreter) -> P
         return Parameter(declaration, unknown, g.swap(unknown.variable), g.swap)
     if written == "sum_to_zero_matrix":
         unknown = Unknown.declare(f"the coordinates of {name}", (*shape[:-2], shape[-2] - 1, shape[-1] - 1), interval)
-        value = transforms.both_ways(transforms.zero_sum, unknown.variable)
-        return Parameter(declaration, unknown, value, transforms.TRANSFORMS[written].unconstrain)
+        return Parameter(declaration, unknown, transforms.zero_sums(unknown.variable), transforms.from_zero_sums)
     if written == "cholesky_factor_cov" and shape[-2] != shape[-1]:
         return _tall_factor(declaration, shape)
     if written.startswith("cholesky"):
@@ -179,7 +179,7 @@ def _tall_factor(declaration: Declaration, shape: Shape) -> Parameter:
     places = np.tril_indices(rows, 0, columns)
     support = d.Interval(g.wrap(np.where(places[0] == places[1], 0, -np.inf)), g.wrap(np.inf))
     unknown = Unknown.declare(f"the elements of {declaration.name}", (*copies, len(places[0])), support)
-    value = transforms.triangle(unknown.variable, rows, columns, places)
+    value = placed(unknown.variable, rows, columns, places)
     return Parameter(declaration, unknown, value, lambda x: x[(..., *places)])
 
 

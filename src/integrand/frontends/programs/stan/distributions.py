@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -42,6 +42,17 @@ def _size(dim: Expr) -> int:
     return int(dim.value.flat[0])
 
 
+def _hidden_states(log_emissions: Expr, transition: Expr, initial: Expr) -> d.Distribution:
+    """Given all the data they are still a Markov chain, whose moves are weighted by the chance of what follows."""
+    need(log_emissions.shape[-2] == transition.shape[-1] == initial.shape[-1] and log_emissions.size)
+    rows, log_moves = g.moveaxis(log_emissions, -1, 0), g.log(transition)
+    last = g.broadcast_to(rows[-1], g.broadcast_shapes(rows.shape[1:], transition.shape[:-1]))
+    ahead = g.scan(lambda s, row: row + g.logsumexp(log_moves + s[..., None, :], -1), last, rows[:-1], reverse=True)
+    ahead = g.concatenate([ahead, last[None]])
+    moves = g.moveaxis(g.softmax(log_moves + ahead[1:, ..., None, :]), 0, -3)
+    return d.MarkovChain(len(rows), g.softmax(g.log(initial) + ahead[0]), moves)
+
+
 LAWS: dict[str, Law] = {
     "normal": _real(d.Normal, 2),
     "student_t": _real(d.StudentT, 3),
@@ -68,6 +79,7 @@ LAWS: dict[str, Law] = {
     "beta": _real(d.Beta, 2),
     "beta_proportion": _real(lambda mu, kappa: d.Beta(mu * kappa, (1 - mu) * kappa), 2),
     "von_mises": _real(d.VonMises, 2),
+    "wiener": _real(d.Wiener, 4),
     "uniform": _real(d.Uniform, 2),
     "bernoulli": _whole(d.Bernoulli, 1),
     "bernoulli_logit": _whole(lambda eta: d.Bernoulli(g.expit(eta)), 1),
@@ -81,6 +93,7 @@ LAWS: dict[str, Law] = {
     "neg_binomial": _whole(lambda alpha, beta: d.NegativeBinomial(alpha / beta, alpha), 2),
     "neg_binomial_2": _whole(d.NegativeBinomial, 2),
     "neg_binomial_2_log": _whole(lambda eta, phi: d.NegativeBinomial(g.exp(eta), phi), 2),
+    "beta_neg_binomial": _whole(d.BetaNegativeBinomial, 3),
     "categorical": Law(d.Categorical, (0, 1), is_discrete=True, first=1),
     "categorical_logit": Law(lambda eta: d.Categorical(g.softmax(eta)), (0, 1), is_discrete=True, first=1),
     "ordered_logistic": Law(d.OrderedLogistic, (0, 0, 1), is_discrete=True, first=1),
@@ -89,6 +102,7 @@ LAWS: dict[str, Law] = {
     "multinomial": Law(lambda p, n: d.Multinomial(n, p), (1, 1, 0), is_discrete=True),
     "multinomial_logit": Law(lambda eta, n: d.Multinomial(n, g.softmax(eta)), (1, 1, 0), is_discrete=True),
     "dirichlet_multinomial": Law(lambda alpha, n: d.DirichletMultinomial(n, alpha), (1, 1, 0), is_discrete=True),
+    "hmm_latent": Law(_hidden_states, (1, 2, 2, 1), is_discrete=True, first=1),
     "dirichlet": Law(d.Dirichlet, (1, 1)),
     "multi_normal": Law(d.MvNormal, (1, 1, 2)),
     "multi_normal_prec": Law(lambda mu, precision: d.MvNormal(mu, inverse(precision)), (1, 1, 2)),
@@ -116,7 +130,47 @@ _GLMS = {
     "categorical_logit_glm": ("categorical_logit", 0),
     "ordered_logistic_glm": ("ordered_logistic", 0),
 }
-NAMES = {*LAWS, *_GLMS, "std_normal"}
+
+
+def _gaussian_processes(is_factor: bool, y: Value, kernel: Value, weights: Value) -> list[Value]:
+    need(y.type == kernel.type == MATRIX and weights.type == VECTOR and weights.shape == y.shape[:1])
+    shared = kernel.padded(1)
+    covariance = (_covariance(shared) if is_factor else shared) / weights.x[..., None, None]
+    zeros = Value(g.wrap(np.zeros(y.shape[-1])), VECTOR)
+    return [replace(y, type=VECTOR.in_array()), zeros, Value(covariance, MATRIX.in_array())]
+
+
+def _forecasts(y: Value, *values: Value) -> list[Value]:
+    """The Kalman filter, for y[, t] ~ N(F' x[t], V) and x[t] ~ N(G x[t - 1], W), from x[0] ~ N(m, C)."""
+    need(y.type == MATRIX and len(values) == 6 and not any(value.batch_shape for value in (y, *values)))
+    design, move, noise, shock, first, spread = (value.x for value in values)
+    noise, (states, series) = g.diag(noise) if noise.ndim == 1 else noise, (*design.shape, 0, 0)[:2]
+    need(move.shape == shock.shape == spread.shape == first.shape * 2 == (states,) * 2)
+    need(noise.shape == (series,) * 2 and y.shape[0] == series and y.shape[1])
+
+    def step(state: tuple[Expr, ...], datum: Expr) -> tuple[Expr, ...]:
+        mean, covariance = move @ state[0], move @ state[1] @ move.T + shock
+        forecast, variance = mean @ design, design.T @ covariance @ design + noise
+        gain = g.solve(variance, design.T @ covariance).T
+        left = covariance - gain @ variance @ gain.T
+        return mean + gain @ (datum - forecast), 0.5 * (left + left.T), forecast, 0.5 * (variance + variance.T)
+
+    *_, means, variances = g.scan(step, (first, spread, np.zeros(series), noise), y.x.T)
+    source = y.source and y.source._replace(positions=None)
+    return [
+        Value(y.x.T, VECTOR.in_array(), source=source),
+        Value(means, VECTOR.in_array()),
+        Value(variances, MATRIX.in_array()),
+    ]
+
+
+# These give the value and the arguments of a multi_normal.
+_NORMAL_VECTORS: dict[str, Callable[..., list[Value]]] = {
+    "multi_gp": partial(_gaussian_processes, False),
+    "multi_gp_cholesky": partial(_gaussian_processes, True),
+    "gaussian_dlm_obs": _forecasts,
+}
+NAMES = {*LAWS, *_GLMS, *_NORMAL_VECTORS, "std_normal"}
 
 
 @cache
@@ -168,6 +222,16 @@ def _truncated(law: Law) -> Law:
     return law._replace(family=family, ranks=(*law.ranks, 0, 0))
 
 
+@cache
+def _censored(law: Law) -> Law:
+    return law._replace(family=lambda *arguments: law.family(*arguments[:-1]), ranks=(*law.ranks, 0), uncensored=law)
+
+
+def censored(term: Term, side: int) -> Term:
+    assert term.law
+    return replace(term, operands=(*term.operands, g.wrap(side)), law=_censored(term.law))
+
+
 def term(
     place: Place, name: str, values: list[Value], batch: Batch, low: Value | None = None, high: Value | None = None
 ) -> Term:
@@ -193,6 +257,8 @@ def term(
             need(len({n for x, rank in zip(operands, law.ranks, strict=True) for n in x.shape[x.ndim - rank :]}) == 1)
         return Term(place, batch.shape + copies, tuple(operands), law, source=y.source)
 
+    if name in _NORMAL_VECTORS:
+        return term(place, "multi_normal", invoke(name, _NORMAL_VECTORS[name], *values), batch, low, high)
     return invoke(name, build, *values)
 
 
@@ -222,10 +288,23 @@ def mixture(values: Sequence[Value], batch: Batch) -> Summands | None:
     (a, b), (y, z) = terms, (term.operands[0] for term in terms)
     if not (a.law and b.law and a.law.is_discrete == b.law.is_discrete) or any(a.ranks + b.ranks):
         return None
+    if any(law.is_own or law.uncensored for law in (a.law, b.law)):
+        return None
     if not (y.is_constant and z.is_constant and np.array_equal(y.value, z.value)):
         return None
     mixed = replace(a, operands=(y, values[0].x, *a.operands[1:], *b.operands[1:]), law=_mixed(a.law, b.law))
     return Summands(batch, (mixed,), g.wrap(0))
+
+
+def own_term(place: Place, y: Value, density: Expr, family: d.Custom) -> Term:
+    """One of the program's own distributions on a batch of data, where it has this log density."""
+    definition, keys = family.definition, [*family.params]
+
+    def made(_: Expr, *arguments: Expr) -> d.Distribution:
+        return d.Custom.unchecked(dict(zip(keys, arguments, strict=True)), (), definition)
+
+    law = Law(made, (0,) * (len(keys) + 2), y.type == INT, is_own=True)
+    return Term(place, y.batch_shape, (y.x, density, *family.params.values()), law, source=y.source)
 
 
 def log_jacobian(factor: Expr, is_correlation: bool) -> Expr:
@@ -242,8 +321,13 @@ def log_probability(term: Term, suffix: str = "lpdf") -> Expr:
         return g.wrap(np.zeros(term.shape))
     if law is None:
         return g.broadcast_to(y, term.shape)
+    if law.is_own:
+        return g.broadcast_to(arguments[0], term.shape)
     family = law.family(*arguments)
-    if law.is_factor and suffix == "lpdf":
+    if law.uncensored:
+        side = arguments[-1]
+        x = g.where(side > 0, family.log_sf(y), g.where(side, family.log_cdf(y), family.log_density(y)))
+    elif law.is_factor and suffix == "lpdf":
         x = family.log_density(_covariance(y)) + log_jacobian(y, isinstance(family, d.LKJ))
     else:
         method = {"lpdf": family.log_density, "lccdf": family.log_sf}.get(suffix, family.log_cdf)
@@ -256,6 +340,7 @@ def generator(name: str, values: list[Value]) -> tuple[d.Distribution, Shape, La
 
     def build(*values: Value) -> tuple[d.Distribution, Shape, Law]:
         plain, arguments = _plain(name, [*values])
+        need(plain in LAWS)
         law = LAWS[plain]
         operands, copies = _aligned(arguments, law.ranks[1:])
         if plain.startswith("lkj"):

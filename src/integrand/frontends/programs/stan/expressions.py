@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -14,7 +14,7 @@ from .... import distributions as d
 from .... import graph as g
 from ....graph import Expr, Shape
 from ....ir.statements import Statement
-from ....runtime.errors import DataError, ModelError
+from ....runtime.errors import DataError, Error, ModelError
 from ..frames import check_size
 from ..scope import suggestion
 from ..source import Place
@@ -246,7 +246,11 @@ class Evaluator(ABC):
         values = [self.evaluate(node, batch) for node in nodes]
         is_built_in = name in library.FUNCTIONS or name in transforms.FUNCTIONS or distributions.split(name)
         if own and (self.overload(own, values) or not is_built_in):
-            return self.result_of(own, values, batch)
+            return (
+                self.density(call.place, own, values, batch)
+                if own.endswith(("_lpdf", "_lpmf"))
+                else self.result_of(own, values, batch)
+            )
         if name in library.FUNCTIONS:
             result = invoke(name, library.FUNCTIONS[name], *values)
             return replace(result, summands=distributions.mixture(values, batch)) if name == "log_mix" else result
@@ -281,6 +285,20 @@ class Evaluator(ABC):
             raise ModelError(f"{name} returns {'a tuple' if results else 'nothing'}, so it cannot be used here.")
         return results[0]
 
+    def density(self, place: Place, name: str, values: Sequence[Value], batch: Batch) -> Value:
+        """One of the program's own. In a loop over data it is run once more on a variable, so that LOO can score it."""
+        result, (y, *others) = self.result_of(name, values, batch), values or [integer(0)]
+        is_on_data = y.source and y.x.is_constant and y.batch_shape and not y.rank and not result.rank
+        if result.summands or not is_on_data or self.trace or self.is_numeric or batch.guard() is not None:
+            return result
+        count, steps, x = len(self.terms), self.steps, g.variable("x", integer=y.type == INT)
+        with suppress(Error, Uneven), self.undone_on_failure([]):
+            family = d.Custom.from_expression(name, x, self.result_of(name, [Value(x, y.type), *others], batch).x)
+            term = distributions.own_term(place, y, result.x, family)
+            result = Value(result.x, REAL, Summands(batch, (term,), g.wrap(0)))
+        self.terms[count:], self.steps = [], steps
+        return result
+
     def _probability(self, call: Call, values: list[Value], batch: Batch) -> Value:
         name, suffix = distributions.split(call.name) or (call.name, "")
         if suffix == "rng":
@@ -289,6 +307,17 @@ class Evaluator(ABC):
             return distributions.drawn(law, x, len(copies))
         term = distributions.term(call.place, name, values, batch)
         x = distributions.log_probability(term, suffix).sum(tuple(range(len(batch.shape), len(term.shape))))
+        assert term.law
+        if (
+            suffix in ("lcdf", "lccdf")
+            and term.source
+            and values[0].x.is_constant
+            and not term.law.first
+            and np.isfinite(values[0].x.value).all()
+        ):
+            return Value(
+                x, REAL, Summands(batch, (distributions.censored(term, 1 if suffix == "lccdf" else -1),), g.wrap(0))
+            )
         if suffix == "lpdf":
             return Value(x, REAL, Summands(batch, (term,), g.wrap(0)))
         return Value(g.exp(x) if suffix == "cdf" else x, REAL)
@@ -298,7 +327,7 @@ class Evaluator(ABC):
         if not isinstance(first, Name) or not (name := user_name(self.program, first.name)):
             raise ModelError(f"The first argument of {call.name} must be the name of one of the program's functions.")
         values = [self.evaluate(node, batch) for node in call.arguments[1:]]
-        caller = solvers.Caller(lambda *arguments: self.result_of(name, arguments, batch), batch, self.terms)
+        caller = solvers.Caller(partial(self.result_of, name), batch, self.terms)
         return invoke(call.name, solvers.SOLVERS[call.name], caller, *values)
 
     # Choices.

@@ -102,6 +102,8 @@ class _Simulator(Interpreter):
     def reject(self, place: Place, message: str, batch: Batch) -> None:
         if self.trace:
             raise UnsupportedError("A scan cannot reject draws.")
+        if batch.guard() is not None:  # at a solver's trial point
+            return super().reject(place, message, batch)
         self.is_rejected[batch.within(self.root)] = True
 
 

@@ -260,7 +260,7 @@ class Interpreter(Evaluator):
         with call.place.blamed():
             own = user_density(self.program, call.name)
             if own and (self.overload(own, values) or call.name not in distributions.NAMES):
-                self.increment(statement.place, self.result_of(own, values, batch), batch)
+                self.increment(statement.place, self.density(statement.place, own, values, batch), batch)
                 if low or high:
                     self.increment(statement.place, self._truncation(call.name, values, low, high, batch), batch)
             else:

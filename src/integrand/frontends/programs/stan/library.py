@@ -259,11 +259,7 @@ SLICES: dict[str, Callable[..., list[Value | tuple[Value, Value] | None]]] = {
 }
 
 # Stan has these. They are refused only where they are run, so that one in generated quantities does not stop a fit.
-LEFT_OUT = re.compile(
-    r"(algebra_solver|solve_newton|solve_powell|dae|integrate_1d|ode_adjoint|laplace|wiener|yule_simon"
-    r"|beta_neg_binomial|multi_gp|gaussian_dlm_obs|hmm_latent|lambert|hypergeometric|svd|bessel|owens|inv_inc_beta)(_\w+)?"
-    r"|(log_)?modified_bessel_first_kind"
-)
+LEFT_OUT = re.compile(r"(dae|laplace|yule_simon|lkj_cov|hypergeometric|bessel|inv_inc_beta|wiener_lc\w+)(_\w+)?")
 
 GIVES_INTEGERS = {
     *SIZES, *scalars.WHOLE, *COMPARISONS, "&&", "||", "unary !", "rank", "sort_indices_asc", "sort_indices_desc",

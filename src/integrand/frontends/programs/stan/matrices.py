@@ -66,9 +66,17 @@ def _determinant(x: Expr) -> Expr:
         return g.wrap(np.linalg.det(x.value))
     if x.shape[-1] == 2:
         return x[..., 0, 0] * x[..., 1, 1] - x[..., 0, 1] * x[..., 1, 0]
-    if x.shape[-1] == 3:
-        return sum((x[..., 0, j] * _determinant(x[..., 1:, [(j + 1) % 3, (j + 2) % 3]]) for j in range(3)), g.wrap(0))
-    raise UnsupportedError("determinant is supported on unknown matrices of 2 or 3 rows. Use log_determinant.")
+    n = x.shape[-1]
+
+    def reflected(a: Expr, unit: Expr, is_below: Expr) -> Expr:
+        """Householder's step, which clears one column below the diagonal and changes the determinant's sign."""
+        column = (a * unit).sum(-1) * is_below
+        length = g.sqrt(g.square(column).sum(-1, keepdims=True))
+        v = column + g.where(column < 0, -length, length) * unit
+        share = g.where(length > 0, 2 * v / g.square(v).sum(-1, keepdims=True), 0)
+        return a - share[..., None] * (v[..., None] * a).sum(-2, keepdims=True)
+
+    return (-1) ** n * g.diagonal(g.scan(reflected, x, np.eye(n), np.tri(n).T)[-1]).prod(-1)
 
 
 def _matrix_power(x: Expr, n: int) -> Expr:
@@ -96,24 +104,31 @@ def _qr(x: g.Array, part: int, mode: str) -> g.Array:
     return r * signs[..., None] if part else q * signs[..., None, :]
 
 
+def _csr_rows(rows: int, columns: int, w: Expr, v: Expr, u: Expr) -> g.Array:
+    """The row of each element of a sparse matrix, counted from 0."""
+    need(v.is_constant and u.is_constant and u.shape == (rows + 1,) and v.shape == w.shape[-1:])
+    counts = np.diff(u.value).astype(np.intp)
+    need(u.value[0] == 1 and np.all(counts >= 0) and counts.sum() == v.size)
+    need(np.all((v.value >= 1) & (v.value <= columns)))
+    return np.repeat(np.arange(rows), counts)
+
+
 def _sparse_product(rows: int, columns: int, w: Expr, v: Expr, u: Expr, b: Expr) -> Expr:
-    need(
-        v.is_constant
-        and u.is_constant
-        and u.shape == (rows + 1,)
-        and v.shape == w.shape[-1:]
-        and b.shape[-1] == columns
-    )
-    counts = np.diff(u.value)
-    need(
-        u.value[0] == 1
-        and np.all(counts >= 0)
-        and counts.sum() == v.size
-        and np.all((v.value >= 1) & (v.value <= columns))
-    )
-    terms = w * b[..., v.value - 1]
+    need(b.shape[-1] == columns)
+    own, terms = _csr_rows(rows, columns, w, v, u), w * b[..., v.value - 1]
     shape = (*terms.shape[:-1], rows)
-    return g.scatter(shape, [(terms, g.positions(shape)[..., np.repeat(np.arange(rows), counts.astype(int))])])
+    return g.scatter(shape, [(terms, g.positions(shape)[..., own])])
+
+
+def _dense(rows: int, columns: int, w: Expr, v: Expr, u: Expr) -> Expr:
+    return placed(w, rows, columns, (_csr_rows(rows, columns, w, v, u), v.value.astype(np.intp) - 1))
+
+
+def placed(y: Expr, rows: int, columns: int, places: tuple[g.Array, ...]) -> Expr:
+    """Matrices of zeros, with the elements of y at these rows and columns."""
+    need(y.shape[-1] == len(places[0]))
+    shape = (*y.shape[:-1], rows, columns)
+    return g.scatter(shape, [(y, g.positions(shape)[..., places[0], places[1]])])
 
 
 def _csr(part: str, x: g.Array) -> g.Array:
@@ -159,12 +174,15 @@ FUNCTIONS: dict[str, Function] = {
     "eigenvalues_sym": typed("square -> vector", lambda x: g.eigh(x)[0]),
     "eigenvectors_sym": typed("square -> matrix", lambda x: g.eigh(x)[1]),
     "singular_values": typed("matrix -> vector", _of_data("singular_values", np.linalg.svdvals)),
+    "svd_U": typed("matrix -> matrix", _of_data("svd", lambda x: np.linalg.svd(x, False).U)),
+    "svd_V": typed("matrix -> matrix", _of_data("svd", lambda x: np.linalg.svd(x, False).Vh.mT)),
     "generalized_inverse": typed("matrix -> matrix", _of_data("generalized_inverse", np.linalg.pinv)),
     **{
         f"qr_{prefix}{letter}": typed("matrix -> matrix", _of_data("QR", partial(_qr, part=part, mode=mode)))
         for prefix, mode in (("", "fat"), ("thin_", "thin"))
         for part, letter in enumerate("QR")
     },
+    "csr_to_dense_matrix": typed("size size vector ints ints -> matrix", _dense),
     "csr_matrix_times_vector": typed("size size vector ints ints vector -> vector", _sparse_product),
     **{
         f"csr_extract_{part}": typed(f"matrix -> {type_}", _of_data("csr_extract", partial(_csr, part)))

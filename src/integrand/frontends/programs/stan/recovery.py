@@ -28,7 +28,7 @@ from .declarations import Parameter
 from .distributions import log_jacobian, log_probability
 from .fields import intrinsic_field, series
 from .regrouping import regrouped
-from .terms import as_one, order_in_source, reshaped, without_unweighted_rows
+from .terms import as_one, order_in_source, recorded, reshaped, with_censoring, without_unweighted_rows
 from .values import Term, pick, positions
 
 NEGLIGIBLE = 1e-9  # a constant in the log density, left by rounding
@@ -213,7 +213,7 @@ class Recovery:
 
     def _add_the_rest(self) -> None:
         groups: dict[Hashable, list[Term]] = defaultdict(list)
-        for term in self._left:
+        for term in with_censoring([*self._left]):
             events = tuple(x.shape[x.ndim - rank :] for x, rank in zip(term.operands, term.ranks, strict=True))
             is_fixed = term.weight is None or term.weight.is_constant
             origin = term.source.name if term.source and term.law else (term.place.source.name, term.place.offset)
@@ -257,16 +257,20 @@ class Recovery:
         assert term.law
         first, source = term.law.first, term.source
         is_bad = ~np.isfinite(values)
-        if isinstance(family, d.Univariate) and not is_bad.any():
+        if isinstance(family, d.Univariate) and not is_bad.any() and not term.law.uncensored:
             is_bad = ~np.broadcast_to(family.could_give(values - first), values.shape)
         if is_bad.any():
             what = f"A value of {source.name}" if source else "A value on the left"
             raise DataError(f"{what} is {values[is_bad][0]:.15g}, which this distribution cannot give. Correct it.")
-        if family.is_constant and not source:
+        if family.is_constant and (not source or term.law.uncensored):
             x = log_probability(term)
             return self._add_term("", x if term.weight is None else g.weigh(term.weight, x))
         name = self._unique(source.name if source else f"line {term.place.line}")
-        statement = statements.observe(name, family, values - first, None if term.weight is None else term.weight.value)
+        weights = None if term.weight is None else term.weight.value
+        statement = statements.observe(name, family, recorded(term, values), weights)
+        if term.law.is_own:  # it is fitted as it was written, and may not be normalised
+            statement = replace(statement, factors=(Factor(name, "term", log_probability(term), weight=term.weight),))
+            self.constant = math.nan
         if first:
             shifted = _from_one(family)
             statement = replace(statement, expression=statement.expression + first, distribution=shifted, data=values)

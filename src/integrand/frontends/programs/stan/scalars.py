@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from .... import distributions as d
 from .... import graph as g
 from ....graph import Array, Expr
 from ..functions import normal_quantile
@@ -59,6 +61,33 @@ def _stepped_product(x: Expr, n: Expr, step: int) -> Expr:
     return g.where(n[..., None] > j, x[..., None] + step * j, 1).prod(-1)
 
 
+def _log_bessel_i(order: Expr, x: Expr) -> Expr:
+    """The terms of its power series have one smooth peak, so where that is wide every few of them are enough."""
+    if order is g.wrap(0):
+        return g.log_bessel_i0(x)
+    peak = 0.5 * (g.sqrt(order * order + x * x) - order)
+    stride = g.maximum(g.floor(0.5 / g.sqrt(1 / peak + 1 / g.abs(peak + order))), 1)[..., None]
+    k = g.maximum(g.floor(peak)[..., None] - 40 * stride, 0) + stride * np.arange(81)
+    order, x = order[..., None], x[..., None]
+    return g.logsumexp(g.xlogy(2 * k + order, x / 2) - g.lgamma(k + 1) - g.lgamma(k + order + 1) + g.log(stride), -1)
+
+
+def _lambert(branch: int, x: Expr) -> Expr:
+    """Newton's method, from the series at the branch point -1 / e or else from the logarithms of x."""
+    p, size = g.sqrt(2 * (math.e * x + 1)) * (-1 if branch else 1), g.log(-x) if branch else g.log1p(x)
+    far = size - g.log(-size) if branch else size * (1 - g.log1p(size) / (2 + size))
+    w = g.where(x < -0.25, p - 1 - p * p / 3, far)
+    for step in range(6):
+        w = g.fixed(w) if step < 5 else w  # the last two steps give the first and second derivatives
+        w = w - g.where(w == -1, 0, (w - x * g.exp(-w)) / (1 + w))
+    return w
+
+
+def _owens_t(h: Expr, a: Expr) -> Expr:
+    skewed = d.SkewNormal.unchecked({"loc": g.wrap(0), "scale": g.wrap(1), "shape": a})
+    return 0.5 * (g.normal_cdf(-g.abs(h)) - g.exp(skewed.log_cdf(-g.abs(h))))
+
+
 UNARY: dict[str, Callable[[Expr], Expr]] = {
     **{f.__name__: f for f in (g.exp, g.expm1, g.log, g.log1p, g.sqrt, g.square, g.floor, g.lgamma, g.logit)},
     **{f.__name__: f for f in (g.sin, g.cos, g.tan, g.sinh, g.cosh, g.tanh)},
@@ -95,6 +124,8 @@ UNARY: dict[str, Callable[[Expr], Expr]] = {
     "erf": _erf,
     "erfc": lambda x: 2 * g.normal_cdf(-ROOT_2 * x),
     "inv_erfc": lambda x: -normal_quantile(x / 2) / ROOT_2,
+    "lambert_w0": partial(_lambert, 0),
+    "lambert_wm1": partial(_lambert, -1),
     "tgamma": _gamma,
     "digamma": lambda x: g.polygamma(0, x),
     "trigamma": lambda x: g.polygamma(1, x),
@@ -121,6 +152,9 @@ BINARY: dict[str, Callable[[Expr, Expr], Expr]] = {
     "lmgamma": _log_multivariate_gamma,
     "gamma_p": lambda a, x: g.exp(g.log_gamma_tail(False, a, x)),
     "gamma_q": lambda a, x: g.exp(g.log_gamma_tail(True, a, x)),
+    "owens_t": _owens_t,
+    "log_modified_bessel_first_kind": _log_bessel_i,
+    "modified_bessel_first_kind": lambda n, x: g.sign(x) ** g.abs(n) * g.exp(_log_bessel_i(g.abs(n), g.abs(x))),
     "modified_bessel_second_kind": g.bessel_k,
 }
 TERNARY: dict[str, Callable[[Expr, Expr, Expr], Expr]] = {

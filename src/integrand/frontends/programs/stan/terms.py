@@ -11,7 +11,8 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr, Shape
 from ....ir.problem import total
-from .distributions import log_probability
+from ....ir.recorded import Bracketed
+from .distributions import censored, log_probability
 from .values import Source, Term, pick, positions
 
 
@@ -56,6 +57,34 @@ def _starts(term: Term) -> Array | None:
         return None
     places = np.min(places, tuple(range(-term.ranks[0], 0)))
     return places.ravel() if places.shape == term.shape else None
+
+
+def with_censoring(terms: Sequence[Term]) -> list[Term]:
+    """Exact values take the law of the censored ones from the same data, so that all become one likelihood.
+
+    A tail at a datum that also has a density, as in a skew normal that is written out, is a plain term instead.
+    """
+    found = dict(zip(terms, terms, strict=True))
+    for tail in terms:
+        if not (tail.law and tail.law.uncensored and tail.source):
+            continue
+        exact = [x for x in terms if x.law and not x.law.uncensored and x.source and x.source.name == tail.source.name]
+        own, others = _starts(tail), [*map(_starts, exact)]
+        if all(own is not None and starts is not None and not np.isin(own, starts).any() for starts in others):
+            found |= {x: censored(x, 0) for x in exact if x.law is tail.law.uncensored}
+        else:
+            found[tail] = replace(tail, operands=(log_probability(tail),), law=None, source=None)
+    return [*found.values()]
+
+
+def recorded(term: Term, values: Array) -> Array | Bracketed:
+    """The data of a likelihood, as its family counts them."""
+    assert term.law
+    if not term.law.uncensored:
+        return values - term.law.first
+    side = term.operands[-1].value
+    low = np.where(side < 0, -np.inf, values + (side > 0) * term.law.is_discrete)
+    return Bracketed(low, np.where(side > 0, np.inf, values), np.where(side > 0, low, values))
 
 
 def order_in_source(terms: Sequence[Term]) -> Array | None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from .... import graph as g
 from ....graph import Array, Expr
+from .matrices import placed
 from .signatures import need
 from .tree import Type
 from .values import REAL, Value, aligned
@@ -49,30 +50,39 @@ def _from_ordered(x: Expr) -> Expr:
     return g.concatenate([x[..., :1], g.log(g.diff(x))], -1)
 
 
-def zero_sum(y: Expr) -> Expr:
+def _zero_sum(y: Expr) -> Expr:
     """A vector with one more element, by Helmert's orthonormal contrasts."""
     k, zero = np.arange(1, y.shape[-1] + 1), np.zeros((*y.shape[:-1], 1))
     w = y / np.sqrt(k * (k + 1))
     return g.concatenate([w[..., ::-1].cumsum(-1)[..., ::-1], zero], -1) - g.concatenate([zero, k * w], -1)
 
 
-def from_zero_sum(x: Expr) -> Expr:
+def _from_zero_sum(x: Expr) -> Expr:
     k = np.arange(1, x.shape[-1])
     return (x[..., :-1].cumsum(-1) - k * x[..., 1:]) / np.sqrt(k * (k + 1))
 
 
-def both_ways(function: Callable[[Expr], Expr], x: Expr) -> Expr:
-    """Applied to the rows of a matrix, and then to its columns."""
-    return g.swap(function(g.swap(function(x))))
+def zero_sums(y: Expr) -> Expr:
+    """The same along both axes of a matrix, with the first row and column moved to the end."""
+    x = g.swap(_zero_sum(g.swap(_zero_sum(y))))
+    return _rolled(x, -1)
+
+
+def from_zero_sums(x: Expr) -> Expr:
+    return g.swap(_from_zero_sum(g.swap(_from_zero_sum(_rolled(x, 1)))))
+
+
+def _rolled(x: Expr, shift: int) -> Expr:
+    return g.take(x, np.roll(g.positions(x.shape), shift, (-2, -1)))
 
 
 def _simplex(y: Expr) -> tuple[Expr, Expr]:
-    x = g.softmax(zero_sum(y))
+    x = g.softmax(_zero_sum(y))
     return x, g.log(x) + 0.5 * math.log(x.shape[-1]) / x.shape[-1]
 
 
 def _from_simplex(x: Expr) -> Expr:
-    return from_zero_sum(g.log(x))
+    return _from_zero_sum(g.log(x))
 
 
 def _columns(y: Expr) -> tuple[Expr, Expr]:
@@ -84,20 +94,13 @@ def _unit_vector(y: Expr) -> tuple[Expr, Expr]:
     return y / g.sqrt(g.square(y).sum(-1, keepdims=True)), -0.5 * g.square(y)
 
 
-def triangle(y: Expr, rows: int, columns: int, places: tuple[Array, ...]) -> Expr:
-    """Matrices of zeros, with the elements of y at these rows and columns."""
-    need(y.shape[-1] == len(places[0]))
-    shape = (*y.shape[:-1], rows, columns)
-    return g.scatter(shape, [(y, g.positions(shape)[..., places[0], places[1]])])
-
-
 def _partial_places(n: int, is_by_column: bool) -> tuple[Array, ...]:
     return np.triu_indices(n, 1)[::-1] if is_by_column else np.tril_indices(n, -1)
 
 
 def _correlation(is_whole: bool, y: Expr, n: int) -> tuple[Expr, Expr]:
     """The matrix or its Cholesky factor, from partial correlations."""
-    z = triangle(g.tanh(y), n, n, _partial_places(n, is_whole))
+    z = placed(g.tanh(y), n, n, _partial_places(n, is_whole))
     own = g.log1p(-g.square(z))
     left = own.cumsum(-1) - own  # the log of the variance that the columns before have left
     factor = (z + np.eye(n)) * g.exp(0.5 * left)
@@ -116,7 +119,7 @@ def _from_correlation(is_whole: bool, x: Expr) -> Expr:
 
 def _factor(y: Expr, rows: int, columns: int) -> tuple[Expr, Expr]:
     need(rows >= columns)
-    x = triangle(y, rows, columns, np.tril_indices(rows, 0, columns))
+    x = placed(y, rows, columns, np.tril_indices(rows, 0, columns))
     return g.where(np.eye(rows, columns), g.exp(x), x), g.diagonal(x)
 
 
@@ -143,10 +146,8 @@ TRANSFORMS = {
         lambda y: (g.exp(y).cumsum(-1), y), lambda x: g.concatenate([g.log(x[..., :1]), g.log(g.diff(x))], -1)
     ),
     "simplex": Transform(_simplex, _from_simplex),
-    "sum_to_zero": Transform(lambda y: (zero_sum(y), _NONE), from_zero_sum),
-    "sum_to_zero_matrix": Transform(
-        lambda y: (both_ways(zero_sum, y), _NONE), partial(both_ways, from_zero_sum), (2, 2)
-    ),
+    "sum_to_zero": Transform(lambda y: (_zero_sum(y), _NONE), _from_zero_sum),
+    "sum_to_zero_matrix": Transform(lambda y: (zero_sums(y), _NONE), from_zero_sums, (2, 2)),
     "unit_vector": Transform(_unit_vector, lambda x: x),
     "stochastic_row": Transform(_simplex, _from_simplex, (2, 2)),
     "stochastic_column": Transform(_columns, lambda x: g.swap(_from_simplex(g.swap(x))), (2, 2)),

@@ -119,6 +119,8 @@ class Law(NamedTuple):
     is_discrete: bool = False
     first: int = 0  # the value that the family calls 0
     is_factor: bool = False  # whether its values are the Cholesky factors of the family's
+    is_own: bool = False  # whether it is the program's. Its first argument is then the log density itself
+    uncensored: Law | None = None  # if set, a last argument says that the true value is above (1), at (0) or below (-1)
 
 
 @dataclass(frozen=True, eq=False)
