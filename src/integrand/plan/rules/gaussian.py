@@ -23,6 +23,7 @@ from .whitening import linear_in, whiten
 MAX_WORK_ONCE = 3e8  # indexed updates, for a factorisation that is done once
 WORK_RATIO = 5  # one that is repeated may cost this many passes over the coefficients
 FREE_WORK = 50_000  # or this much, however few they are
+GRID_WORK = 1e6  # or this much if it leaves one or two scales, whose grid has few nodes
 FIELD_WORK = 5e7  # or this much for a field, which can follow the data exactly and so leaves a sampler a funnel
 DIAGONALISED_SIZES = range(6, 3000)
 ILL_CONDITIONED = 1e6  # past this loss of precision the normal equations give way to a QR factorisation
@@ -79,7 +80,9 @@ def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple
     residuals = [form[0] for form in forms]
     design = Design.of(residuals, {x: np.zeros(x.shape) for x in deviations})
     scales = design.shared_scales()
-    free_work = FIELD_WORK if any(isinstance(f.distribution, d.MarkovField) for f in factors) else FREE_WORK
+    left = sum(x.size for x in {x for factor in factors for x in factor.variables}.difference(block))
+    is_field = any(isinstance(factor.distribution, d.MarkovField) for factor in factors)
+    free_work = FIELD_WORK if is_field else GRID_WORK if left <= 2 else FREE_WORK
     solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations, free_work)
     values = dict(zip(deviations, _split(solved, deviations), strict=True))
     return Elimination(
