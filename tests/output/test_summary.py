@@ -82,3 +82,14 @@ def test_a_long_series_with_gaps_shows_its_imputed_values():
 def test_the_sd_of_a_nearly_certain_event_has_no_spurious_digits(mean, sd, shown):
     row = dict.fromkeys(("median", "2.5%", "97.5%"), float(round(mean))) | {"mean": mean, "sd": sd}
     assert summary._format_row(row)[3:] == [f"{mean:g}", shown]
+
+
+def test_coefficients_that_are_summarised_together_have_their_own_figures():
+    rng = np.random.default_rng(1)
+    (x, z, noise), group = rng.normal(size=(3, 60)), np.arange(60) // 6
+    table = {"y": x - 3 * z + noise + rng.normal(size=10)[group], "x": x, "z": z, "g": group}
+    post = ig.regression("y ~ x + z + (1 | g)", table).fit(seed=1)
+    rows = post.summary().to_dict()
+    for name in ("Intercept", "x", "z"):
+        alone = post.median(name), *post.interval(name), post.mean(name), post.std(name), 0
+        assert list(rows[name].values()) == pytest.approx(alone, rel=1e-6)

@@ -19,6 +19,7 @@ from ..ir import jeffreys, statements
 from ..ir.problem import Factor, Problem, Unknown, substituted, total
 from ..ir.statements import Statement, problem_of
 from ..queries.fit import Fit
+from ..queries.stacking import each_of
 from ..runtime.errors import Error, ModelError, listed
 
 POWERS = {"weaker": 0.5, "stronger": 2.0}
@@ -184,7 +185,14 @@ class PriorCheck:
         return self.sd_ratio >= JUST_PROPER
 
 
-def check_prior(posterior: Fit, statement: Statement) -> PriorCheck:
+def check_priors(posterior: Fit, names: Sequence[str]) -> dict[str, PriorCheck]:
+    """The priors of these unknowns, each beside its posterior."""
+    made = [posterior.model.statement(name) for name in names]
+    sds = each_of(posterior.source, [s.expression for s in made], posterior.std)
+    return {s.name: _check_prior(posterior, s, sd) for s, sd in zip(made, sds, strict=True)}
+
+
+def _check_prior(posterior: Fit, statement: Statement, sd: Array) -> PriorCheck:
     """If the posterior has mean m and variance v in the prior's normal scores, then m / sqrt(1 - v) is Box's check."""
     family = statement.distribution
     assert family is not None
@@ -192,7 +200,10 @@ def check_prior(posterior: Fit, statement: Statement) -> PriorCheck:
         return PriorCheck(math.inf, math.nan, False)
     with np.errstate(all="ignore"):
         try:
-            ratio, scores = _sd_ratio(posterior, statement.expression, family), _scores(posterior, statement, family)
+            ratio, scores = (
+                _sd_ratio(posterior, statement.expression, family, sd),
+                _scores(posterior, statement, family),
+            )
             vague = _on_log_scale(posterior, statement.expression, family)
         except (Error, NotImplementedError):  # the family has no moments or tails to go by
             return PriorCheck(math.nan, math.nan, False)
@@ -217,9 +228,9 @@ def _on_log_scale(posterior: Fit, x: Expr, family: d.Distribution) -> tuple[floa
     return float(np.min(ratio)), np.abs(family.logpdf(high) - family.logpdf(low) + width) / QUARTILE_WIDTH
 
 
-def _sd_ratio(posterior: Fit, x: Expr, family: d.Distribution) -> float:
-    """Quartiles stand in where an sd does not exist."""
-    before, after = posterior[g.sqrt(family.moments()[1])].mean(0), posterior.std(x)
+def _sd_ratio(posterior: Fit, x: Expr, family: d.Distribution, after: Array) -> float:
+    """The prior's sd over the posterior's, which is `after`. Quartiles stand in where an sd does not exist."""
+    before = posterior[g.sqrt(family.moments()[1])].mean(0)
     ratio = np.where(np.isfinite(after) & (before != 0), before / after, np.nan)
     if (
         isinstance(family, Univariate)

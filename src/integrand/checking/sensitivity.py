@@ -16,6 +16,7 @@ from ..ir.snapshot import Quantity
 from ..queries.conditioning import check_whole
 from ..queries.fit import Fit, Query
 from ..queries.sample import LARGE, Sample
+from ..queries.stacking import each_of
 from ..runtime.errors import Error, ModelError, listed
 from ..runtime.table import Row, Tabular
 from . import alternatives as priors
@@ -161,7 +162,7 @@ def sensitivity(posterior: Fit, conclusions: Sequence[Query], chosen: Priors, me
         np.where(is_averaged, np.concatenate(scale), (baseline[2] - baseline[1]) / NORMAL_WIDTH),
         is_averaged,
         outcomes,
-        {name: priors.check_prior(posterior, posterior.model.statement(name)) for name in varied},
+        priors.check_priors(posterior, list(varied)),
         remarks,
     )
 
@@ -200,7 +201,8 @@ def _is_averaged(x: Expr) -> bool:
 
 def _estimates(posterior: Fit, pieces: list[Expr]) -> Array:
     """Rows for the estimate and the two ends of the interval, with a column for each element."""
-    found = [np.array(posterior.quantile(x, LEVELS), dtype=float).reshape(len(LEVELS), -1) for x in pieces]
+    quantiles = each_of(posterior.source, pieces, lambda x: posterior.quantile(x, LEVELS))
+    found = [each.astype(float).reshape(len(LEVELS), -1) for each in quantiles]
     for x, figures in zip(pieces, found, strict=True):
         if _is_averaged(x):
             figures[0] = np.ravel(posterior.prob(x) if g.kind(x) == "boolean" else posterior.mean(x))

@@ -16,6 +16,7 @@ from ..ir.snapshot import Quantity
 from ..queries.estimates import Estimates, Moments
 from ..queries.marginals import ROUNDING
 from ..queries.source import Source
+from ..queries.stacking import stackable
 from ..runtime.blas import one_blas_thread_for
 from ..runtime.errors import listed
 from ..runtime.table import as_html, as_text
@@ -50,7 +51,8 @@ class Summary:
         self._estimates, self._quantities, self._level, self.notes = estimates, quantities, level, list(notes)
         self._pooler: Pooler | None = None
 
-    def _rows(self, estimates: Estimates, quantity: Quantity, places: Array, x: Expr) -> Rows:
+    def _columns(self, estimates: Estimates, x: Expr) -> tuple[dict[str, Array], Moments]:
+        """The figures of each element of x, flat."""
         tail = (1 - self._level) / 2
         median, low, high = estimates.quantile(x, np.array([0.5, tail, 1 - tail]))
         moments = estimates.moments(x)
@@ -60,12 +62,14 @@ class Summary:
             chains = estimates.chains(x, estimates.points(x).values)
             figures = np.full((3, *x.shape), np.nan) if chains is None else diagnostics.rank_diagnostics(chains)
             columns |= {"ess_bulk": figures[1], "ess_tail": figures[2], "r_hat": figures[0]}
-        flat = {name: np.broadcast_to(values, x.shape).ravel() for name, values in columns.items()}
-        names = [quantity.row_name(place) for place in places]
+        return {name: np.broadcast_to(values, x.shape).ravel() for name, values in columns.items()}, moments
+
+    def _rows(self, estimates: Estimates, quantity: Quantity, places: Array, x: Expr) -> Rows:
+        (columns, moments), names = self._columns(estimates, x), [quantity.row_name(place) for place in places]
         notes = [_why_lacking(quantity.name, names, moments)] if moments.reason else []
         if moments.caution:
             notes.append(f"{quantity.name}: {moments.caution}.")
-        return Rows(names, flat, notes)
+        return Rows(names, columns, notes)
 
     def _shown(self) -> Iterator[tuple[Rows, int]]:
         """Each quantity's rows, and the number left out."""
@@ -84,7 +88,13 @@ class Summary:
         estimates = self._estimates_for(expressions)
         with one_blas_thread_for(sum(x.size for x in expressions)):
             estimates.prepare([x for x in expressions if estimates.source.is_sampled(x)])
-            return [self._rows(estimates, *piece, x) for piece, x in zip(pieces, expressions, strict=True)]
+            found: dict[int, Rows] = {}
+            for group in stackable(estimates.source, expressions):
+                columns, moments = self._columns(estimates, g.stack([expressions[i].reshape(()) for i in group]))
+                for row, i in enumerate([] if moments.reason or moments.caution else group):  # a note needs one owner
+                    quantity, (place,) = pieces[i]
+                    found[i] = Rows([quantity.row_name(place)], {name: x[[row]] for name, x in columns.items()}, [])
+            return [found.get(i) or self._rows(estimates, *pieces[i], x) for i, x in enumerate(expressions)]
 
     def _estimates_for(self, expressions: list[Expr]) -> Estimates:
         """Estimates that avoid drawing every one of very many groups, where these few rows do not need them."""
