@@ -6,7 +6,9 @@ import textbook
 from scipy import integrate, stats
 
 import integrand as ig
-from integrand.distributions import from_record, to_record
+from integrand.distributions import Interval, from_record, to_record
+from integrand.priors.numerical import _smooth
+from integrand.queries.marginals import Points
 
 LEVELS = np.array([0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
 
@@ -169,3 +171,10 @@ def test_a_covariance_stays_one_and_its_density_is_normalised():
     assert np.linalg.eigvalsh(draws).min() > 0
     truth = stats.invwishart.logpdf(draws.transpose(1, 2, 0), 9, scale)
     assert np.mean(found.logpdf(draws) - truth) == pytest.approx(0, abs=0.05)
+
+
+def test_sparse_draws_in_a_tail_leave_no_spike_or_gap():
+    t, line = np.linspace(-3.2, 3.2, 300), Interval(-np.inf, np.inf)
+    for seed in range(12):
+        draws = Points(stats.norm.rvs(size=4000, random_state=seed))
+        assert np.abs(_smooth(draws, draws, line, 4000, 0, 1).logpdf(t) - stats.norm.logpdf(t)).max() < 1.2

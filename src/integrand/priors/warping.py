@@ -12,7 +12,7 @@ from ..graph.special import expit, log_expit
 KNOT_COUNTS = (1, 2, 3, 4, 6, 9, 13, 19, 28, 42, 64, 96)
 FINE_FROM, OUTER_KNOTS = 9, 2
 WIDTH = 0.7  # of a ramp's bend, in spacings of the knots
-STIFFNESS = 1e-2  # what a bend as large as the mean slope costs, in errors
+STIFFNESS = 10  # times the least error: the cost of a bend as large as the mean slope, or sparse draws leave spikes
 MIN_SLOPE = 1e-5  # times the mean slope: keeps the density above 0 between modes
 SLOPE_CHECKS = (2, 32)  # in each gap between points: where the slope is held up, and where it is then verified
 TAIL_SHARE = 0.15  # of the range of the scores, at each end, whose slope is continued outwards
@@ -67,7 +67,7 @@ def _closest(table: Array, knots: Array, rates: Array, mean_slope: float) -> War
         np.column_stack([np.zeros(len(x)), np.ones(len(x)), expit(rates * (x[:, None] - knots))])
         for x in (_subdivided(span, checks * (len(span) - 1)) for checks in SLOPE_CHECKS)
     )
-    design = np.vstack([basis / errors[:, None], STIFFNESS / mean_slope * np.eye(len(basis.T))[2:]])
+    design = np.vstack([basis / errors[:, None], STIFFNESS * errors.min() / mean_slope * np.eye(len(basis.T))[2:]])
     sizes = _least_squares_above(design, np.append(scores / errors, np.zeros(len(knots))), held, floor)
     sizes[1] += max(floor - (verified @ sizes).min(), 0)
     return Warp(*map(g.wrap, (sizes[0] - sizes[1] * origin, sizes[1], knots, rates, sizes[2:] / rates)))
