@@ -30,7 +30,7 @@ SORTED_AT_ONCE = 2**17
 QUICKLY_SUMMED = 1e6  # trials of a beta-binomial; with more, draws stand in for the sum of its masses
 LOST_MASS = 1e-6
 ROUNDING = 8 * np.finfo(float).eps  # relative: what a few operations on a point mass may move it by
-SETTLED = 1e-7  # in normal scores
+CLOSE = 3e-4  # in normal scores: one more Newton step leaves an error of about its square
 
 
 class Marginal(Protocol):
@@ -115,8 +115,6 @@ class Mixed:
         with np.errstate(all="ignore"):
             for _ in range(NEWTON_STEPS):
                 z = sign * scipy_special("ndtri")(np.clip(self.average(tail(t)), 1e-300, 1 - 1e-16))
-                if np.all(np.abs(z - scores) < SETTLED):
-                    break
                 low, high = np.where(z < scores, t, low), np.where(z < scores, high, t)
                 trial = t - (z - scores) * np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi) / self.average(self.family.pdf(t))
                 t = np.where(
@@ -124,6 +122,8 @@ class Mixed:
                     trial,
                     np.where(np.isfinite(low + high), (low + high) / 2, t),
                 )
+                if np.all(np.abs(z - scores) < CLOSE):
+                    break
         return t
 
 
@@ -260,6 +260,8 @@ def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None
             return _if_valid(mixed)
     if count < LEAST_MIXTURE_POINTS:
         return None
+    if type(family) is not d.Normal:  # other CDFs cost some ten times as much
+        count = min(count, max(MIXTURE_BUDGET // 10 // math.prod(shape), 2 * LEAST_MIXTURE_POINTS))
     points, weights = part.refined(count)
     return _if_valid(Mixed(family.at({part.target.point: points}, shape), weights, shape))
 
