@@ -82,10 +82,17 @@ def _is_category(text: str) -> bool:
 
 
 def _column(name: str, series: pd.Series) -> Column:
+    is_whole = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu" and len(series)
+    if is_whole and 0 <= series.min() <= (most := series.max()) < len(series):  # so they can be their own codes
+        return Column(name, "numbers", series.to_numpy(np.intp), np.arange(most + 1.0))
     if isinstance(series.dtype, pd.CategoricalDtype):
-        entries = _column(name, pd.Series(series.cat.categories)).keeping(_is_category)
+        entries = _in_order_of_appearance(name, pd.Series(series.cat.categories)).keeping(_is_category)
         texts = np.array(entries.entry_texts(np.arange(len(entries.values))), dtype=object)
         return Column(name, "levels", np.append(entries.codes, -1)[series.cat.codes], entries.values, texts, True)
+    return _in_order_of_appearance(name, series)
+
+
+def _in_order_of_appearance(name: str, series: pd.Series) -> Column:
     if series.dtype.kind == "f":
         precision = getattr(series.dtype, "numpy_dtype", getattr(series.dtype, "subtype", series.dtype))
         values = series.to_numpy() if series.dtype == precision else series.to_numpy(precision, na_value=np.nan)

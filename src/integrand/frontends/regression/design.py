@@ -229,17 +229,23 @@ class Design:
         return self.found_groups[factor]
 
     def _match_groups(self, factor: Term) -> tuple[list[str], Array]:
+        labels, count, codes = self.levels(factor[0]) if len(factor) == 1 else self._crossed_levels(factor)
+        if new := labels[count:]:
+            message = f"New groups of {term_name(factor)}, drawn from the fitted population: {listed(map(repr, new))}."
+            warnings.warn(message, NewGroupWarning, stacklevel=2)
+        return labels[:count], codes
+
+    def _crossed_levels(self, factor: Term) -> tuple[list[str], int, Array]:
+        """As `levels`, of the combinations that occur."""
         levels, _, codes = zip(*map(self.levels, factor), strict=True)
         used, rows = renumbered(reduce(lambda a, b: renumbered(a)[1] * (b.max() + 1) + b, codes))
         examples = np.empty(len(used), np.intp)
         examples[rows] = np.arange(len(rows))
-        labels = [":".join(names[code[row]] for names, code in zip(levels, codes, strict=True)) for row in examples]
+        names = (np.array(own, dtype=object)[code[examples]] for own, code in zip(levels, codes, strict=True))
+        labels = list(map(":".join, zip(*names, strict=True)))
         known = self.states.setdefault(f"levels of {term_name(factor)}", {"levels": labels})["levels"]
         place = {label: i for i, label in enumerate(dict.fromkeys([*known, *labels]))}
-        if new := list(place)[len(known) :]:
-            message = f"New groups of {term_name(factor)}, drawn from the fitted population: {listed(map(repr, new))}."
-            warnings.warn(message, NewGroupWarning, stacklevel=2)
-        return known, np.array([place[label] for label in labels])[rows]
+        return list(place), len(known), np.array([place[label] for label in labels])[rows]
 
 
 def _respelt(levels: list[str], count: int, codes: Array) -> tuple[list[str], Array]:

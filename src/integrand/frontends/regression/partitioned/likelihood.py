@@ -13,11 +13,11 @@ from functools import partial, reduce
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve_triangular
 
 from .... import distributions as d
 from .... import graph as g
 from ....api.model import Model
-from ....checking.likelihood import pointwise
 from ....graph import Array, Expr
 from ....graph.sparse import times
 from ....ir import statements
@@ -34,7 +34,7 @@ from ..response import read_outcome
 from ..scales import REACH
 from ..sizes import Sizes
 from ..specification import Specification
-from .expansion import Expander, Expansion, unbounded
+from .expansion import Expander, Expansion, log_likelihood, unbounded
 from .passes import Passes
 
 MAX_ERROR = 0.1  # in posterior sds
@@ -51,7 +51,7 @@ def exact_factors(model: Snapshot, spec: Specification, design: Design) -> list[
     outcome = read_outcome(spec.response, spec.name, design)
     law = spec.law(model, design, spec.predictors(model, design), is_fitting=True)
     observed = statements.observe(spec.observed, law, outcome.data(), outcome.weights)
-    return [Factor(spec.observed, "data", pointwise(observed))] if observed.unknowns else list(observed.factors)
+    return [Factor(spec.observed, "data", log_likelihood(observed))] if observed.unknowns else list(observed.factors)
 
 
 def as_statement(spec: Specification, factors: Sequence[Factor]) -> Statement:
@@ -76,16 +76,17 @@ class Batch:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The log likelihood -|target - matrix @ coordinates|² / 2, plus that of any kept rows."""
+    """The log likelihood -|target - matrix @ (coordinates - centre)|² / 2, plus that of any kept rows."""
 
     matrix: sparse.csr_array
     target: Array
+    centre: Array
     kept: list[Table]
 
     @classmethod
     def of(cls, centre: Array, slope: Array, information: sparse.csr_array, kept: list[Table]) -> Quadratic:
         root = _root(information)
-        return cls(root.matrix, root.whiten(slope) + root.matrix @ centre, kept)
+        return cls(root.matrix, root.whiten(slope), centre, kept)
 
 
 class Summariser:
@@ -97,18 +98,20 @@ class Summariser:
         self.spec, self.passes, self.stand_in = spec, passes, design.table
         unknowns = Model.from_statements(model.statements)
         self.expander = Expander.of(unknowns, spec, design, sizes[0].sd if is_normal(spec) else None)
-        self.transform, self.values = self.expander.coordinates(design.table)
+        self.transform, self.values = self.expander.coordinates(design)
         self.units = [size.unit for size in sizes]
 
         # Steps are damped so that none moves a predictor by much more than REACH, where the rows tell little.
         columns, shares = self.expander.columns(design), design.table.repeats / design.table.repeats.sum()
         self.damping, self.start = np.full(self.values.size, REACH**-2), np.zeros(self.values.size)
         self.effects = [each.span for each in columns if sparse.issparse(each.matrix)]
+        left = [np.full(len(shares), size.level) for size in sizes]
         for each in columns:
-            largest = abs(each.matrix).max(0)
-            if isinstance(each.matrix, np.ndarray):
-                self.start[each.span], largest = sizes[each.part].level * shares @ each.matrix, np.maximum(largest, 1)
-            self.damping[each.span] *= np.square(sparse.coo_array(largest).toarray().ravel() / self.units[each.part])
+            largest = sparse.coo_array(abs(each.matrix).max(0)).toarray().ravel()
+            if isinstance(each.matrix, np.ndarray):  # and so orthonormal
+                self.start[each.span], largest = shares * left[each.part] @ each.matrix, np.maximum(largest, 1)
+                left[each.part] -= each.matrix @ self.start[each.span]
+            self.damping[each.span] *= np.square(largest / self.units[each.part])
         own = [unbounded(x, g.wrap(self._typical(x, sizes[0].sd))).value.ravel() for x in self.expander.own]
         self.start[columns[-1].span.stop :] = np.concatenate([np.zeros(0), *own])
 
@@ -160,7 +163,8 @@ class Summariser:
         matrix = sparse.csr_array(quadratic.matrix @ self.transform * scale)
         if not len(rows := np.flatnonzero(np.diff(matrix.indptr))):
             return []
-        fitted = times(matrix[rows], self.values) if self.effects else matrix[rows].toarray() @ self.values
+        steps = self.values - spsolve_triangular(self.transform, quadratic.centre, lower=False)
+        fitted = times(matrix[rows], steps) if self.effects else matrix[rows].toarray() @ steps
         return [Factor(self.spec.observed, "data", g.wrap(quadratic.target[rows] * scale), d.Normal(fitted, sd))]
 
     def _sum_squares(self, centre: Array) -> tuple[list[Factor], str]:
@@ -172,7 +176,7 @@ class Summariser:
             return self._normal_rows(quadratic, 1.0, g.wrap(1)), remark
         sigma = g.constant(self.spec.parameters(self.expander.model, [g.wrap(0)])[1]["sigma"])
         (rows,) = self._normal_rows(quadratic, scale, sigma)
-        squares = max(-2 * whole.value - np.square(quadratic.target - quadratic.matrix @ centre).sum(), 0) * scale**2
+        squares = max(-2 * whole.value - quadratic.target @ quadratic.target, 0) * scale**2
         rest = (rows.value.size - self.stand_in.repeats.sum()) * g.log(sigma) - 0.5 * squares / g.square(sigma)
         return [rows, Factor(self.spec.observed, "data", rest)], remark
 
@@ -222,7 +226,7 @@ class Summariser:
         Each group's variance is wrong by about the square of that. Those errors have one sign, so over many groups they
         add up in the groups' sd, the more so as the prior weighs more against the rows.
         """
-        slopes = (quadratic.target - points @ quadratic.matrix.T) @ quadratic.matrix
+        slopes = (quadratic.target - (points - quadratic.centre) @ quadratic.matrix.T) @ quadratic.matrix
         slopes = slopes + sum(self._here(table, points).slopes for table in quadratic.kept)
         errors = np.abs(self._damped(information).whiten((exact.slopes - slopes)[1:].T)).mean(1)
         precisions = np.abs(information.diagonal()) + self.damping
@@ -248,9 +252,9 @@ def _of_chunk(expander: Expander, points: Array, limits: list[float] | None, tab
     """Rows are kept where the sd of a predictor, over the points, is past its limit."""
     columns = expander.columns(design := expander.design(table))
     predictors, is_kept = expander.predictors(columns, points), np.zeros(len(table), bool)
-    for predictor, limit in zip(predictors, limits or (), strict=False):
-        squares = np.einsum("kn,kn->n", predictor[1:], predictor[1:]) / POINTS  # about 0, and so less the mean's below
-        is_kept |= squares - np.square(predictor[0]) > limit**2
+    if limits:
+        variances = np.einsum("kpn,kpn->np", predictors[1:], predictors[1:]) / POINTS - np.square(predictors[0].T)
+        is_kept = (variances > np.square(limits)).any(1)
     if not is_kept.any():
         return Batch([expander.expand(design, columns, points, predictors)], [])
     rest = [] if is_kept.all() else _of_chunk(expander, points, None, table.take(np.flatnonzero(~is_kept))).expansions

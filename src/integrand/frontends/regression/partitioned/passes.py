@@ -21,7 +21,7 @@ from ..rows import Tally, usable_rows
 
 Result = TypeVar("Result")
 
-CHUNK_ROWS = 2**16  # are turned into matrices at a time
+CHUNK_ROWS = 2**17  # are turned into matrices at a time, or more if matching their many labels would take longer
 
 
 def inner(atom: Atom) -> Atom:
@@ -87,7 +87,8 @@ def _in_chunks(
     table: Table,
 ) -> tuple[int, list[Result]]:
     table, results = prepared(formula, family, table)[0], list[Result]()
-    ends = np.linspace(0, len(table), -(-len(table) // CHUNK_ROWS) + 1).astype(int)
+    levels = max((len(column.values) for column in table.columns.values() if not column.is_plain), default=0)
+    ends = np.linspace(0, len(table), -(-len(table) // max(CHUNK_ROWS, 4 * levels)) + 1).astype(int)
     for chunk in map(slice, ends, ends[1:]):
         results = [merge([*results, summarise(table.take(chunk))])]
     return len(table), results

@@ -25,13 +25,14 @@ from ..design import Design
 from ..families import COUNTS, Family
 from ..formula import Formula, term_name
 from ..rows import Tally
-from .passes import CHUNK_ROWS, inner, label_atoms, prepared
+from .passes import inner, label_atoms, prepared
 
 MAX_POOLED = 100_000  # distinct rows, as a sixteenth of the hashes tells their number
 SAMPLED = 10_000
 MAX_LEVELS = 1_000_000
 MAX_REMARKS = 5
 HASHES = 2**64
+HASHED_AT_ONCE = 2**15
 ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
@@ -188,11 +189,11 @@ def _bits(column: Column) -> Array:
 def _hashed(keys: Iterable[Array], length: int) -> Array:
     """pandas' own hash of rows takes longer than reading them, since each of its steps leaves the cache."""
     columns, hashes = [*keys, *[np.broadcast_to(ODD, length)] * 2], np.full(length, ODD)
-    spare = np.empty(CHUNK_ROWS, np.uint64)
-    for start in range(0, length, CHUNK_ROWS):
-        own = hashes[start : start + CHUNK_ROWS]
+    spare = np.empty(HASHED_AT_ONCE, np.uint64)
+    for start in range(0, length, HASHED_AT_ONCE):
+        own = hashes[start : start + HASHED_AT_ONCE]
         for column in columns:
-            own ^= column[start : start + CHUNK_ROWS]
+            own ^= column[start : start + HASHED_AT_ONCE]
             own ^= np.right_shift(own, 32, out=spare[: len(own)])
             own *= ODD
     return hashes
