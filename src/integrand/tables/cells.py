@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..graph import Array
 
@@ -25,6 +27,18 @@ _NEGATIVE = re.compile(r"\((\d.*)\)|(\d.*)-")  # as accountants write it
 _NUMERAL = re.compile(rf"[-+−–<>≤≥~(]?\s*[$€£¥]?\s*-?[.,]?\d[\d.,{_SPACES}]*([eE][-+]?\d+)?\s*[%$€£¥)*]?")
 _MEASUREMENT = re.compile(r"[-+−]?\d+([.,]\d+)?\s*([^\d\s]\D*\d?)?|\D*\d+[.,]\d+\D*")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(?:\.0+)?)?")
+
+
+class Coded(NamedTuple):
+    """A column's cells, as places among its distinct texts."""
+
+    codes: Array
+    texts: list[str]
+
+    @classmethod
+    def of(cls, column: list[str] | Array) -> Coded:
+        codes, distinct = pd.factorize(np.asarray(column, dtype=object))
+        return cls(codes, distinct.tolist())
 
 
 def _notation(decimal: str, thousands: str) -> tuple[re.Pattern[str], dict[int, int | None]]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..graph import Array
 from ..runtime.errors import DataError, listed
 from . import totals
+from .cells import Coded
 from .heading import Row, find_header
 from .labels import header_as_wanted, tidy
 from .table import Places
@@ -19,10 +22,20 @@ HEAD_ROWS = 60  # the dialect and the header are sought among these, and summari
 Rows = Iterator[Row]
 
 
-def gather(
-    rows: Rows, unit: str, wanted: Collection[str], everything: bool
-) -> tuple[list[str], dict[str, list[str]], Places, tuple[str, ...]]:
-    """The header, the cells of the columns to keep, where each row was, and a remark on any that were left out."""
+@dataclass(frozen=True)
+class Gathered:
+    """The header, the columns to keep, and where each row was."""
+
+    names: list[str]
+    texts: dict[str, Coded]
+    places: Places
+    remarks: tuple[str, ...] = ()  # on any rows that were left out
+    numbers: dict[str, Array] = field(default_factory=dict)  # the columns that are already read as such
+    mark: str | None = None  # their decimal mark
+
+
+def gather(rows: Rows, unit: str, wanted: Collection[str], everything: bool) -> Gathered:
+    """Looks at every row."""
     rows = (numbered for numbered in rows if "".join(numbered[1]).strip())
     head = list(itertools.islice(rows, HEAD_ROWS))
     if not head:
@@ -50,13 +63,14 @@ def gather(
     texts, places = {names[i]: column for i, column in kept.items()}, Places(unit, np.array(numbers, dtype=int))
     sample, is_data = list(dict([*body, *tail]).values()), np.ones(len(numbers), bool)
     remarks = (f"Took {listed(f'{unit} {number}' for number, _ in extra)} for part of the header.",) * bool(extra)
-    if subtotals := totals.find_subtotals(labelled, texts.values(), places, sample):
+    if subtotals := totals.find_subtotals(labelled, map(Coded.of, texts.values()), places, sample):
         remarks += (f"Left out {len(subtotals):,} rows that add up others: {totals.described(subtotals, places)}.",)
         is_data[[each.place for each in subtotals]] = False
         texts = {name: list(itertools.compress(column, is_data)) for name, column in texts.items()}
+    coded = {name: Coded.of(column) for name, column in texts.items()}
     if len(tail) > 1:
         left_out = set(places.numbers[~is_data])
         totals.refuse_closing_summaries([row for row in tail if row[0] not in left_out], sample, unit)
         if not subtotals:
-            totals.refuse_unlabelled_summary(texts.values(), places)
-    return list(filter(None, names)), texts, Places(unit, places.numbers[is_data]), remarks
+            totals.refuse_unlabelled_summary(coded.values(), places)
+    return Gathered(list(filter(None, names)), coded, Places(unit, places.numbers[is_data]), remarks)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import glob
 import importlib
@@ -15,16 +16,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from ..files import PathLike, as_path
 from ..graph import Array
 from ..runtime.errors import DataError
 from . import cells
 from .frames import as_table
-from .heading import matches
+from .heading import Row, matches
 from .labels import suggestion, tidy
-from .layout import HEAD_ROWS, Rows, gather
+from .layout import HEAD_ROWS, Gathered, Rows, gather
+from .native import HEAD_BYTES, gather_natively
 from .table import Column, Places, Table, text_column
 
 if TYPE_CHECKING:
@@ -68,16 +69,33 @@ def read_table(
     if re.match(PARQUET_START, content):
         return _parquet(as_path(path), wanted, everything)
     content = _unpacked(content)
-    if content.startswith(WORKBOOK_STARTS):
-        rows, delimiter, unit = _sheet_rows(content, sheet, wanted), "", "row"
-    else:
-        (rows, delimiter), unit = _text_rows(_decode(content, encoding)), "line"
-    names, texts, places, remarks = gather(rows, unit, wanted, everything)
     gaps = None if missing is None else {"", *([missing] if isinstance(missing, str) else missing)}
-    columns, faults = _columns(texts, places, decimal, delimiter != ";", gaps)
-    if fault := next((faults[name] for name in wanted or names if name in faults), None):
+    if content.startswith(WORKBOOK_STARTS):
+        found, delimiter = gather(_sheet_rows(content, sheet, wanted), "row", wanted, everything), ""
+    else:
+        keeps_texts = any(map(cells.resembles_number, gaps or ()))  # -999 is matched as it is spelt
+        found, delimiter = _delimited(content, encoding, wanted, everything, "" if keeps_texts else decimal or ".,")
+    columns, faults = _columns(found, decimal, delimiter != ";", gaps)
+    if fault := next((faults[name] for name in wanted or found.names if name in faults), None):
         raise DataError(fault)
-    return Table(names, columns, places, remarks, faults=faults)
+    return Table(found.names, columns, found.places, found.remarks, faults=faults)
+
+
+def _delimited(
+    content: bytes, encoding: str | None, wanted: Collection[str], everything: bool, marks: str
+) -> tuple[Gathered, str]:
+    """With its delimiter. `marks` are the decimal marks with which numbers may be read natively."""
+    if encoding or not content.isascii() or b"\0" in content:
+        content = _decode(content, encoding).removeprefix("\ufeff").replace("\0", "").encode()
+    if len(content) > 2 * HEAD_BYTES:
+        head: list[Row] = []
+        with contextlib.suppress(DataError):  # a cell of several lines may be cut; a true fault is met again below
+            rows, delimiter, quote = _text_rows(content[: content.rfind(b"\n", 0, HEAD_BYTES) + 1].decode())
+            head = list(rows) if delimiter in DELIMITERS and quote == '"' else []
+        if head and (found := gather_natively(content, head, delimiter, wanted, everything, marks)):
+            return found, delimiter
+    rows, delimiter, _ = _text_rows(content.decode())
+    return gather(rows, "line", wanted, everything), delimiter
 
 
 def _unpacked(content: bytes) -> bytes:
@@ -162,10 +180,11 @@ def _decode(content: bytes, encoding: str | None) -> str:
         ) from None
 
 
-def _text_rows(text: str) -> tuple[Rows, str]:
+def _text_rows(text: str) -> tuple[Rows, str, str]:
+    """With the delimiter and the quote."""
     if len(CONTROL_CHARACTER.findall(text, 0, SAMPLE_LENGTH)) > MAX_CONTROL_CHARACTERS:
         raise DataError(f"The file is not text, a workbook or Parquet. {OTHER_FORMATS}")
-    lines, comments = io.StringIO(text.removeprefix("\ufeff").replace("\0", ""), newline=""), []
+    lines, comments = io.StringIO(text, newline=""), []
     while (line := lines.readline()).startswith("#") or line.isspace():
         comments.append(line)
     if not line:  # every line starts so
@@ -191,7 +210,7 @@ def _text_rows(text: str) -> tuple[Rows, str]:
         except csv.Error as error:
             raise DataError(f"Line {start} cannot be read: {error}. Look for a stray quotation mark.") from None
 
-    return rows(), delimiter
+    return rows(), delimiter, quote
 
 
 def _is_row(comment: list[str], below: list[str]) -> bool:
@@ -214,17 +233,17 @@ def _dialect(sample: str) -> tuple[str, str]:
 
 
 def _columns(
-    texts: dict[str, list[str]], places: Places, decimal: str | None, expects_point: bool, gaps: set[str] | None
+    found: Gathered, decimal: str | None, expects_point: bool, gaps: set[str] | None
 ) -> tuple[dict[str, Column], dict[str, str]]:
     """The columns, and what is wrong with the numbers of any. Such a column is kept as text.
 
     A column's decimal mark is the one that its own cells need, or else the one that the other columns do.
     """
-    coded = {name: pd.factorize(np.array(column, dtype=object)) for name, column in texts.items()}
+    coded, places = found.texts, found.places
     entries = {name: list(map(tidy, distinct)) for name, (_, distinct) in coded.items()}
     marks = {name: cells.decimal_marks(distinct[:NOTATION_CELLS]) for name, distinct in entries.items()}
-    shared = set().union(*marks.values())
-    columns, faults = {}, {}
+    shared = set().union(*marks.values(), found.mark or "")
+    columns, faults = {name: Column.of_numbers(name, x) for name, x in found.numbers.items()}, {}
     for name, (codes, _) in coded.items():
         settled, mark = {decimal} if decimal else marks[name] or shared, "."
         try:
@@ -239,7 +258,7 @@ def _columns(
             codes = np.where(np.isin(entries[name], list(gaps))[codes], -1, codes)
         column = text_column(name, codes, entries[name], mark, cells.MISSING if gaps is None else frozenset())
         columns[name] = replace(column, kind="levels") if name in faults else column
-    return columns, faults
+    return {name: columns[name] for name in found.names if name in columns}, faults
 
 
 def _refuse_wrong_mark(name: str, texts: list[str], codes: Array, places: Places, mark: str) -> None:

@@ -116,11 +116,11 @@ class Column:
         """`North`, `NORTH` and `North.` would be three levels. Categories that the user declared are let be."""
         if self.kind != "levels" or self.is_sorted:
             return
-        entries, firsts = np.unique(self.codes, return_index=True)
-        first_row = dict(zip(self.entry_texts(entries[entries >= 0]), firsts[entries >= 0], strict=True))
-        for same in alike(first_row).values():
+        entries = renumbered(self.codes[self.codes >= 0])[0]
+        entry = dict(zip(self.entry_texts(entries), entries, strict=True))
+        for same in alike(entry).values():
             if len(same) > 1:
-                spellings = listed(f"{text!r} ({places[first_row[text]]})" for text in same)
+                spellings = listed(f"{text!r} ({places[np.argmax(self.codes == entry[text])]})" for text in same)
                 raise DataError(f"{self.name} holds {spellings}, which may be one label. Spell it one way{remedy}.")
 
     def refuse_doubtful_gaps(self, places: Places) -> None:

@@ -12,12 +12,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from ..graph import Array
 from ..runtime.errors import DataError, listed
 from . import cells
-from .table import Places
+from .cells import Coded
+from .table import Places, renumbered
 
 LOG_CHANCE = math.log(1e-3)  # figures that would agree more often than this by accident prove nothing
 MAX_DECIMALS = 9
@@ -25,7 +25,9 @@ SAMPLE_ROWS = 1000
 
 _SUM_WORDS = r"(?:sub-? ?)?totals?|sum|(?:zwischen|gesamt)?summe|gesamt"
 _MEAN_WORDS = r"means?|average|avg"
-_HINT = re.compile(r"total|sum|gesamt|mean|average|avg")  # far quicker than the patterns that it guards
+_HINTS = ("total", "sum", "gesamt", "mean", "average", "avg")  # far quicker than the patterns that they guard
+_HINT = re.compile("|".join(_HINTS))
+_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalpha())
 _SUM, _MEAN = (re.compile(rf"^(?:{words})\b|\b(?:{words})\W*$", re.IGNORECASE) for words in (_SUM_WORDS, _MEAN_WORDS))
 _STATISTIC = re.compile(
     r"(grand |sub-? ?|overall |column )?"
@@ -60,12 +62,24 @@ def label_column(row: Sequence[str], above: int | None = None) -> int | None:
     return found if found is not None and _has_figures(row) else None
 
 
+def has_hint(lines: bytes) -> bool:
+    """A quick test, which lines must pass if they hold a label."""
+    letters = lines.translate(None, _NOT_LETTERS).lower()
+    return any(hint.encode() in letters for hint in _HINTS)
+
+
+def may_hold_labels(lines: bytes) -> bool:
+    """Whether any cell has a label's word in it. Without their digits, few of the lines differ."""
+    word = re.compile(rf"\b(?:{_SUM_WORDS}|{_MEAN_WORDS})\b".encode())
+    return any(map(word.search, set(lines.translate(None, b"0123456789").lower().splitlines())))
+
+
 def _names_sum_or_mean(text: str) -> bool:
     return bool(_SUM.search(text) or _MEAN.search(text))
 
 
 def find_subtotals(
-    labelled: Sequence[Labelled], columns: Iterable[list[str]], places: Places, sample: list[list[str]]
+    labelled: Sequence[Labelled], columns: Iterable[Coded], places: Places, sample: list[list[str]]
 ) -> list[Labelled]:
     """The labelled rows, if each is the sum of its group, or none if they are data. Raises if it is in doubt."""
     rows = np.array([each.place for each in labelled], dtype=int)
@@ -89,11 +103,15 @@ def described(rows: Iterable[Labelled], places: Places) -> str:
     return listed(f"{each.label!r} in {places[each.place]}" for each in rows)
 
 
-def _numbers(column: list[str]) -> Array:
-    codes, distinct = pd.factorize(np.array(column, dtype=object))
-    texts = list(map(str.strip, distinct))
-    values = min((cells.read_numbers(texts, mark) for mark in ".,"), key=lambda values: np.isnan(values).sum())
-    return np.where(np.isfinite(values), values, np.nan)[codes]
+def _numbers(column: Coded | Array, step: int = 1) -> Array:
+    """Of every `step`th row, counted from the last."""
+    if isinstance(column, Coded):
+        entries, codes = renumbered(column.codes[::-step])
+        texts = [column.texts[entry].strip() for entry in entries]
+        values = min((cells.read_numbers(texts, mark) for mark in ".,"), key=lambda x: np.isnan(x).sum())[codes]
+    else:
+        values = column[::-step]
+    return np.where(np.isfinite(values), values, np.nan)[::-1]
 
 
 def _compare(values: Array, labelled: Array, rows: Array) -> tuple[float, float]:
@@ -169,13 +187,13 @@ def refuse_closing_summaries(tail: Sequence[tuple[int, list[str]]], sample: list
             return
 
 
-def refuse_unlabelled_summary(columns: Iterable[list[str]], places: Places) -> None:
+def refuse_unlabelled_summary(columns: Iterable[Coded | Array], places: Places) -> None:
     """Raise if the last row holds the sums or the means of the others, whatever its label is.
 
     Whole columns are read only if a sample of each makes that likely. Means prove little, so all must agree.
     """
     last, step = np.array([len(places.numbers) - 1]), len(places.numbers) // SAMPLE_ROWS + 1
-    samples = ((column, _numbers(column[-1:] + column[:-1:step])) for column in columns)
+    samples = ((column, _numbers(column, step)[::-1]) for column in columns)
     figures = [(column, x[0], x[1:][~np.isnan(x[1:])]) for column, x in samples if not np.isnan(x[0])]
     figures = [each for each in figures if len(each[2])]
     large = [column for column, stated, rest in figures if abs(stated) > np.abs(rest).max()]

@@ -88,6 +88,8 @@ class Block:
         rows = len(self.index)
         if not self.index.strides[0] and np.array_equal(self.index[:1], [np.arange(self.width)]):
             return self.values
+        if self.is_factor_like:
+            return np.where(np.arange(self.width)[:, None] == self.index.T, self.values.T, 0.0).T
         places = self.index + self.width * np.arange(rows)[:, None]
         return np.bincount(places.ravel(), self.values.ravel(), rows * self.width).reshape(rows, self.width)
 

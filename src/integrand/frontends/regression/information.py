@@ -37,9 +37,19 @@ class Inverse:
     root: Callable[[], tuple[Array, Array]]  # R with R R' the inverse, and which columns depend on the others
 
 
+def weighted_product(a: Matrix, weights: Array, b: Matrix) -> Matrix:
+    """A' W B, with the weights put on whichever has fewer entries."""
+    if b.size < a.size:
+        return weighted_product(b, weights, a).T
+    if not isinstance(a, np.ndarray):
+        left = sparse.csr_array((a.data * weights.repeat(np.diff(a.indptr)), a.indices, a.indptr), a.shape).T
+        return np.column_stack([left @ x for x in b.T]) if isinstance(b, np.ndarray) else left @ b  # B is by columns
+    return (a.T * weights) @ b if np.ptp(weights) else a.T @ b * weights[0]
+
+
 def invert(matrix: Matrix, weights: Array) -> Inverse:
     """Of X'WX, with X the matrix and W the diagonal of weights."""
-    information = matrix.T @ (matrix * weights[:, None])
+    information = weighted_product(matrix, weights, matrix)
     size = np.sqrt(information.diagonal())
     scale = 1 / np.where(size > 0, size, 1)
     scaled = information * scale * scale[:, None]

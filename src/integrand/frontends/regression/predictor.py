@@ -34,7 +34,8 @@ class Common:
         matrix = design.dense_matrix(blocks.values())
         if () in formula.terms:
             if (key := f"{design.prefix}centres") not in design.states:
-                means = np.where(np.ptp(matrix, 0) > 0, np.average(matrix, 0, weights) if matrix.size else 0, matrix[0])
+                shares = design.table.repeats if weights is None else weights
+                means = np.where((matrix != matrix[0]).any(0), shares @ matrix / shares.sum(), matrix[0])
                 design.states[key] = {"means": means.tolist()}
             matrix -= design.states[key]["means"]
         return cls(blocks, matrix, () in formula.terms)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...graph import Array
-from ...tables.table import Column, Places, Table
+from ...tables.table import Column, Places, Table, renumbered
 
 Record = dict[str, Any]
 
@@ -34,7 +34,7 @@ def from_record(record: Record) -> Table:
 def _column_record(column: Column, is_labelled: bool) -> Record:
     if column.texts is None or (column.kind == "numbers" and not is_labelled):
         return {"values": pack(column.row_values())}
-    entries, codes = np.unique(column.codes, return_inverse=True)
+    entries, codes = renumbered(column.codes)
     return {
         "kind": column.kind,
         "is_sorted": column.is_sorted,
@@ -55,7 +55,7 @@ def pack(values: Array) -> dict[str, str] | list[str]:
     """Numbers go in base 64, which is exact and far quicker than a list. Anything else becomes text."""
     if values.dtype.kind not in "if":
         return list(map(str, values))
-    content = values.astype(f"<{values.dtype.kind}8").tobytes()
+    content = np.ascontiguousarray(values, f"<{values.dtype.kind}8").data
     return {"kind": values.dtype.kind, "base64": base64.b64encode(content).decode()}
 
 

@@ -28,7 +28,7 @@ def weak_scales(blocks: Sequence[Block], matrix: Array, weights: Array) -> list[
     variance inflation factor.
     """
     shares = weights / weights.sum()
-    spread = np.sqrt(shares @ np.square(matrix))
+    spread = np.sqrt(np.einsum("i,ij,ij->j", shares, matrix, matrix))
     spread[spread == 0] = 1
     inflation = np.maximum(np.square(invert(matrix, shares).root()[0]).sum(1) * spread**2, 1)
     scales, start = [], 0

@@ -24,7 +24,7 @@ from ....ir.statements import Statement
 from ....tables.table import Table
 from ..bases import State
 from ..design import Block, Design, Piece
-from ..information import Matrix
+from ..information import Matrix, weighted_product
 from ..predictor import Common, offset, pieces
 from ..response import Outcome, read_outcome
 from ..specification import Specification
@@ -121,7 +121,7 @@ class Expander:
         blocks = np.full((len(columns) + 1,) * 2, None)
         for i, a in enumerate(columns):
             for j, b in enumerate(columns[i:], i):
-                blocks[i, j] = sparse.coo_array(_weighted_product(a.matrix, rows.curvatures[a.part, b.part], b.matrix))
+                blocks[i, j] = sparse.coo_array(weighted_product(a.matrix, rows.curvatures[a.part, b.part], b.matrix))
                 blocks[j, i] = blocks[i, j].T
             blocks[-1, i] = sparse.coo_array(rows.crossed[:, a.part] @ a.matrix)
             blocks[i, -1] = blocks[-1, i].T
@@ -206,16 +206,6 @@ def _upper(matrix: Array | Block | None, weights: Array) -> Array | None:
     lengths = np.linalg.norm(weighted := matrix * np.sqrt(weights / weights.sum())[:, None], axis=0)
     floor = np.diag(np.where(lengths > 0, WHITENING_FLOOR * lengths, 1))
     return np.linalg.qr(np.vstack([weighted, floor]), mode="r")
-
-
-def _weighted_product(a: Matrix, weights: Array, b: Matrix) -> Matrix:
-    """A' W B, with the weights put on whichever has fewer entries."""
-    if b.size < a.size:
-        return _weighted_product(b, weights, a).T
-    if not isinstance(a, np.ndarray):
-        left = sparse.csr_array((a.data * weights.repeat(np.diff(a.indptr)), a.indices, a.indptr), a.shape).T
-        return np.column_stack([left @ x for x in b.T]) if isinstance(b, np.ndarray) else left @ b  # B is by columns
-    return (a.T * weights) @ b if np.ptp(weights) else a.T @ b * weights[0]
 
 
 def unbounded(x: Expr, value: Expr) -> Expr:
