@@ -183,3 +183,21 @@ def test_the_galaxies_with_four_components():
         return (w * ig.exp(ig.Normal(mu, sd).logpdf(np.array([10, 16, 20, 23, 26, 33.0])[:, None]))).sum(-1)
 
     assert_same(free, density(free), ordered, density(ordered))
+
+
+@pytest.mark.slow
+def test_a_mixture_on_a_grid_is_reported_in_order(tmp_path):
+    y = np.random.default_rng(1).normal(np.repeat([-1.2, 1.2], 15))
+    m = ig.Model()
+    m.observe("y", ig.Mixture([0.5, 0.5], ig.Normal(m.param("mu", ig.Normal(0, 3), shape=2), 1)), y)
+    post = m.fit(seed=1)
+    post.save(tmp_path / "fit")
+
+    line = np.linspace(-5, 5, 401)
+    a, b = np.meshgrid(line, line)
+    each = (stats.norm.pdf(y, a[..., None]) + stats.norm.pdf(y, b[..., None])) / 2
+    mass = each.prod(-1) * stats.norm.pdf(a, 0, 3) * stats.norm.pdf(b, 0, 3) * 0.025**2
+    assert post.method == "grid"
+    assert post.mean("mu") == pytest.approx([np.average(f(a, b), weights=mass) for f in (np.minimum, np.maximum)], 1e-3)
+    assert post.log_evidence().value == pytest.approx(np.log(mass.sum()), abs=1e-3)
+    assert "reported with mu[0] < mu[1]" in repr(ig.load(tmp_path / "fit"))

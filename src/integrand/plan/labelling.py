@@ -181,6 +181,17 @@ def choose_labelling(found: Symmetries, values: Mapping[str, Array], always: boo
     return Labelling(rows, tuple(rules)) if rules else None
 
 
+def within_one_copy(problem: Problem, values: Mapping[str, Array]) -> tuple[Problem, dict[str, Array], str] | None:
+    """If these draws show copies: the problem with all its mass in one, a point in that one, and its description."""
+    labelling = choose_labelling(Symmetries(problem), values)
+    if labelling is None or (copy := labelling.one_copy()) is None:
+        return None
+    one, log_copies = copy
+    *factors, wall = one.factors
+    whole = Problem(one.unknowns.values(), [*factors, Factor(wall.name, "term", wall.log_density + log_copies)])
+    return whole, {name: x[0] for name, x in labelling.folded(values).items()}, labelling.describe()
+
+
 def _key(found: Symmetries, components: Components, x: Array, signs: list[Array]) -> Array | None:
     """One place in each component: the user's ordered vector, or the first that tells them about as well as any."""
     rows, moves = found.rows, np.bincount(np.concatenate([places.ravel() for places in components.arrays]))

@@ -5,6 +5,7 @@ A sampler's loops are imported only when it runs, since loading them takes longe
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from ..engines.grid import integrate
@@ -14,6 +15,7 @@ from .coordinates import build_target
 from .planner import MAX_GRID_DIMENSION
 from .solution import Quadrature
 
+LABELLED_DRAWS = 100
 STEPS_PER_DRAW = 4  # of NUTS, times the fourth root of the dimension
 
 
@@ -31,10 +33,23 @@ class Grid:
         return Job(0, partial(self._run, problem, options))  # draws come from the interpolant
 
     def _run(self, problem: Problem, options: Options) -> Outcome:
+        part = self._integrate(problem, options)
+        evaluations = part.grid.evaluations
+        if len(part.grid.lattices) > 1:  # some of the modes may be copies of one another
+            from .labelling import within_one_copy
+
+            draws = part.at_draws(part.variables, LABELLED_DRAWS)
+            if copy := within_one_copy(problem, {x.name: y for x, y in zip(part.variables, draws, strict=True)}):
+                one, start, labelling = copy
+                part = replace(self._integrate(one, replace(options, init=start)), labelling=labelling)
+                evaluations += part.grid.evaluations
+        story = [f"Integrated {problem.names} by quadrature. {part.grid.description}"]
+        return Outcome(part, story, evaluations)
+
+    def _integrate(self, problem: Problem, options: Options) -> Quadrature:
         target = build_target(problem, init=options.init)
         grid = integrate(target, threads=options.threads)
-        part = Quadrature(tuple(problem.unknowns.values()), tuple(problem.factors), target, grid)
-        return Outcome(part, [f"Integrated {problem.names} by quadrature. {grid.description}"], grid.evaluations)
+        return Quadrature(tuple(problem.unknowns.values()), tuple(problem.factors), target, grid)
 
 
 class Laplace:

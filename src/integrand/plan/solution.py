@@ -32,6 +32,7 @@ class Quadrature(Part):
 
     target: Target
     grid: Grid
+    labelling: str = ""  # as in `Sampled`
 
     @property
     def values(self) -> dict[Expr, Expr]:

@@ -57,8 +57,8 @@ def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
     imputed = [f"{name}: {count:,} of {size:,} values missing, and imputed." for name, count, size in gaps if count]
     omitted = source.solution.omitted_mass
     imputed += [] if omitted is None else [f"Your grid omits {100 * omitted:.2g}% of the posterior's mass."]
-    sampled = source.solution.sampled
-    imputed += [sampled.labelling] if sampled and sampled.labelling else []
+    parts = [*source.solution.quadratures, source.solution.sampled]
+    imputed += [part.labelling for part in parts if part and part.labelling]
     return [*failure, f"Method: {checks.method} ({accuracy}).", *imputed]
 
 

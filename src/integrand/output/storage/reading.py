@@ -256,7 +256,7 @@ class _Reader:
             _expect(
                 lattice.log_densities.shape == tuple(len(axis.nodes) for axis in lattice.axes), "a grid is misshapen"
             )
-        return Quadrature(*self.members(record), target, grid)
+        return Quadrature(*self.members(record), target, grid, _text(record.get("labelling", "")))
 
     def chains(self, record: Record, count: int) -> Sampled:
         part = Sampled(

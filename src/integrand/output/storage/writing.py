@@ -176,6 +176,7 @@ class _Writer:
             "start": self.array(target.start),
             "spread": _optional(self.array, target.spread),
             "lattices": self.named_arrays(part.grid.to_arrays()),
+            "labelling": part.labelling,
             **self.members(part),
         }
 
