@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -58,6 +56,8 @@ class Snapshot:
     def statement(self, name: str) -> Statement:
         """The statement with this name, or a `ModelError` that suggests one."""
         if not isinstance(name, str) or name not in self._statements:
+            import difflib
+
             close = difflib.get_close_matches(str(name), list(self._statements), 1)
             names = listed(self._statements, 12) or "yet to come"
             hint = f"Did you mean {close[0]!r}?" if close else f"The names are {names}."
@@ -88,6 +88,8 @@ class Snapshot:
         return "\n".join(s.describe() for s in self._statements.values() if not s.is_carried) or "An empty model."
 
     def _repr_html_(self) -> str:
+        import html
+
         return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(repr(self))}</pre>'
 
     def shown(self) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -56,6 +55,8 @@ def in_parallel(task: Callable[[int], None], count: int, threads: int | None) ->
 
     if helpers < 1:
         return work()
+    from concurrent.futures import ThreadPoolExecutor  # which takes as long as a small fit
+
     with ThreadPoolExecutor(helpers) as pool:
         others = [pool.submit(work) for _ in range(helpers)]
         work()

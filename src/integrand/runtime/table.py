@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -38,6 +37,8 @@ def as_text(table: Sequence[Sequence[str]], notes: Sequence[str], labels: int = 
 
 
 def as_html(table: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    import html
+
     def line(row: Sequence[str], tag: str) -> str:
         """Each cell carries its heading, for a narrow page to show beside it."""
         pairs = zip(map(html.escape, table[0][1:]), map(html.escape, row[1:]), strict=True)

@@ -20,6 +20,7 @@ from ...graph.products import Product, factorise
 MAX_PRODUCTS = 2e9  # of pairs of coefficients that share a row
 DENSE_FILL = 0.2  # a matrix at least this full is multiplied as a dense one
 FEW_PRODUCTS = 4e7  # so is any matrix that takes no more than these, which spares importing SciPy
+FEW_PAIRS = 2e6  # of entries in a row, and of columns; these too are summed without SciPy
 SMALL = 20_000
 
 
@@ -85,17 +86,17 @@ class Design:
         count = max(self.scale_count, 1)
         keys, place = distinct(self.columns * count + self.scale, (self.size + 1) * count)
         column, scale = np.divmod(keys, count)
-        cells = self.row_count * len(keys)
+        cells, lengths = self.row_count * len(keys), np.bincount(self.rows)
         is_full = cells <= len(place) / DENSE_FILL and len(keys) <= self.row_count
         if is_full or max(cells, len(keys) ** 2) * len(keys) <= FEW_PRODUCTS:
             matrix = np.bincount(self.rows * len(keys) + place, self.base, cells).reshape(self.row_count, len(keys))
-            product = matrix.T @ matrix
-            i, j = np.nonzero(product)
-            value = product[i, j]
+            i, j, value = _listed(matrix.T @ matrix)
+        elif max(len(lengths) * int(lengths.max()) ** 2, len(keys) ** 2) <= FEW_PAIRS:
+            i, j, value = _listed(_gram_of_short_rows(self.rows, place, self.base, lengths))
         else:
             from scipy import sparse
 
-            if np.square(np.bincount(self.rows), dtype=float).sum() > MAX_PRODUCTS:
+            if np.square(lengths, dtype=float).sum() > MAX_PRODUCTS:
                 raise TooLarge
             compressed = sparse.csr_array((self.base, (self.rows, place)), shape=(self.row_count, len(keys)))
             listing = (compressed.T @ compressed).tocoo()
@@ -164,6 +165,22 @@ class Design:
         return np.bincount(self.rows * width + self.columns, self.base, self.row_count * width).reshape(-1, width)[
             :, :-1
         ]
+
+
+def _listed(matrix: Array) -> tuple[Array, Array, Array]:
+    """The rows, columns and values of the entries that are not 0."""
+    places = np.flatnonzero(matrix != 0)
+    return *np.divmod(places, len(matrix)), matrix.ravel()[places]
+
+
+def _gram_of_short_rows(rows: Array, columns: Array, values: Array, lengths: Array) -> Array:
+    """A'A, from the entries of A and the number in each row. Rows are padded with zeros to one length."""
+    order, size = np.argsort(rows, kind="stable"), columns.max() + 1
+    slots = np.arange(len(rows)) - (lengths.cumsum() - lengths)[rows[order]], rows[order]
+    at, padded = (np.zeros((lengths.max(), len(lengths)), kind) for kind in (np.intp, float))
+    at[slots], padded[slots] = columns[order], values[order]
+    cells, products = at[:, None] * size + at, padded[:, None] * padded
+    return np.bincount(cells.ravel(), products.ravel(), size**2).reshape(size, size)
 
 
 def _number_multipliers(values: Product) -> tuple[Array, Product]:
