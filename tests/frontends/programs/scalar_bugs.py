@@ -9,8 +9,9 @@ from scipy import special, stats
 from integrand import distributions as d
 from integrand import graph as g
 from integrand.frontends.programs.bugs.parser import parse
+from integrand.frontends.programs.bugs.tree import Assignment, Range
 from integrand.frontends.programs.source import Source
-from integrand.frontends.programs.tree import Assignment, Call, Number, Range
+from integrand.frontends.programs.syntax import Call, Number
 from integrand.ir.problem import moved, substituted
 from integrand.ir.statements import problem_of
 

@@ -10,9 +10,28 @@ import numpy as np
 from ... import graph as g
 from ...graph import Array, Expr, Shape
 from ...ir.statements import Labels
-from .frames import check_size
+from ...runtime.errors import ModelError
 
 UNDEFINED, KNOWN = -2, -1
+MAX_ELEMENTS = 50_000_000  # of an array, or iterations of a nest of loops
+
+
+class TooLargeError(ModelError):
+    """An array or a nest of loops is past the limit."""
+
+
+def check_size(count: float, what: str) -> None:
+    if not count <= MAX_ELEMENTS:
+        raise TooLargeError(f"{what} {count:,.0f}, which is past the limit of {MAX_ELEMENTS:,}. Check the numbers.")
+
+
+def out_of_range(name: str, shape: Shape, axis: int, index: float, when: str = "") -> str:
+    """The message for a subscript, counted from 1, that is not in an axis."""
+    which = f"Subscript {axis + 1}" if len(shape) > 1 else "The subscript"
+    if np.isnan(index):
+        return f"{which} of {name} was never given a value."
+    remedy = "Codes must count from 1." if index < 1 else "Check the sizes and the loop's range against the data."
+    return f"{which} of {name} is {index:.15g}{when}, but it must be from 1 to {shape[axis]}. {remedy}"
 
 
 class NamedArray:

@@ -15,7 +15,7 @@ from ... import graph as g
 from ...files import PathLike
 from ...graph import Array
 from ...runtime.errors import DataError
-from .frames import MAX_ELEMENTS
+from .arrays import MAX_ELEMENTS
 from .source import NUMBER, Place, Scanner, Source, read_source
 
 OneSource: TypeAlias = PathLike | Mapping[str, object]

@@ -148,6 +148,15 @@ def _step(x: Expr) -> Expr:
     return x.args[0] >= x.args[1] if x.applies(g.subtract) else x >= 0
 
 
+def trunc(x: Expr) -> Expr:
+    return g.floor(x) if g.bounds(x)[0] >= 0 else g.where(x < 0, -g.floor(-x), g.floor(x))
+
+
+def _asinh(x: Expr) -> Expr:
+    size = g.where(x < 0, -x, x)
+    return g.where(x < 0, -1, 1) * g.log1p(size + size * size / (1 + g.sqrt(1 + size * size)))
+
+
 def normal_quantile(p: Expr) -> Expr:
     """Newton's method on the log of the smaller tail, which is concave. It starts at a bound, and needs five steps."""
     log_tail = g.log(g.minimum(p, 1 - p))
@@ -220,7 +229,25 @@ def _aliases(names: Sequence[str], function: Function) -> dict[str, Function]:
     return dict.fromkeys(names, function)
 
 
+COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+# The functions of one number that both languages have, under Stan's names.
+ELEMENTARY: dict[str, Callable[[Expr], Expr]] = {
+    **{f.__name__: f for f in (g.exp, g.log, g.sqrt, g.logit, g.lgamma, trunc)},
+    **{f.__name__: f for f in (g.sin, g.cos, g.tan, g.sinh, g.cosh, g.tanh)},
+    **{"asin": g.arcsin, "acos": g.arccos, "atan": g.arctan, "asinh": _asinh},
+    "acosh": lambda x: g.log(x + g.sqrt(x * x - 1)),
+    "atanh": lambda x: 0.5 * (g.log1p(x) - g.log1p(-x)),
+    **{"inv_logit": g.expit, "Phi": g.normal_cdf, "inv_Phi": normal_quantile},
+    "inv_cloglog": lambda x: -g.expm1(-g.exp(x)),
+}
+_IN_BUGS = {"inv_logit": "ilogit", "Phi": "phi", "inv_Phi": "probit", "inv_cloglog": "icloglog", "lgamma": "loggam"}
+
 FUNCTIONS: dict[str, Function] = {
+    **{_IN_BUGS.get(name, name): elementwise(function) for name, function in ELEMENTARY.items()},
+    **{f"arc{name[1:]}": elementwise(function) for name, function in ELEMENTARY.items() if name.startswith("a")},
+    **{symbol: elementwise(function, 2) for symbol, function in COMPARISONS.items()},
     "+": elementwise(operator.add, 2),
     "-": elementwise(operator.sub, 2),
     "*": elementwise(multiply, 2),
@@ -231,34 +258,16 @@ FUNCTIONS: dict[str, Function] = {
     **_aliases(("^", "pow"), elementwise(operator.pow, 2)),
     "unary -": elementwise(operator.neg),
     "unary !": elementwise(lambda x: x == 0),
-    "<": elementwise(operator.lt, 2),
-    "<=": elementwise(operator.le, 2),
-    ">": elementwise(operator.gt, 2),
-    ">=": elementwise(operator.ge, 2),
-    "!=": elementwise(operator.ne, 2),
-    **_aliases(("==", "equals"), elementwise(operator.eq, 2)),
+    "equals": elementwise(operator.eq, 2),
     "&&": elementwise(g.logical_and, 2),
     "||": elementwise(g.logical_or, 2),
     "ifelse": elementwise(g.where, 3),
     "step": elementwise(_step),
-    **{f.__name__: elementwise(f) for f in (g.abs, g.exp, g.log, g.sqrt, g.sin, g.cos, g.tan, g.sinh, g.cosh, g.tanh)},
-    **_aliases(("arcsin", "asin"), elementwise(g.arcsin)),
-    **_aliases(("arccos", "acos"), elementwise(g.arccos)),
-    **_aliases(("arctan", "atan"), elementwise(g.arctan)),
-    **_aliases(("arcsinh", "asinh"), elementwise(lambda x: g.log(x + g.sqrt(x * x + 1)))),
-    **_aliases(("arccosh", "acosh"), elementwise(lambda x: g.log(x + g.sqrt(x * x - 1)))),
-    **_aliases(("arctanh", "atanh"), elementwise(lambda x: 0.5 * (g.log1p(x) - g.log1p(-x)))),
-    "logit": elementwise(g.logit),
-    "ilogit": elementwise(g.expit),
-    "probit": elementwise(normal_quantile),
-    "phi": elementwise(g.normal_cdf),
+    "abs": elementwise(g.abs),
     "cloglog": elementwise(lambda p: g.log(-g.log1p(-p))),
-    "icloglog": elementwise(lambda x: -g.expm1(-g.exp(x))),
-    "loggam": elementwise(g.lgamma),
     "logfact": elementwise(lambda x: g.lgamma(x + 1)),
     "gammap": elementwise(lambda a, x: g.exp(g.log_gamma_tail(False, a, x)), 2),
     "round": elementwise(lambda x: g.floor(x + 0.5)),
-    "trunc": elementwise(lambda x: g.floor(x) if g.bounds(x)[0] >= 0 else g.sign(x) * g.floor(g.abs(x))),
     "sum": _reduction(lambda x: x.sum(-1), operator.add, 0),
     "prod": _reduction(_product, operator.mul, 1),
     "max": _reduction(lambda x: x.max(-1), g.maximum, -np.inf),

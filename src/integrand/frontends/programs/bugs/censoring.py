@@ -11,11 +11,12 @@ from .... import graph as g
 from ....graph import Array, Expr
 from ....runtime.errors import DataError
 from ..arrays import UNDEFINED, NamedArray
-from ..dependence import Part
 from ..functions import elementwise, of_ranks
-from ..tree import Assignment, Call, Draw, Node, Number, Reference
+from ..syntax import Call, Number
+from .dependence import Part
 from .distributions import DISCRETE
 from .layout import Layout
+from .tree import Assignment, Draw, Node, Reference
 
 
 def _interval_end(side: int, number: Expr, cutpoints: Expr) -> Expr:

@@ -12,12 +12,12 @@ from .... import graph as g
 from ....distributions.halves import half_of
 from ....graph import Array, Expr
 from ....runtime.errors import DataError, ModelError
-from ..dependence import Part
 from ..functions import squeezed
-from ..scope import Scope
-from ..tree import Draw, Node
+from .dependence import Part
 from .distributions import DISTRIBUTIONS, WEIGHTS, Parameter
 from .latent import Latent
+from .scope import Scope
+from .tree import Draw, Node
 
 ROUNDING = 1e-4  # a typed or inverted matrix may be this far from symmetric
 

@@ -10,12 +10,13 @@ from ....graph import Array, Expr, Shape
 from ....runtime.errors import DataError, Error, ModelError
 from ..arrays import NamedArray
 from ..data import as_numbers
-from ..dependence import Part, strong_components
-from ..frames import Frame
 from ..functions import Value, squeezed
-from ..scope import SHAPE_FUNCTIONS, Scope, suggestion
-from ..tree import Assignment, Call, Draw, Loop, Node, Range, Reference, Relation, children, references, walk
+from ..syntax import Call, suggestion
+from .dependence import Part, strong_components
 from .distributions import BUGS_FUNCTIONS, DISTRIBUTIONS, UNSUPPORTED
+from .frames import Frame
+from .scope import SHAPE_FUNCTIONS, Scope
+from .tree import Assignment, Draw, Loop, Node, Range, Reference, Relation, children, references, walk
 
 MAX_PASSES = 20_000  # over a recurrence of numbers
 BUILDERS = ("c", "rep", "dim")  # the functions that make a vector from single numbers

@@ -20,16 +20,17 @@ from ....queries.conditioning import check_inside
 from ....runtime.errors import DataError, Error, ModelError
 from ..arrays import NamedArray, numbering
 from ..data import as_numbers
-from ..dependence import Part
 from ..functions import squeezed
-from ..recurrences import Scan
-from ..scope import StandIns
-from ..tree import Call, Reference, references, walk
+from ..syntax import Call
+from .dependence import Part
 from .distributions import log_likelihood, with_fractions
 from .latent import Latent, itself
 from .laws import Law, truncated
 from .layout import Layout
+from .recurrences import Scan
 from .schedule import Action, schedule
+from .scope import StandIns
+from .tree import Reference, references, walk
 
 
 class Lowering:

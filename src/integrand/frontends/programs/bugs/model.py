@@ -12,11 +12,11 @@ from ....runtime.errors import DataError, listed
 from ..data import DataLike, read_data, read_starts
 from ..model import ProgramModel
 from ..source import read_source
-from ..tree import Draw, references
 from .layout import Layout
 from .lowering import Lowering
 from .parser import Program, parse
 from .schedule import schedule
+from .tree import Draw, references
 
 
 def from_bugs(program: PathLike, data: DataLike = None, inits: DataLike = None) -> ProgramModel:

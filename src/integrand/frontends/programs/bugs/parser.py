@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from ..source import Scanner, Source
-from ..tree import Assignment, Call, Draw, Ends, Loop, Node, Number, Range, Reference, Relation
+from ..syntax import Call, Number
+from .tree import Assignment, Draw, Ends, Loop, Node, Range, Reference, Relation
 
 MAX_CHARACTERS = 1_000_000
 MAX_SUBSCRIPTS = 12  # and loops in a nest; NumPy has 32 axes for both

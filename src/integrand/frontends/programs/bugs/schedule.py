@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....graph import Array
-from ..dependence import Cycle, Dependence, Part
-from ..recurrences import Scan, find_scan
-from ..tree import Draw
 from .censoring import loosened, without_intervals
+from .dependence import Cycle, Dependence, Part
 from .distributions import DISTRIBUTIONS
 from .layout import Layout
+from .recurrences import Scan, find_scan
+from .tree import Draw
 
 # A chain of up to so many steps gets an unknown for each, which a sampler can re-centre: as for the arms of a trial.
 FEW_STEPS = 32

@@ -14,9 +14,9 @@ from ....distributions.supports import TOLERANCE
 from ....graph import Expr, Shape
 from ....ir.problem import Unknown
 from ....runtime.errors import DataError, ModelError
+from ..arrays import check_size
 from ..data import as_numbers
-from ..frames import check_size
-from ..scope import suggestion
+from ..syntax import suggestion
 from . import transforms
 from .distributions import LAWS
 from .interpreter import Interpreter

@@ -15,15 +15,15 @@ from .... import graph as g
 from ....graph import Expr, Shape
 from ....ir.statements import Statement
 from ....runtime.errors import DataError, Error, ModelError
-from ..frames import check_size
-from ..scope import suggestion
+from ..arrays import check_size
 from ..source import Place
+from ..syntax import Call, Number, suggestion
 from . import distributions, library, operators, solvers, transforms
 from . import tree as t
 from .scans import Irregular, Trace, moves_in_step
 from .signatures import invoke
 from .terms import total_of
-from .tree import Call, Index, Literal, Member, Name, Node, Slice, Type
+from .tree import Index, Member, Name, Node, Slice, Type
 from .values import INT, REAL, Batch, Source, Summands, Term, Uneven, UnsupportedError, Value, integer
 from .variables import Selection, Variable, select
 
@@ -116,7 +116,7 @@ class Evaluator(ABC):
             spine.append(node)
             node = node.arguments[0]
         try:
-            if isinstance(node, Literal):
+            if isinstance(node, Number):
                 value = Value(g.wrap(node.value), INT if node.is_integer else REAL)
             elif isinstance(node, Name):
                 value = self.variable(node.name).whole(batch)
@@ -352,7 +352,7 @@ class Evaluator(ABC):
 
     def _is_integer(self, node: Node) -> bool:
         """Without evaluating it: the branch that is not taken still decides whether a division rounds."""
-        if isinstance(node, Literal):
+        if isinstance(node, Number):
             return node.is_integer
         if isinstance(node, Name):
             return self.variable(node.name).type.kind == "int"

@@ -19,7 +19,7 @@ from ....distributions.domains import Domain
 from ....distributions.formulas import NAN, Moments
 from ....graph import Array, Expr, Shape
 from ....ir import statements
-from ..frames import TooLargeError
+from ..arrays import TooLargeError
 from ..source import Place, Source
 from . import library, solvers
 from . import tree as t

@@ -313,7 +313,7 @@ def _added_to(target: t.Node, node: t.Node) -> t.Node | None:
         node = node.arguments[0]
     if not spine or not _is_same(target, node):
         return None
-    added: t.Node = t.Literal(target.place, 0, True)
+    added: t.Node = t.Number(target.place, 0, True)
     for call in reversed(spine):
         added = replace(call, arguments=(added, call.arguments[1]))
     return added
@@ -322,6 +322,6 @@ def _added_to(target: t.Node, node: t.Node) -> t.Node | None:
 def _is_same(a: t.Node | t.Slice, b: t.Node | t.Slice) -> bool:
     if isinstance(a, t.Index) and isinstance(b, t.Index) and len(a.subscripts) == len(b.subscripts):
         return _is_same(a.base, b.base) and all(map(_is_same, a.subscripts, b.subscripts))
-    if isinstance(a, t.Literal) and isinstance(b, t.Literal):
+    if isinstance(a, t.Number) and isinstance(b, t.Number):
         return a.value == b.value
     return isinstance(a, t.Name) and isinstance(b, t.Name) and a.name == b.name

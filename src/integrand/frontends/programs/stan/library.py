@@ -14,9 +14,10 @@ import numpy as np
 
 from .... import graph as g
 from ....graph import Expr, Shape
-from ..frames import check_size
+from ..arrays import check_size
+from ..functions import COMPARISONS
 from . import matrices, processes, scalars
-from .operators import COMPARISONS, OPERATORS, operate, product, shared, transpose
+from .operators import OPERATORS, operate, product, shared, transpose
 from .signatures import INTS, REALS, Function, each, either, need, typed
 from .tree import Type
 from .values import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, UnsupportedError, Value, integer, joined

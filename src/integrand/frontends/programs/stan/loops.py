@@ -10,7 +10,7 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr
 from ....runtime.errors import Error
-from ..frames import check_size
+from ..arrays import check_size
 from .expressions import Evaluator
 from .scans import Carried, Irregular, NoLag, Trace
 from .tree import For

@@ -9,7 +9,7 @@ import numpy as np
 
 from .... import graph as g
 from ....graph import Expr
-from ..frames import check_size
+from ..arrays import check_size
 from ..functions import inverse
 from .operators import left_division, product, transpose
 from .signatures import Function, either, need, typed

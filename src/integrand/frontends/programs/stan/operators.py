@@ -10,6 +10,7 @@ from .... import graph as g
 from ....graph import Expr
 from ....runtime.errors import DataError, ModelError
 from .. import functions
+from ..functions import COMPARISONS, trunc
 from .values import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Summands, Value, aligned
 
 
@@ -17,10 +18,6 @@ def elementwise(function: Callable[..., Expr], *values: Value, keeps_integers: b
     operands, type_ = aligned(values)
     is_whole = keeps_integers and all(value.type.kind == "int" for value in values)
     return Value(function(*operands), type_._replace(kind="int") if is_whole else type_)
-
-
-def trunc(x: Expr) -> Expr:
-    return g.floor(x) if g.bounds(x)[0] >= 0 else g.where(x < 0, -g.floor(-x), g.floor(x))
 
 
 def _mismatch(symbol: str, a: Value, b: Value) -> ModelError:
@@ -113,9 +110,6 @@ def _comparison(function: Callable[[Expr, Expr], Expr]) -> Callable[[Value, Valu
     return compare
 
 
-COMPARISONS = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
 OPERATORS: dict[str, Callable[..., Value]] = {
     "+": _sum,
     "-": _difference,

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from ..scope import suggestion
 from ..source import Place, Source
+from ..syntax import Call, suggestion
 from . import tree as t
 from . import tuples
 from .tokens import Tokens
-from .tree import TYPES, Call, Node, Statement, Type
+from .tree import TYPES, Node, Statement, Type
 from .tuples import Nested
 
 BLOCKS = (
@@ -43,7 +43,7 @@ class _Parser(Tokens):
         self.program, self.block, self.function = t.Program(self.text), "", ""
         self.scopes: list[dict[str, str]] = [{}]  # for each name, the block that may change it
         self.loops: list[_OpenLoop] = []
-        self.structures: dict[str, Nested[object]] = {}  # of each variable, as it was last declared
+        self.structures: dict[str, object] = {}  # of each variable, as it was last declared
         self.returns: dict[str, Nested[Type]] = {}  # of each function
 
     def read(self) -> t.Program:
@@ -78,9 +78,9 @@ class _Parser(Tokens):
             raise self.place.error(f"{self.token} is already declared. Give this one another name.")
         return self.name()
 
-    def _declare(self, name: str, owner: str, structure: Nested[Item] | None = None) -> None:
+    def _declare(self, name: str, owner: str, structure: object = None) -> None:
         self.structures[name] = structure
-        self.scopes[-1] |= dict.fromkeys([name, *dict(tuples.leaves(structure, name))], owner)
+        self.scopes[-1] |= dict.fromkeys([name, *tuples.names(structure, name)], owner)
 
     def _assigned_name(self, target: Node) -> str:
         while isinstance(target, t.Index):
@@ -420,7 +420,7 @@ class _Parser(Tokens):
         place = self.place
         if self.kind == "number":
             text = self.take().replace("_", "")
-            return t.Literal(place, float(text), text.isdigit())
+            return t.Number(place, float(text), text.isdigit())
         if self.token == "(":
             return self._bracketed()
         if self.accept("{"):
@@ -456,5 +456,5 @@ class _Parser(Tokens):
         self.program.calls.append(call := Call(place, name, arguments))
         if not isinstance(returns := self.returns.get(name), list) or not returns:
             return call
-        names = [*dict(tuples.leaves(returns))]
+        names = tuples.names(returns)
         return tuples.written_out(place, returns, lambda own: t.Member(place, call, names.index(own)))

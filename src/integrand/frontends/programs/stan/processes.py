@@ -10,7 +10,7 @@ import numpy as np
 from .... import graph as g
 from ....distributions.correlation import matern_correlation
 from ....graph import Expr
-from ..frames import check_size
+from ..arrays import check_size
 from .signatures import Function, either, need, of_values, typed
 from .values import MATRIX, REAL, Value
 

@@ -11,8 +11,7 @@ import numpy as np
 from .... import distributions as d
 from .... import graph as g
 from ....graph import Array, Expr
-from ..functions import normal_quantile
-from .operators import trunc
+from ..functions import ELEMENTARY, normal_quantile, trunc
 from .values import UnsupportedError
 
 ROOT_2 = math.sqrt(2)
@@ -30,11 +29,6 @@ def log_diff_exp(a: Expr, b: Expr) -> Expr:
 
 def _log_choose(n: Expr, k: Expr) -> Expr:
     return g.lgamma(n + 1) - g.lgamma(k + 1) - g.lgamma(n - k + 1)
-
-
-def _asinh(x: Expr) -> Expr:
-    size = g.where(x < 0, -x, x)
-    return g.where(x < 0, -1, 1) * g.log1p(size + size * size / (1 + g.sqrt(1 + size * size)))
 
 
 def _gamma(x: Expr) -> Expr:
@@ -89,12 +83,11 @@ def _owens_t(h: Expr, a: Expr) -> Expr:
 
 
 UNARY: dict[str, Callable[[Expr], Expr]] = {
-    **{f.__name__: f for f in (g.exp, g.expm1, g.log, g.log1p, g.sqrt, g.square, g.floor, g.lgamma, g.logit)},
-    **{f.__name__: f for f in (g.sin, g.cos, g.tan, g.sinh, g.cosh, g.tanh)},
+    **ELEMENTARY,
+    **{f.__name__: f for f in (g.expm1, g.log1p, g.square, g.floor)},
     "fabs": g.abs,
     "ceil": lambda x: -g.floor(-x),
     "round": lambda x: g.where(x < 0, -g.floor(0.5 - x), g.floor(x + 0.5)),
-    "trunc": trunc,
     "step": lambda x: g.where(x < 0, 0, 1),
     "cbrt": lambda x: g.sign(x) * g.abs(x) ** (1 / 3),
     "exp2": lambda x: 2**x,
@@ -103,22 +96,12 @@ UNARY: dict[str, Callable[[Expr], Expr]] = {
     "inv": lambda x: 1 / x,
     "inv_sqrt": lambda x: 1 / g.sqrt(x),
     "inv_square": lambda x: 1 / g.square(x),
-    "asin": g.arcsin,
-    "acos": g.arccos,
-    "atan": g.arctan,
-    "asinh": _asinh,
-    "acosh": lambda x: g.log(x + g.sqrt(x * x - 1)),
-    "atanh": lambda x: 0.5 * (g.log1p(x) - g.log1p(-x)),
-    "inv_logit": g.expit,
     "log_inv_logit": g.log_expit,
     "log1m_inv_logit": lambda x: g.log_expit(-x),
-    "inv_cloglog": lambda x: -g.expm1(-g.exp(x)),
     "log1m": lambda x: g.log1p(-x),
     "log1p_exp": g.softplus,
     "log1m_exp": g.log1mexp,
-    "Phi": g.normal_cdf,
     "Phi_approx": lambda x: g.expit(0.07056 * x**3 + 1.5976 * x),
-    "inv_Phi": normal_quantile,
     "std_normal_qf": normal_quantile,
     "std_normal_log_qf": lambda x: normal_quantile(g.exp(x)),
     "erf": _erf,

@@ -16,8 +16,7 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr
 from ....graph.batching import batched
-from ..arrays import UNDEFINED
-from ..frames import check_size
+from ..arrays import UNDEFINED, check_size
 from .tree import Type
 from .values import Batch, Term, Value, pick
 from .variables import WRITE, Selection, Variable, everything

@@ -9,7 +9,7 @@ from typing import TypeVar
 from .... import graph as g
 from ....graph import Expr
 from ....runtime.errors import ModelError
-from ..frames import check_size
+from ..arrays import check_size
 from .operators import elementwise
 from .tree import Type
 from .values import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Value

@@ -130,7 +130,7 @@ def _from_factor(x: Expr) -> Expr:
 
 def _covariance(y: Expr, n: int) -> tuple[Expr, Expr]:
     factor, logs = _factor(y, n, n)
-    return g.from_cholesky(factor), math.log(2) + (n + 1 - np.arange(n)) * logs
+    return g.from_cholesky(factor), logs * (n + 1 - np.arange(n)) + math.log(2)
 
 
 _ANY, _NONE = g.wrap(np.inf), g.wrap(0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import NamedTuple
 
 from ..source import Place
+from ..syntax import Call, Number
 
 # For each type: the kind of its values, and how many sizes its declaration may give.
 TYPES: dict[str, tuple[str, tuple[int, ...]]] = {
@@ -44,25 +45,9 @@ class Type(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Literal:
-    place: Place
-    value: float
-    is_integer: bool
-
-
-@dataclass(frozen=True, eq=False)
 class Name:
     place: Place
     name: str
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A function or an operator. Among the operators are `?:`, and `{}` and `[]`, which list elements."""
-
-    place: Place
-    name: str
-    arguments: tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +72,8 @@ class Member:
     number: int
 
 
-Node = Literal | Name | Call | Index | Member
+# Among the operators of a Call are `?:`, and `{}`, `[]` and `()`, which list elements.
+Node = Number | Name | Call | Index | Member
 
 
 @dataclass(frozen=True, eq=False)

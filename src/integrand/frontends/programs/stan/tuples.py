@@ -10,7 +10,8 @@ from dataclasses import replace
 from typing import TypeAlias, TypeGuard, TypeVar
 
 from ..source import Place
-from .tree import Call, Index, Node, Slice
+from ..syntax import Call
+from .tree import Index, Node, Slice
 
 Leaf = TypeVar("Leaf")
 Nested: TypeAlias = "Leaf | list[Nested[Leaf]]"  # a list stands for a tuple
@@ -34,7 +35,11 @@ def leaves(nested: Nested[Leaf], name: str = "") -> Iterator[tuple[str, Leaf]]:
         yield name, nested
 
 
-def written_out(place: Place, nested: Nested[Leaf], leaf: Callable[[str], Node], name: str = "") -> Node:
+def names(nested: object, name: str = "") -> list[str]:
+    return [own for own, _ in leaves(nested, name)]
+
+
+def written_out(place: Place, nested: object, leaf: Callable[[str], Node], name: str = "") -> Node:
     """An expression of the same structure. `leaf` makes each of its ends from the name."""
     if not isinstance(nested, list):
         return leaf(name)

@@ -12,8 +12,7 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import DataError, ModelError
-from ..arrays import UNDEFINED, NamedArray
-from ..frames import check_size
+from ..arrays import UNDEFINED, NamedArray, check_size, out_of_range
 from .tree import Type
 from .values import INT, Batch, Value, pick, positions
 
@@ -92,7 +91,7 @@ def select(
                     known if is_taken is None else np.where(is_taken.reshape(len(is_taken), -1, *[1] * rank), known, 1)
                 )
                 if not 1 <= used.min() <= used.max() <= length:
-                    raise _out_of_range(name, used, axis, shape)
+                    raise DataError(out_of_range(name, shape, axis, used[~((used >= 1) & (used <= length))][0]))
                 known = np.fmin(np.fmax(known, 1), length)
             index = known.astype(np.intp) - 1
         else:
@@ -106,15 +105,6 @@ def select(
     kind = type_.kind if all(inner) else "real" if not any(inner) else "vector" if inner[0] else "row_vector"
     can_repeat = any(subscript is not None and subscript.rank for subscript in subscripts)
     return Selection(places, Type(kind, sum(is_kept[: type_.arrays])), offset, can_repeat)
-
-
-def _out_of_range(name: str, index: Array, axis: int, shape: Shape) -> DataError:
-    found = index[~((index >= 1) & (index <= shape[axis]))][0]
-    which = f"Subscript {axis + 1}" if len(shape) > 1 else "The subscript"
-    if np.isnan(found):
-        return DataError(f"{which} of {name} was never given a value.")
-    remedy = "Codes must count from 1." if found < 1 else "Check the sizes against the data."
-    return DataError(f"{which} of {name} is {found:.15g}, but it must be from 1 to {shape[axis]}. {remedy}")
 
 
 class Watch:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...graph import Array, Expr, Shape
-from ...runtime.errors import Error
+from ....graph import Array, Expr, Shape
+from ....runtime.errors import Error
+from ..functions import Value, squeezed
 from .frames import Frame
-from .functions import Value, squeezed
 from .scope import Scope
 from .tree import Draw, Relation
 

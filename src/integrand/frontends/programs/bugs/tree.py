@@ -1,17 +1,12 @@
-"""A program as a reader leaves it: relations between expressions, each inside its nest of loops."""
+"""A BUGS program as the parser leaves it: relations between expressions, each inside its nest of loops."""
 
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
-from .source import Place
-
-
-@dataclass(frozen=True, eq=False)
-class Number:
-    place: Place
-    value: float
+from ..source import Place
+from ..syntax import Call, Number
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +28,6 @@ class Range:
     place: Place
     first: Node
     last: Node
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A function, an operator or a distribution, and its arguments."""
-
-    place: Place
-    name: str
-    arguments: tuple[Node, ...]
 
 
 Node = Number | Reference | Range | Call

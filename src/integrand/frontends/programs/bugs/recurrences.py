@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ... import graph as g
-from ...graph import Array, Expr
+from .... import graph as g
+from ....graph import Array, Expr
+from ..functions import Value
+from ..syntax import Call
 from .dependence import Part
-from .functions import Value
 from .scope import Scope, array_references
-from .tree import Call, Node, Range, Reference, children, walk
+from .tree import Node, Range, Reference, children, walk
 
 SETTLING_STEPS = 3  # at each end, which may be unlike the rest, as when several lags start up
 

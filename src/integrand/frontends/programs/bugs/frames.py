@@ -8,20 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...graph import Array, Shape
-from ...runtime.errors import ModelError
+from ....graph import Array, Shape
+from ..arrays import check_size
 from .tree import Reference
-
-MAX_ELEMENTS = 50_000_000  # of an array, or iterations of a nest of loops
-
-
-class TooLargeError(ModelError):
-    """An array or a nest of loops is past the limit."""
-
-
-def check_size(count: float, what: str) -> None:
-    if not count <= MAX_ELEMENTS:
-        raise TooLargeError(f"{what} {count:,.0f}, which is past the limit of {MAX_ELEMENTS:,}. Check the numbers.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import difflib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ... import graph as g
-from ...graph import Array, Expr, Shape
-from ...runtime.errors import DataError, Error
-from .arrays import UNDEFINED, NamedArray
-from .frames import Frame, check_size
-from .functions import Function, Value
-from .tree import Call, Loop, Node, Number, Range, Reference, children, walk
+from .... import graph as g
+from ....graph import Array, Expr, Shape
+from ....runtime.errors import DataError, Error
+from ..arrays import UNDEFINED, NamedArray, check_size, out_of_range
+from ..functions import Function, Value
+from ..syntax import Call, Number
+from .frames import Frame
+from .tree import Loop, Node, Range, Reference, children, walk
 
 SHAPE_FUNCTIONS = ("length", "dim")  # these need no values, so they make no dependence
 WHOLE_TOLERANCE = 1e-8
-
-
-def suggestion(name: str, names: Iterable[str]) -> str:
-    spellings = {other.lower(): other for other in names}
-    close = difflib.get_close_matches(name.lower(), spellings, 1, 0.7)
-    return f" Did you mean {spellings[close[0]]}?" if close else ""
 
 
 class Scope:
@@ -139,7 +133,9 @@ class Scope:
                 if own > 1:
                     raise subscript.place.error("A subscript must be a number, a range or a vector.")
                 if index.size and not 1 <= index.min() <= index.max() <= length:
-                    raise _out_of_range(array, subscript, index, own, axis, length, frame)
+                    is_bad = (index < 1) | (index > length)
+                    message = out_of_range(array.name, shape, axis, index[is_bad][0], frame.where(is_bad, own))
+                    raise subscript.place.error(message, DataError)
             else:
                 unknown += [axis] * (length > 1)
                 index, own = np.ones((), np.intp), 0
@@ -279,19 +275,6 @@ def _shape_for(array: NamedArray, reference: Reference, count: int) -> Shape:
     sizes = " by ".join(map(str, array.shape))
     message = f"{array.name} has {sizes} elements, so it needs {len(array.shape)} subscripts, but here it has {count}."
     raise reference.place.error(message)
-
-
-def _out_of_range(
-    array: NamedArray, node: Node, index: Array, rank: int, axis: int, length: int, frame: Frame
-) -> Error:
-    is_bad = (index < 1) | (index > length)
-    which = f"Subscript {axis + 1}" if len(array.shape) > 1 else "The subscript"
-    remedy = "Codes must count from 1." if index[is_bad][0] < 1 else "Check the loop's range against the data."
-    return node.place.error(
-        f"{which} of {array.name} is {index[is_bad][0]}{frame.where(is_bad, rank)}, but it must be from 1 to {length}. "
-        + remedy,
-        DataError,
-    )
 
 
 def _from_zero(value: Value, reference: Reference) -> Expr:

@@ -1,6 +1,6 @@
-"""Each case's BUGS program beside its Python spelling: the method, and the CPU time from text or code to draws.
+"""Each case's programs beside its Python spelling: the method, and the CPU time from text or code to draws.
 
-python benchmarks/bugs.py [CASE ...]
+python benchmarks/programs.py bug|stan [CASE ...]
 """
 
 import runpy
@@ -26,14 +26,15 @@ def measure(build, variables):
     return post.method, max(rates[1:])
 
 
-for program in sorted(Path(__file__).parent.glob("cases/*/model.bug")):
-    if sys.argv[1:] and program.parent.name not in sys.argv[1:]:
+language, *names = sys.argv[1:]
+read = {"bug": ig.from_bugs, "stan": ig.from_stan}[language]
+for program in sorted(Path(__file__).parent.glob(f"cases/*/model.{language}")):
+    if names and program.parent.name not in names:
         continue
     case = runpy.run_path(str(program.with_name("data.py")))
     build, data = runpy.run_path(str(program.with_name("with_integrand.py")))["build"], case["load"]()
     (ours, rate), (theirs, by_hand) = (
-        measure(make, case["VARIABLES"]) for make in (partial(ig.from_bugs, program, data), partial(build, data))
+        measure(make, case["VARIABLES"]) for make in (partial(read, program, data), partial(build, data))
     )
-    print(
-        f"{program.parent.name:10} BUGS {ours:5} {rate:9,.0f}  Python {theirs:5} {by_hand:9,.0f}  {rate / by_hand:.2f}"
-    )
+    rates = f"{language} {ours:5} {rate:9,.0f}  Python {theirs:5} {by_hand:9,.0f}"
+    print(f"{program.parent.name:12} {rates}  {rate / by_hand:.2f}", flush=True)

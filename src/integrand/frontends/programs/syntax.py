@@ -1,0 +1,34 @@
+"""The nodes that the trees of all languages have, and the hint for a name that is misspelt."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from .source import Place
+
+Node = TypeVar("Node")
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    place: Place
+    value: float
+    is_integer: bool = False  # in a language with types
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Generic[Node]):
+    """A function, an operator or a distribution, and its arguments."""
+
+    place: Place
+    name: str
+    arguments: tuple[Node, ...]
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    spellings = {other.lower(): other for other in names}
+    close = difflib.get_close_matches(name.lower(), spellings, 1, 0.7)
+    return f" Did you mean {spellings[close[0]]}?" if close else ""
