@@ -186,3 +186,12 @@ def test_a_sum_of_log_expit_keeps_its_relative_accuracy(size, centre, first):
     at[0] = first
     (found,) = compile_kernel([g.log_expit(x).sum()], [x])(at)
     np.testing.assert_allclose(found, special.log_expit(at).sum(), rtol=1e-13)
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+def test_large_scattered_groups_keep_an_infinity_to_their_own(lanes):
+    rng, x = np.random.default_rng(0), g.variable("x", (301,))
+    group, at = rng.choice([0, 1, 3, 4], 301), rng.normal(size=301)
+    at[np.flatnonzero(group == 1)[0]] = np.inf
+    (found,) = compile_kernel([g.scatter((6,), [(x, group)])], [x], lanes)(at)
+    np.testing.assert_allclose(found, np.bincount(group, at, 6), rtol=1e-12)

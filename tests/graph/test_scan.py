@@ -125,3 +125,12 @@ def test_a_moving_average_has_its_mean_integrated_out_and_is_saved(tmp_path):
 def test_mistakes_are_named(call, message):
     with pytest.raises(ig.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_generated_code_reads_short_rows_in_any_layout(reverse):
+    x, at = g.variable("x", (2, 3, 9)), np.random.default_rng(0).normal(size=(2, 3, 9))
+    for arrange in (lambda x: x.T, lambda x: x[0].T[::-2], lambda x: x[1, 2, [4, 0, 1, 7]], lambda x: (2 * x).T):
+        rows, order = arrange(x), slice(None, None, -1 if reverse else 1)
+        sums = g.scan(lambda total, row: total + row, np.zeros(rows.shape[1:]), rows, reverse=reverse)
+        np.testing.assert_allclose(compile_kernel([sums], [x])(at)[0], arrange(at)[order].cumsum(0)[order])

@@ -15,6 +15,8 @@ from .memory import Access, Buffer, Column, Memory, View, squeeze
 from .program import Call, Step, Term
 
 LONG_RUN = 4  # from this many elements in a row for one target, summing them first beats adding them one by one
+LARGE_GROUP = 16  # the same, where they are scattered
+MAX_CACHED = 2**15  # elements; more do not stay in the cache, and are better read in order
 
 
 class Body(Protocol):
@@ -119,18 +121,22 @@ class Builder:
         term.writes(target.buffer)
 
     def add_scattered(self, target: View, source: View) -> None:
-        """Adding to one place again and again waits on memory each time, so sorted groups are summed as runs."""
+        """Adding to one place again and again waits on memory each time, so runs and large groups are summed first."""
         sources, targets = source.positions().ravel(), target.positions().ravel()
         if len(source.shape) > 1:
             order = np.argsort(sources, kind="stable")
             sources, targets = sources[order], targets[order]
         is_start = np.ones(len(sources), bool)
         is_start[1:] = (targets[1:] != targets[:-1]) | (sources[1:] != sources[:-1] + 1)
-        starts = np.flatnonzero(is_start)
+        starts, sizes, extra = np.flatnonzero(is_start), np.bincount(targets), list[int]()
         if len(sources) >= LONG_RUN * len(starts):
             name, fields = "add_runs", [targets[starts], sources[starts], np.diff(starts, append=len(sources))]
+        elif LARGE_GROUP * len(groups := np.flatnonzero(sizes)) <= len(sources) <= MAX_CACHED:
+            members = np.pad(sources[np.argsort(targets, kind="stable")], (0, self.memory.width), "edge")
+            name, fields = "add_groups", [groups, (sizes.cumsum() - sizes)[groups], sizes[groups]]
+            extra.append(self.memory.keep(members.astype(np.int32)))
         else:
             name, fields = "add_each", [targets, sources]
         records = np.stack(fields, axis=1, dtype=np.int32)
-        columns = [target.buffer.place(), source.buffer.place(), self.memory.keep(records), len(records)]
+        columns = [target.buffer.place(), source.buffer.place(), self.memory.keep(records), len(records), *extra]
         self.call(Step(name, columns), [source.buffer], target.buffer)

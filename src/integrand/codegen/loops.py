@@ -68,7 +68,6 @@ class _LoopWriter:
         length = self.length = self.entry()
         prepared = [self.prepare(line, instruction) for line, instruction in enumerate(instructions)]
         lines = [line for line, x in enumerate(instructions) if x.op == "accumulate" and x.attrs[1] == "invariant"]
-
         deferred = _only_summed(instructions, "log_expit")
 
         def body(i: Value, *carried: Value) -> list[Value]:

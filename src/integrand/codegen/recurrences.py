@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 class Layout(NamedTuple):
     """Where a loop reads its inputs, and writes its histories and totals."""
 
-    inputs: list[Rows]
+    inputs: dict[Expr, Rows]
     histories: list[Rows]  # from the row of the initial state
     totals: list[Rows]
     spread: dict[Expr, list[int]]  # short rows are not copied into order: the bytes from the first element to each
@@ -46,41 +46,46 @@ class Layout(NamedTuple):
 
 def lower_loop(builder: Builder, node: Expr) -> View:
     loop = Recurrence.of(node)
-    outputs, result = g.expanded(loop.outputs), builder.memory.dense(node.shape)
+    outputs = g.expanded(loop.outputs)
     nodes = g.walk(outputs)
     patterns = {x: pattern(x) for x in nodes if x.is_constant}
     patterns |= {x: pattern(arg) for x, arg in zip(loop.captures[::-1], node.args[::-1], strict=False)}
     widest = max((x.size for x in (*outputs, *nodes) if x.args or x in set(outputs)), default=0)
     is_unrolled = widest <= MAX_UNROLLED_ARRAY and instruction_count(nodes, patterns) <= MAX_UNROLLED
+    short = {x for x in loop.items if is_unrolled and 0 < x.size <= SHORT_TABLE}
+    views = {
+        x: builder.view(arg) if x in short and builder.view(arg).listed is None else builder.dense(arg)
+        for x, arg in zip(loop.inputs, node.args, strict=True)
+    }
+    result = builder.memory.dense(node.shape)
+    layout = _layout(loop, views, short, result.buffer)
+    if is_unrolled:
+        step = _unrolled(builder, loop, outputs, layout, patterns)
+    else:
+        step = _by_kernel(builder, loop, outputs, layout)
+    builder.call(step, [view.buffer for view in views.values()], result.buffer)
+    return result
 
+
+def _layout(loop: Recurrence, views: dict[Expr, View], short: set[Expr], result: Buffer) -> Layout:
     def rows(buffer: Buffer, start: int, stride: int = 0, count: int = 1) -> Rows:
         first = start + (count - 1) * stride * loop.is_reversed
         return Rows(buffer.place(first), ITEM * stride * (-1 if loop.is_reversed else 1))
 
-    inputs, views, spread, items = [], [], dict[Expr, list[int]](), set(loop.items)
-    for x, arg in zip(loop.inputs, node.args, strict=True):
-        is_short = is_unrolled and x in items and 0 < x.size <= SHORT_TABLE
-        view = builder.view(arg) if is_short and builder.view(arg).listed is None else builder.dense(arg)
-        if is_short:
-            spread[x] = (ITEM * View(view.buffer, x.shape, view.strides[1:]).positions()).ravel().tolist()
-        inputs.append(rows(view.buffer, view.offset, view.strides[0] if x in items else 0, loop.steps))
-        views.append(view)
-    histories = [
-        rows(result.buffer, at, x.size * bool(loop.steps), loop.steps + 1)
-        for x, at in zip(loop.states, loop.offsets, strict=False)
-    ]
-    layout = Layout(inputs, histories, [rows(result.buffer, at) for at in loop.offsets[len(histories) : -1]], spread)
-    step = (
-        _unrolled(builder, loop, outputs, layout, patterns)
-        if is_unrolled
-        else _by_kernel(builder, loop, outputs, layout)
+    strides = {x: views[x].strides[0] for x in loop.items}
+    return Layout(
+        {x: rows(view.buffer, view.offset, strides.get(x, 0), loop.steps) for x, view in views.items()},
+        [
+            rows(result, at, x.size * bool(loop.steps), loop.steps + 1)
+            for x, at in zip(loop.states, loop.offsets, strict=False)
+        ],
+        [rows(result, at) for at in loop.offsets[len(loop.states) : -1]],
+        {x: (ITEM * View(result, x.shape, views[x].strides[1:]).positions()).ravel().tolist() for x in short},
     )
-    builder.call(step, [view.buffer for view in views], result.buffer)
-    return result
 
 
 def _by_kernel(builder: Builder, loop: Recurrence, outputs: list[Expr], layout: Layout) -> Step:
-    inputs = {x: rows for x, rows in zip(loop.inputs, layout.inputs, strict=True) if not x.is_constant}
+    inputs = {x: rows for x, rows in layout.inputs.items() if not x.is_constant}
     kernel = builder.compile_body(outputs, list(inputs))
     builder.owned.append(kernel)
     region = builder.memory.reserve(kernel.workspace_size)
@@ -115,8 +120,7 @@ def _unrolled(
     """Numbers are read from memory, so that the code depends on no more than where they are 0, 1 or -1."""
     nodes = g.walk([*loop.states, *outputs])
     leaves = [x for x in nodes if not x.args]
-    sources = dict(zip(loop.inputs, layout.inputs, strict=True))
-    sources |= {x: Rows(builder.dense(x).buffer.place()) for x in leaves if x not in sources}
+    sources = layout.inputs | {x: Rows(builder.dense(x).buffer.place()) for x in leaves if x not in layout.inputs}
     spread = [x for x in leaves if x in layout.spread]
     key = _structure(loop, nodes, outputs, patterns)
     code = jit.machine_code(key, partial(_module, loop, leaves, spread, outputs, patterns))

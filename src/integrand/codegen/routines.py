@@ -170,18 +170,38 @@ def _add_each(code: Function, lanes: int, target: Place, source: Place, records:
     code.loop(count, add)
 
 
-@_routine("core")
-def _add_runs(code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value) -> None:
+def _add_sums(
+    code: Function, lanes: int, target: Value, records: Value, count: Value, read: Callable[[Value], Value]
+) -> None:
+    """Each record is a place in the target, and the start and length of a run, of which `read` gives a vector."""
+
     def add_run(number: Value) -> None:
         to, start, length = _record(records, number, 3)
 
         def add(i: Value, total: Value) -> list[Value]:
-            return [total + select(code.is_inside(i, length, lanes), source.at(start + i).load(DOUBLE, lanes), 0)]
+            return [total + select(code.is_inside(i, length, lanes), read(start + i), 0)]
 
         (total,) = code.loop(length, add, code.constant(0, DOUBLE, lanes), step=lanes)
         _add_to(target.at(to), total.reduce(operator.add))
 
     code.loop(count, add_run)
+
+
+@_routine("core")
+def _add_runs(code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value) -> None:
+    _add_sums(code, lanes, target, records, count, lambda i: source.at(i).load(DOUBLE, lanes))
+
+
+@_routine("core")
+def _add_groups(
+    code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value, members: Address
+) -> None:
+    """The runs are of `members`, which are places in the source."""
+
+    def read(i: Value) -> Value:
+        return vector([source.at(k).load() for k in _record(members.at(i, INT32), code.constant(0), lanes)], lanes)
+
+    _add_sums(code, lanes, target, records, count, read)
 
 
 @_routine("core")
