@@ -73,11 +73,16 @@ class Loop:
             self.machine.variables.update({variable.name: variable for variable in self.assigned})
 
     def _run_together(self) -> bool:
-        """A variable that stands in the way is given a copy for each iteration, as scratch or else as a tally."""
         check_size(self.counts.sum(dtype=float), "The iterations of this loop number")
         loop = Batch(self.batch, np.repeat(np.arange(self.batch.size), self.counts))
+        tallies = [
+            variable for variable in self.assigned if variable.type == INT and variable.name in self.node.counted
+        ]
+        return (bool(tallies) and self._run_with(loop, tallies)) or self._run_with(loop, [])
+
+    def _run_with(self, loop: Batch, tallies: list[Variable]) -> bool:
+        """Each iteration has its own copy of the tallies, and of any other variable that several overwrite."""
         overwritten: list[Variable] = []
-        tallies: list[Variable] = []
         while True:
             try:
                 self._attempt(loop, overwritten, self._starts_of(tallies, loop) if tallies else {})
@@ -86,16 +91,11 @@ class Loop:
                 variable = conflict.variable
                 if conflict.loop is not loop:
                     raise
-                if conflict.is_overwritten and variable.size * loop.size <= MAX_SCRATCH:
-                    overwritten.append(variable)
-                elif variable.type == INT and variable not in tallies:
-                    overwritten = [other for other in overwritten if other is not variable]
-                    tallies.append(variable)
-                else:
+                if not conflict.is_overwritten or variable.size * loop.size > MAX_SCRATCH:
                     return False
+                overwritten.append(variable)
             except _Inconclusive:
-                if tallies or not (tallies := [x for x in self.assigned if x.type == INT and x not in overwritten]):
-                    return False
+                return False
 
     def _attempt(self, loop: Batch, overwritten: list[Variable], starts: dict[Variable, Array]) -> None:
         """`starts` has a guess at the value that each tally has as each iteration starts, and after the last."""
@@ -187,7 +187,7 @@ class Loop:
                 Irregular,
             ) as error:  # a fault of the program's comes again when it is written out
                 is_last_chance = start == PEELED[-1] or trace.count < LEAST_SCANNED + PEELED[-1]
-                variable = error.variable if isinstance(error, NoLag) else None
+                variable = error.variable if isinstance(error, NoLag) and error.is_small else None
                 if variable and variable not in whole and (is_last_chance or variable.size < trace.count):
                     whole.add(variable)
                 else:

@@ -30,6 +30,7 @@ Item = TypeVar("Item")
 class _OpenLoop:
     depth: int  # of the scopes outside it
     assigned: dict[str, None] = field(default_factory=dict)
+    is_counted: dict[str, bool] = field(default_factory=dict)
     can_stop: bool = False
 
 
@@ -293,7 +294,8 @@ class _Parser(Tokens):
             first, last = self._expression(), self._expression() if self.accept(":") else None
             self.expect(")")
             self._declare(counter, "")
-            statement = t.For(place, counter, first, last, self._statement(), tuple(loop.assigned), loop.can_stop)
+            body, counted = self._statement(), tuple(name for name, holds in loop.is_counted.items() if holds)
+            statement = t.For(place, counter, first, last, body, tuple(loop.assigned), counted, loop.can_stop)
         self.scopes.pop()
         self.loops.pop()
         return statement
@@ -351,6 +353,11 @@ class _Parser(Tokens):
             self.take()
         for name, target, value in zip(names, targets, self._right_side(len(targets)), strict=True):
             assert isinstance(target, t.Name | t.Index)
+            if self.loops and isinstance(target, t.Name):
+                reads = (part.name for part in t.parts_of(value) if isinstance(part, t.Name))
+                is_update = len(operator) > 1 or name in reads
+                for loop in self.loops:
+                    loop.is_counted[name] = loop.is_counted.get(name, True) and is_update
             assignments.append(t.Assignment(place, name, target, operator[:-1] or None, value))
         return assignments[0] if len(targets) == 1 else t.Unpacking(place, tuple(assignments))
 

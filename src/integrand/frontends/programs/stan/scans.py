@@ -22,7 +22,6 @@ from .values import Batch, Term, Value, pick
 from .variables import WRITE, Selection, Variable, everything
 
 MAX_LAG = 64  # each step of a lag is a state
-MAX_HISTORY = 1_000_000  # elements, over all steps, of a variable that is a state as a whole
 
 
 class Irregular(Exception):
@@ -32,8 +31,10 @@ class Irregular(Exception):
 class NoLag(Irregular):
     """The subscripts of a variable do not all move in step."""
 
-    def __init__(self, variable: Variable) -> None:
-        self.variable = variable
+    def __init__(self, carried: Carried) -> None:
+        self.variable = carried.original
+        # A state is copied at each step, which must not dwarf the step's own work.
+        self.is_small = carried.cells.size <= MAX_LAG * carried.widest
 
 
 class Carried(Variable):
@@ -41,10 +42,9 @@ class Carried(Variable):
 
     def __init__(self, original: Variable, trace: Trace, is_whole: bool) -> None:
         super().__init__(original.name, original.type, original.shape, original.batch)
-        if is_whole and self.size * self.batch.size * trace.count > MAX_HISTORY:
-            raise Irregular
         self.original, self.trace, self.is_whole = original, trace, is_whole
         self.stride: int | None = None
+        self.widest = 0  # the most elements that one subscript takes in a step
         self.lasts = np.zeros(self.cells.size, np.intp)  # for each place, the last step of the iteration that uses it
         self.inputs: dict[int, tuple[Expr, Array]] = {}  # by piece: what is read before it is written, and where
 
@@ -52,11 +52,12 @@ class Carried(Variable):
         places, first = selection.places, super().locate(selection, batch)
         lasts = self.trace.lasts[batch.within(self.trace.batch)].reshape(-1, *[1] * len(selection.shape))
         steps = np.minimum(np.arange(self.trace.count).reshape(-1, *[1] * lasts.ndim), lasts)
+        self.widest = max(self.widest, first.size)
         if places.size:
             moves = places - places[0]
             stride = int(moves[1].flat[np.abs(moves[1]).argmax()]) if len(moves) > 1 else 0
             if self.stride not in (None, stride) or np.any(moves != stride * steps):
-                raise NoLag(self.original)
+                raise NoLag(self)
             self.stride = stride
             np.maximum.at(self.lasts, *np.broadcast_arrays(first, lasts))
         if self.original.watches:  # no two iterations of an outer loop may then share an element
@@ -88,7 +89,7 @@ class Carried(Variable):
             if lags.all():
                 break
         if lags.max() > MAX_LAG:
-            raise NoLag(self.original)
+            raise NoLag(self)
         return lags
 
     def moved(self, places: Array, steps: Array) -> Array:

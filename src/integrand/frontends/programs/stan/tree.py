@@ -147,6 +147,7 @@ class For:
     last: Node | None
     body: Statement
     assigned: tuple[str, ...]  # the variables that outlive the loop, and that it may change
+    counted: tuple[str, ...]  # those that it only ever updates, as in `at += 1`
     can_stop: bool  # by break or return
 
 
@@ -218,9 +219,9 @@ def normalised(function: str) -> str:
     return f"{function[:-4]}{function[-3:]}" if function.endswith(("_lupdf", "_lupmf")) else function
 
 
-def parts_of(statement: Statement) -> Iterator[object]:
+def parts_of(whole: Statement | Node) -> Iterator[object]:
     """Itself, and all the statements and expressions within it."""
-    pending: list[object] = [statement]
+    pending: list[object] = [whole]
     while pending:
         if type(part := pending.pop()) is tuple:
             pending += part[::-1]
