@@ -50,3 +50,12 @@ def test_a_decay_rate_whose_likelihood_levels_off(method, sd):
 @pytest.mark.parametrize("prior", [ig.HalfCauchy(1), ig.Uniform(0, 1e12), ig.LogNormal(0, 100)], ids=repr)
 def test_the_same_rate_under_a_proper_prior(prior):
     assert decay(prior).fit(seed=1).median("k") == pytest.approx(0.7, abs=0.03)
+
+
+@pytest.mark.parametrize("family", [lambda eta: ig.Normal(eta, 1), lambda eta: ig.Poisson(ig.exp(eta))])
+def test_a_flat_intercept_beside_effects_with_a_flat_mean_is_redundant(family):
+    m = ig.Model()
+    effects = m.param("effects", ig.Normal(m.param("mean", ig.Flat()), m.param("sd", ig.HalfNormal(1))), 5)
+    m.observe("y", family(m.param("intercept", ig.Flat()) + effects), [3, 1, 4, 1, 5])
+    with pytest.raises(ig.ImproperPosteriorError, match=r"along \(mean, intercept\)"):
+        m.fit(seed=1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,6 +45,7 @@ def check_structure(problem: Problem) -> list[str]:
     flat = [u.variable for u in improper_unknowns(problem) if u.ranges_over(-math.inf, math.inf)]
     if not flat or sum(x.size for x in flat) > MAX_COLUMNS:
         return []
+    problem = _about_their_means(problem, flat)
     predictors = [pair for factor in problem.touching(*flat) for pair in _predictors(factor, flat)]
     try:
         design, is_numeric = _design([predictor for predictor, _ in predictors], flat, problem)
@@ -69,6 +71,21 @@ def check_structure(problem: Problem) -> list[str]:
             "Give these unknowns proper priors, such as ig.Normal(0, 2.5) for a standardised predictor."
         )
     return [f"the coefficients of {names} have full rank", "no direction separates the data and escapes every term"]
+
+
+def _about_their_means(problem: Problem, flat: list[Expr]) -> Problem:
+    """With effects measured from any flat mean of theirs. They follow it at no cost, so only data can hold it."""
+    for x, unknown in list(problem.unknowns.items()):
+        prior = problem.prior_of(x)
+        if not (prior and isinstance(family := prior.distribution, d.Normal | d.MvNormal)):
+            continue
+        mean = family.params["mean"]
+        if unknown.ranges_over(-math.inf, math.inf) and not set(flat).isdisjoint(g.variables(mean)):
+            others = Problem(problem.unknowns.values(), [factor for factor in problem.factors if factor is not prior])
+            rest = others.replaced({x: x + mean}, {x: unknown})
+            centred = family.unchecked(family.params | {"mean": g.wrap(np.zeros(mean.shape))})
+            problem = Problem(rest.unknowns.values(), [*rest.factors, replace(prior, distribution=centred)])
+    return problem
 
 
 def _predictors(factor: Factor, flat: list[Expr]) -> Iterator[tuple[Expr, Array]]:
