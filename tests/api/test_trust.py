@@ -231,6 +231,8 @@ def test_requests_past_the_limits_are_refused_before_any_work():
         ig.outer(x, x)
     with pytest.raises(ig.ModelError, match="past the limit"):
         ig.cholesky(ig.outer(x[:12_000], x[:12_000]))
+    with pytest.raises(ig.ModelError, match="past the limit"):
+        ig.Wishart(20_001, np.broadcast_to(1.0, (20_000, 20_000)))
 
 
 @pytest.mark.slow

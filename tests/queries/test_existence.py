@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import integrand as ig
 
@@ -105,3 +105,15 @@ def test_a_ratio_of_independent_unknowns_keeps_the_mean_that_both_have(method):
     found = m.fit(seed=1, method=method).estimates.moments(a / b)
     assert found.mean == pytest.approx(2, abs=5 * found.error + 0.005)
     assert not np.isfinite(found.sd)
+
+
+@pytest.mark.slow
+def test_a_mean_that_turns_on_a_power_of_the_log():
+    def mean(power):
+        m = ig.Model()
+        x = m.param("x", ig.Flat(low=3))
+        m.factor("tail", -2 * ig.log(x) - power * ig.log(ig.log(x)))
+        return m.fit(seed=1).mean(x)
+
+    assert not np.isfinite(mean(1))
+    assert mean(2) == pytest.approx(1 / special.expn(2, np.log(3)), rel=0.01)

@@ -204,6 +204,14 @@ def test_a_normal_prior_leaves_the_mean_of_an_autoregression_its_sd():
     m.factor("y", ig.Normal(mu + phi * (y[:-1] - mu), 0.3).log_density(y[1:]))
     assert existing(m.fit(seed=1), mu) == existing(m.fit(seed=1, method="nuts", check=False), mu) == BOTH
 
+    phis = np.tanh(np.linspace(-4, 12, 4001))
+    residuals = y[1:] - 579 - np.outer(phis, y[:-1] - 579)
+    variance = 1 / (0.01 + 39 * (1 - phis) ** 2 / 0.09)
+    mean = variance * (1 - phis) * residuals.sum(1) / 0.09
+    mass = np.exp(mean**2 / variance / 2 - (residuals**2).sum(1) / 0.18) * np.sqrt(variance) * (1 - phis**2)
+    sd = np.sqrt(np.average(variance + (mean - np.average(mean, weights=mass)) ** 2, weights=mass))
+    assert m.fit(seed=1).std(mu) == pytest.approx(sd, rel=1e-3)
+
 
 @pytest.mark.slow
 def test_a_far_moment_of_a_signed_ratio():

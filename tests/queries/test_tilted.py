@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from corpus.discrete import n_mixture_with_a_long_tail
 from scipy import stats
 
 import integrand as ig
@@ -33,3 +34,11 @@ def test_draws_given_a_grid_are_spread_into_its_tails():
     m.factor("y", ig.Normal(mu + phi * (y[:-1] - mu), 0.3).log_density(y[1:]))
     post = m.fit(seed=1)
     assert post.std(ig.where(mu > 0, mu, 0)) == pytest.approx(post.std(mu), rel=0.02)
+
+
+@pytest.mark.slow
+def test_the_rate_of_an_n_mixture():
+    """The first run's draws have an sd of 5 to 7, against 9.1 by summation."""
+    m, (answer,) = n_mixture_with_a_long_tail()
+    found = m.fit(seed=2).estimates.moments(answer.x)
+    assert (found.mean, found.sd) == pytest.approx((answer.law.mean(), answer.law.std()), rel=0.1)

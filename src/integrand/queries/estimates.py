@@ -22,7 +22,7 @@ from .nodes import in_box, on_nodes, weighted_moments
 from .rare import sample_rare
 from .sample import Sample
 from .source import LARGE_ELEMENTS, Source
-from .tilted import is_long_tailed
+from .tilted import DOUBTFUL_KURTOSIS, LONG_KURTOSIS, is_long_tailed
 
 CHAINS = 4
 HDI_STEPS, HDI_ROUNDS = 101, 3
@@ -213,7 +213,7 @@ class Estimates:
         mean, sd, error, settled = (*found[:2], np.zeros(x.shape), found[2]) if found else self._from_points(x)
         doubt = np.zeros(x.shape)
         is_wanted = (error > 0) & (known.exists[1] | (settled[1] & ~known.is_absent[1]))
-        if is_wanted.any() and (is_long := is_wanted & is_long_tailed(self.points(x).values)).any():
+        if is_wanted.any() and (is_long := is_wanted & self._is_long_tailed(x)).any():
             better = self._on_long_tails(x)
             mean, sd, error, doubt = np.where(is_long, better, [mean, sd, error, doubt])
             settled = settled | (is_long & (doubt < ROUGH_SD))
@@ -233,6 +233,11 @@ class Estimates:
             "" if has.all() else known.reason or reason,
             _caution(bool((is_rough & has).any()), float(np.max(doubt, initial=0, where=has[1]))),
         )
+
+    def _is_long_tailed(self, x: Expr) -> Array:
+        draws = self.points(x).values
+        could_be_better = len(draws) <= self.source.count and not self.source.is_sampled(x)
+        return is_long_tailed(draws, DOUBTFUL_KURTOSIS if could_be_better else LONG_KURTOSIS)
 
     def _on_long_tails(self, x: Expr) -> Array:
         """The mean, the sd, the error of the mean and the relative error of the sd, from the better of two runs."""

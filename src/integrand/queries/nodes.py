@@ -21,12 +21,14 @@ from ..plan.tighten import event_bounds
 from ..runtime.errors import Error, ImproperPosteriorError
 from .existence.ridges import ridges_of
 from .marginals import Points
+from .sample import Sample
 from .source import LARGE_ELEMENTS, Source
 
 MAX_NODE_WORK = 3e8
 FAR_MASS, FAR_SHARE = 1e-6, 0.02  # the nodes do not reach far enough if so little of the mass carries so much of a sum
 FARTHEST_MASS = 1e-9
 MISSED_SHARE = 0.002  # of a sum. It is small, since a census more often underrates a thin ridge than overrates it
+ROUGH_SHARE = 0.2  # the most of a sum that a census alone may supply
 CENSUS_SIZES, CENSUS_WORK = (2**12, 2**18), 500  # a first and a closer one, for up to so many elements in each point
 ROUNDED_MASS = 1e-20  # at nodes so light, a parameter may round onto its limit, as 2 + x does for a t's variance
 VAST = 1e150  # its square is still a float
@@ -77,7 +79,7 @@ def on_nodes(
     sums = _Sums.of(part, roots, source, CENSUS_SIZES[1])
     rough_mean, rough_sd, will_do = sums.moments(FARTHEST_MASS)
     will_do |= np.isfinite([rough_mean, rough_sd]) & bool(len(sums.missed.weights))
-    will_do &= np.linalg.norm(sums.missed_shares, axis=1) < 2 * FAR_SHARE
+    will_do &= (np.linalg.norm(sums.missed_shares, axis=1) < FAR_SHARE) & (sums.missed_shares.sum(1) < ROUGH_SHARE)
     return np.where(settled[0], first, rough_mean), np.where(settled[1], sd, rough_sd), settled | will_do
 
 
@@ -161,9 +163,10 @@ def _integral(part: Quadrature, source: Source, starts: Array, term: Expr) -> fl
         solution = solve(weighted, Options(source.count, source.seed, "grid", source.threads, init))
     except Error as error:
         return np.inf if isinstance(error, ImproperPosteriorError) else np.nan
-    with np.errstate(over="ignore"):
-        mean = float(np.exp(solution.log_integral - part.grid.log_integral))
-    return mean if mean < VAST / 2 else np.inf  # so large a mean is finite only because it was capped
+    (terms,) = Sample(solution, source.seed, source.count, source.threads).evaluate(term)
+    if np.mean(terms > np.log(VAST) * 2 / 3) > FAR_SHARE:  # it is still growing where floats end, if only as a log
+        return np.inf
+    return float(np.exp(solution.log_integral - part.grid.log_integral))
 
 
 def _is_smooth(x: Expr, part: Quadrature) -> bool:

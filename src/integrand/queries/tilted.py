@@ -20,13 +20,14 @@ from ..runtime.errors import Error
 from .sample import Sample
 
 LONG_KURTOSIS = 25.0  # from here on, the sd of 4,000 independent draws has an error of 4%
+DOUBTFUL_KURTOSIS = 4.0  # where better draws are cheap: the first may have missed nearly all of a tail
 MAX_WORK = 3e4  # elements in the density
 
 
 @np.errstate(all="ignore")
-def is_long_tailed(draws: Array) -> Array:
+def is_long_tailed(draws: Array, kurtosis: float = LONG_KURTOSIS) -> Array:
     squares = np.square(draws - draws.mean(0))
-    return np.square(squares).mean(0) > LONG_KURTOSIS * np.square(squares.mean(0))
+    return np.square(squares).mean(0) > kurtosis * np.square(squares.mean(0))
 
 
 def tilted_sample(draws: Sample, has_variance: Callable[[Expr], Array]) -> Sample | None:
