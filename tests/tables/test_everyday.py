@@ -275,3 +275,20 @@ def test_spellings_from_r():
 def test_causes_are_named(formula, data, priors, message):
     with pytest.raises(ig.Error, match=re.escape(message)):
         ig.regression(formula, data, priors=priors)
+
+
+def test_whole_numbers_are_one_level_with_or_without_a_point(read):
+    table = read(with_levels("1", "1.0", "2.0").to_csv(index=False))
+    assert ig.regression("y ~ 0 + C(g)", table).statement("C(g)").labels == (("1", "2"),)
+
+
+def test_a_code_that_may_have_lost_its_zeros_is_refused(read):
+    table = read(with_levels("007", "7", "8").to_csv(index=False))
+    with pytest.raises(ig.DataError, match=r"'007' \(line 2\) and '7' \(line 22\), which may be one label"):
+        ig.regression("y ~ (1 | g)", table)
+    assert ig.regression("y ~ (1 | C(g, distinct=True))", table)["1|C(g, distinct=True)"].size == 3
+
+
+def test_dates_in_a_file_do_not_become_a_factor(read):
+    with pytest.raises(ig.DataError, match="holds dates"):
+        ig.regression("y ~ g", read(DATA.assign(g=pd.date_range("2020", periods=30).repeat(2)).to_csv(index=False)))

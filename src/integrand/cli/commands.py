@@ -216,8 +216,13 @@ def predict(saved: str, file: str, seed: int | None, level: float, as_json: bool
     from ..frontends.regression import NewGroupWarning
     from ..frontends.regression.predictions import figures
     from ..tables import read_table
+    from ..tables.partitions import find_files
 
     check_outputs([path := options.pop("output")], [saved, file])
+    if find_files(file):
+        raise DataError(
+            "predict takes one file. For many, use Python: ig.load(SAVED).predict(data=dd.read_parquet(FOLDER))."
+        )
     posterior, model = _load_regression(saved)
     table = model.read_rows(
         read_table(file, names := model.needed_columns(), True, **_reading_options(**options)), names

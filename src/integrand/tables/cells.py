@@ -82,6 +82,10 @@ def resembles_measurement(text: str) -> bool:
     return _MEASUREMENT.fullmatch(text) is not None
 
 
+def is_moment(text: str) -> bool:
+    return _MOMENT.fullmatch(text) is not None
+
+
 def moment(text: str) -> str:
     """One spelling for each ISO date or time. Other texts stay as they are."""
     match = _MOMENT.fullmatch(text)

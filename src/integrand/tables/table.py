@@ -100,10 +100,12 @@ class Column:
         return replace(self, codes=self.codes[rows], written=None if self.written is None else self.written[rows])
 
     def refuse_measurements(self) -> None:
-        """Numbers that came as text, or with units, would get a coefficient each."""
+        """Numbers that came as text, or with units or as dates, would get a coefficient each."""
         texts = self.distinct()[0]
         if self.is_sorted or len(texts) <= FEW_LEVELS:
             return
+        if all(map(cells.is_moment, texts)):
+            raise DataError(f"{self.name} holds dates or times. Turn them into numbers, or write C({self.name}).")
         found = [text for text in texts if cells.resembles_measurement(text)]
         is_continuous = 2 * len(texts) > len(self.codes) or any("." in text or "," in text for text in found)
         if is_continuous and 2 * len(found) > len(texts):
@@ -121,6 +123,16 @@ class Column:
         for same in alike(entry).values():
             if len(same) > 1:
                 spellings = listed(f"{text!r} ({places[np.argmax(self.codes == entry[text])]})" for text in same)
+                raise DataError(f"{self.name} holds {spellings}, which may be one label. Spell it one way{remedy}.")
+
+    def refuse_padded_twins(self, places: Places, remedy: str) -> None:
+        """As labels, `007` and `7` would be two levels. Most often one file or program has dropped the zeros."""
+        if self.texts is None or self.is_sorted:
+            return
+        (labels, codes), seen = self.levels(), dict[float, int]()
+        for place, value in enumerate(cells.read_numbers(labels, ".").tolist()):
+            if value.is_integer() and abs(value) < 2**53 and (first := seen.setdefault(value, place)) != place:
+                spellings = listed(f"{labels[i]!r} ({places[np.argmax(codes == i)]})" for i in (first, place))
                 raise DataError(f"{self.name} holds {spellings}, which may be one label. Spell it one way{remedy}.")
 
     def refuse_doubtful_gaps(self, places: Places) -> None:
@@ -168,7 +180,8 @@ class Column:
         texts, values, codes = self.distinct()
         is_numeric = not np.isnan(values).any()
         labels = texts
-        if known or (is_numeric and self.kind == "numbers" and len(set(values)) == len(set(texts))):
+        has_codes = len(set(values)) < len(set(texts)) and np.any(values != np.floor(values))  # such as 1.1 and 1.10
+        if known or (is_numeric and self.kind == "numbers" and not has_codes):
             labels = _spelt_as(known, texts, values)
         order = range(len(labels)) if self.is_sorted else np.argsort(values if is_numeric else labels, kind="stable")
         place = {label: i for i, label in enumerate(dict.fromkeys([*known, *(labels[i] for i in order)]))}
@@ -246,7 +259,8 @@ class Table:
         """The rows with each level of a column. It leaves their header, so that a dot does not stand for it."""
         self[name].refuse_doubtful_gaps(self.places)
         self.require_complete([name], "every row must belong to a group")
-        self[name].refuse_near_duplicates(self.places, " or, if they differ, rename one")
+        self[name].refuse_near_duplicates(self.places, remedy := " or, if they differ, rename one")
+        self[name].refuse_padded_twins(self.places, remedy)
         levels, codes = self[name].levels()
         groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         rest = replace(self, names=[other for other in self.names if other != name])

@@ -189,9 +189,23 @@ def test_a_loaded_fit_owns_to_its_sampling_error(tmp_path, monkeypatch):
     assert "from a sample" in sampled.name
     assert sampled.sd > 5 * exact.sd
     assert sampled["median"] == pytest.approx(exact["median"], abs=3 * np.sqrt(sampled.sd**2 - exact.sd**2))
-    for query in (loaded.loo, loaded.expected, loaded.predict, lambda: loaded.effect("x", by="f")):
+    for query in (loaded.loo, loaded.expected, loaded.predict, lambda: loaded.effect("z", by="f")):
         with pytest.raises(ig.ModelError, match="needs the fitted rows"):
             query()
+
+
+def test_a_saved_fit_keeps_its_answers_and_no_record(tmp_path):
+    post = ig.regression("ill ~ x * f + z", parted(TABLE.sort_values("f", ignore_index=True)), "bernoulli").fit(seed=1)
+    asked = post.summary(post.effect("x", by="f"))
+    post.save(tmp_path / "fit")
+    loaded = ig.load(tmp_path / "fit")
+    assert_alike(loaded.summary(loaded.effect("x", by="f")), asked, 0.1)
+    for ask in (lambda fit: fit.effect("f"), lambda fit: fit.r2()):
+        assert np.all(np.abs(loaded.mean(ask(loaded)) - post.mean(ask(post))) < 2 * loaded.std(ask(loaded)))
+    kept = loaded.model.table
+    assert len(pd.DataFrame({"x": kept.numbers("x"), "z": kept.numbers("z")}).merge(TABLE)) < 5  # by chance
+    assert np.median(kept.numbers("z")) == pytest.approx(TABLE.z.median(), abs=0.2)
+    assert len(loaded.model.conditional("x", by="f").curves) == 3
 
 
 def test_prediction_is_mapped_over_partitions(fits):

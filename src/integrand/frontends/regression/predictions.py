@@ -13,7 +13,7 @@ from ...queries.fit import Fit
 from ...queries.rows import RowModel
 from ...runtime.errors import DataError
 from ...runtime.random import stream
-from ...tables.frames import Data
+from ...tables.frames import Data, as_table
 from ...tables.table import Table
 from .specification import Specification
 
@@ -56,6 +56,7 @@ def over_partitions(posterior: Fit, spec: Specification, frame: Data, seed: int 
     """A lazy data frame of the figures, with the index and the partitions of `frame`."""
     from dask import delayed
 
+    as_table(frame._meta, names := spec.needed_columns()).gaps(names)  # raises now, if a column is lacking
     meta = frame._meta[[]].assign(**dict.fromkeys(_names(spec, LEVEL), 0.0))
     seed = posterior.options.seed if seed is None else seed
     return frame.map_partitions(_of_partition, delayed(pickle.dumps(posterior)), seed, meta=meta)

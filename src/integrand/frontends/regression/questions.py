@@ -64,11 +64,11 @@ def effect(expected: Expected, column: str, by: str | None, categories: list[str
 
 
 def _average(values: Expr, weights: Array, groups: Array | None = None) -> Expr:
-    """Over the first axis, or over each group along it."""
+    """Over the first axis, or over each group along it. Where there is no weight it is 0."""
     if groups is None:
-        return (values.T * (weights / weights.sum())).sum(-1)
+        return (values.T * (weights / (weights.sum() or 1))).sum(-1)
     totals = np.bincount(groups, weights)
-    shape, shares = (len(totals), *values.shape[1:]), weights / totals[groups]
+    shape, shares = (len(totals), *values.shape[1:]), weights / np.where(totals > 0, totals, 1)[groups]
     return g.scatter(shape, [((values.T * shares).T, g.wrap(g.positions(shape)[groups]))])
 
 

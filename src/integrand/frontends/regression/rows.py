@@ -80,10 +80,12 @@ def usable_rows(formula: Formula, table: Table) -> tuple[Table, Array, Tally]:
 
 
 def refuse_near_duplicates(formula: Formula, table: Table) -> None:
-    distinct = formula.declared_distinct()
-    for name in formula.columns():
-        if name not in distinct:
-            table[name].refuse_near_duplicates(table.places, f" or, if they differ, write C({name}, distinct=True)")
+    distinct, labelled = formula.declared_distinct(), formula.labelled()
+    for name in (name for name in formula.columns() if name not in distinct):
+        remedy = f" or, if they differ, write C({name}, distinct=True)"
+        table[name].refuse_near_duplicates(table.places, remedy)
+        if name in labelled or table[name].kind == "levels":
+            table[name].refuse_padded_twins(table.places, remedy)
 
 
 def _without_row_names(table: Table, formula: Formula) -> tuple[Table, list[str]]:

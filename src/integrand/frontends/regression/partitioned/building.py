@@ -11,10 +11,12 @@ from ..draft import Request, draft
 from ..families import FAMILIES
 from ..formula import Formula, joined, parse
 from ..rows import read_formulas
-from .likelihood import REMEDY, Summariser, as_statement, exact_factors
+from ..saved_rows import to_record
+from .likelihood import REMEDY, Summariser, as_statement, exact_factors, is_normal
 from .marginals import learn_states
-from .model import KIND, NO_ROWS, PartitionedModel
+from .model import KIND, NO_CHECKS, PartitionedModel
 from .passes import Passes
+from .saving import margins
 from .survey import Surveyor
 
 
@@ -41,8 +43,11 @@ def partitioned_regression(request: Request, partitions: Partitions) -> Partitio
         factors, remark = Summariser(model, spec, design, sizes, passes).summarise()
     model._add(as_statement(spec, factors))
     model.recipe["remarks"].append(remark)
-    model.recipe |= {"kind": KIND, "is_whole": is_whole, "no_rows": NO_ROWS, "no_evidence": NO_ROWS}
-    model.passes = passes
+    model.recipe |= {"kind": KIND, "answers": {}, "no_rows": NO_CHECKS, "no_evidence": NO_CHECKS}
+    model.recipe |= {"is_whole": is_whole, "is_approximate": not is_whole and not is_normal(spec)}
+    if not is_whole:
+        model.recipe["table"] = to_record(margins(table), formula.columns(), formula.labelled())
+    model.stand_in, model.passes = table, passes
     return model
 
 

@@ -198,7 +198,7 @@ class Summariser:
                 kept = "".join(f", and exact in {len(table):,} rows" for table in batch.kept)
                 return self._factors(quadratic), (
                     f"The likelihood is a normal approximation from {self.passes.count} passes{kept}. Against the "
-                    f"exact one at {POINTS} draws, its error was {error:.1g} posterior sds, before a last correction."
+                    f"exact one at {POINTS} draws, its error was {error:.2g} posterior sds, before a last correction."
                 )
         raise UnreliableFitError(
             f"The likelihood is too far from normal to be summed over partitions: the error stays above {MAX_ERROR} "

@@ -1,51 +1,58 @@
-"""The model of a partitioned table. In place of its rows it has the stand-in, and perhaps a way back to them."""
+"""The model of a partitioned table, which has no rows, and answers for averages over them as best it can."""
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .... import graph as g
 from ....api.posterior import Posterior
 from ....graph import Array, Expr
+from ....ir.problem import APPROXIMATED
 from ....ir.snapshot import Quantity
 from ....queries.fit import Fit
 from ....runtime.errors import ModelError
 from ....tables.joining import end_to_end
 from ....tables.table import Table
 from ..counterfactuals import FittedRows
-from ..design import Design
-from ..model import RegressionModel, draws_of, new_normals
+from ..design import MAX_DENSE, Design
+from ..model import RegressionModel
 from ..questions import Terms
-
-if TYPE_CHECKING:
-    from .passes import Passes
+from . import saving
+from .passes import Passes
 
 KIND = "partitioned regression"
-NO_ROWS = (
-    "This needs the fitted rows, and the fit of a partitioned table keeps only sums over them. Give rows of your own "
-    "to post.predict or post.expected, or fit a sample of the table in memory."
-)
+NO_ROWS = "This needs the fitted rows, and the fit of a partitioned table keeps only sums over them."
+NO_CHECKS = f"{NO_ROWS} To check or compare models, fit a sample of the table in memory."
+ROUNDING = 1e-8  # of a central difference
 
 
 class PartitionedModel(RegressionModel):
-    """What `ig.regression` returns for a Dask data frame."""
+    """What `ig.regression` returns for a Dask data frame. Its `table` holds pooled rows, or else only margins."""
 
-    passes: Passes | None = None  # a model that was saved, or sent to another process, has none
+    stand_in: Table | None = None  # a loaded model has none
+    passes: Passes | None = None  # nor has it these, and neither has one that was sent to another process
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"passes": None}
 
     def fit(self, *args: Any, **options: Any) -> Posterior:
-        """As `Model.fit`. The posterior's averages over the rows take one more pass each."""
-        posterior = super().fit(*args, **options)
-        assert isinstance(posterior.model, PartitionedModel)
-        posterior.model.passes = self.passes
+        """As `Model.fit`."""
+        posterior = _Posterior(**vars(super().fit(*args, **options)))
+        vars(posterior.model).update(stand_in=self.stand_in, passes=self.passes, recipe=dict(self.recipe))
+        if self.recipe["is_approximate"]:
+            posterior.solution.story.insert(0, f"{APPROXIMATED}the likelihood, by the error that is given below.")
         return posterior
+
+    # What needs the rows.
 
     def row_labels(self) -> None:
         return None
@@ -53,47 +60,109 @@ class PartitionedModel(RegressionModel):
     kept_rows = fitted_rows = row_labels
 
     def predict_rows(self, posterior: Fit, data: object, seed: int | None) -> Array:
-        if data is None:
-            raise ModelError(NO_ROWS)
-        return super().predict_rows(posterior, data, seed)
+        return super().predict_rows(posterior, _given(data), seed)
 
     def _design(self, rows: object, names: list[str]) -> Design:
-        if rows is None:
-            raise ModelError(NO_ROWS)
-        return super()._design(rows, names)
+        return super()._design(_given(rows), names)
 
     def _plotted_rows(self) -> tuple[FittedRows, Array]:
-        """With no responses, since the stand-in's are no fair picture of the table's."""
-        return (rows := self._fitted()), np.full(len(rows.table), np.nan)
+        return (rows := super()._fitted()), np.full(len(rows.table), np.nan)
+
+    # Averages over the rows.
+
+    def effect(self, posterior: Fit, column: str, by: str | None = None) -> Quantity:
+        column = self._fitted().called(column, self.specification.whole.predictors())
+        return self._answer(posterior, _effect_key(column, by), partial(super().effect, posterior, column, by))
+
+    def r2(self, posterior: Fit) -> Quantity:
+        return self._answer(posterior, "R²", partial(super().r2, posterior))
+
+    def survival(self, posterior: Fit, times: ArrayLike, rows: object = None, groups: bool = True) -> Quantity:
+        ask = partial(super().survival, posterior, times, rows, groups)
+        key = f"survival at {g.to_floats(times, 'times').ravel().tolist()}{' without groups' * (not groups)}"
+        return self._answer(posterior, key, ask) if rows is None else ask()
+
+    @cached_property
+    def _answers(self) -> dict[str, Quantity]:
+        """Those that were found from the whole table, by the question."""
+        return {}
+
+    def _answer(self, posterior: Fit, key: str, ask: Callable[[], Quantity]) -> Quantity:
+        if self.recipe["is_whole"]:
+            return ask()
+        if self.passes is not None and key not in self._answers:
+            self._answers[key] = ask()
+        if key in self._answers:
+            return self._answers[key]
+        record = self.recipe["answers"].get(key) if self.stand_in is None else saving.linearised(posterior, ask())
+        if record is None:
+            raise ModelError(
+                f"{NO_ROWS} A saved fit has the {key} only if that was asked for before saving, and is near normal."
+            )
+        return saving.restored(posterior, record)
+
+    def record_answers(self, posterior: Fit) -> None:
+        """Put in the recipe those that were asked for, and from the stand-in the usual others."""
+        if self.recipe["is_whole"] or self.stand_in is None:
+            return
+        detached, rows = copy.copy(self), self._fitted()
+        usual = {"R²": partial(RegressionModel.r2, detached, posterior)} | {
+            _effect_key(name, None): partial(RegressionModel.effect, detached, posterior, name)
+            for name in self.specification.without_groups().whole.predictors()
+            if not rows.is_factor(name) or len(rows.table[name].values) <= MAX_DENSE
+        }
+        found = dict(self._answers)
+        for key in (key for key in usual if key not in found):
+            with contextlib.suppress(ModelError):  # as for the slope of a step
+                found[key] = usual[key]()
+        self.recipe["answers"] = {key: saving.linearised(posterior, quantity) for key, quantity in found.items()}
+
+    def _fitted(self) -> FittedRows:
+        rows = super()._fitted()
+        return rows if self.stand_in is None else replace(rows, table=self.stand_in)
 
     def _average(self, posterior: Fit, terms_of: Callable[[FittedRows], Terms]) -> Quantity:
         """That over the stand-in, moved by its error at the posterior mean, which one pass finds.
 
-        Without the table, that error is one more unknown, with the variance that sampling gives it.
+        Without the table, each row's share of that error is a standard normal variable, which `linearised` sums up.
         """
         terms = terms_of(rows := self._fitted())
-        found = terms.average()
-        if self.recipe["is_whole"] or not (unknowns := g.variables(*terms.values)):
+        found, variables = terms.average(), g.variables(*terms.values)
+        errors = {x: np.zeros(x.shape) for x in variables if x.name == saving.ERROR}
+        if self.recipe["is_whole"] or not variables:
             return found
-        point = {x: draws.mean(0) for x, draws in draws_of(posterior, unknowns).items()}
-        deviations = [x - np.average(x, 0, terms.weights) for x in g.evaluate_at(terms.values, point)]
-        (value,) = g.evaluate_at([found.expression], point)
-        if all(np.abs(x).max() <= 1e-8 * np.abs(value).max() for x in deviations):  # the same in every row
+        point = saving.posterior_means(posterior, [x for x in variables if x not in errors]) | errors
+        value, *by_row = g.evaluate_at([found.expression, *terms.values], point)
+        deviations = [x - np.average(x, 0, terms.weights) for x in by_row]
+        if all(np.abs(x).max() <= ROUNDING * np.abs(value).max() for x in deviations):  # the same in every row
             return found
-        is_positive = g.bounds(found.expression)[0] >= 0 and np.all(value > 0)  # and so it must stay
-        if self.passes is not None:
-            sums, weights = self.passes.run(partial(_sums, rows, terms_of, point, terms.labels), _added)
-            whole = (sums.T / weights).T
-            moved = found.expression * (whole / value) if is_positive else found.expression + (whole - value)
-            return replace(found, expression=moved)
-        if terms.groups is not None:
-            raise ModelError(
-                f"An average at each level needs the table, so ask for it before the fit is saved. {NO_ROWS}"
-            )
-        noise = new_normals(posterior, "sampling error")((len(rows.table),))
-        error = replace(terms, values=[(x.T * noise).T for x in deviations]).average().expression
-        moved = found.expression * g.exp(error / value) if is_positive else found.expression + error
-        return Quantity(f"{found.name} (from a sample of rows)", moved, found.labels)
+        if self.passes is None:
+            if terms.groups is not None:
+                raise ModelError(f"{NO_ROWS} Ask for an average at each level where the table was fitted.")
+            noise = g.variable(saving.ERROR, (len(rows.table),))
+            error = replace(terms, values=[(x.T * noise).T for x in deviations]).average().expression
+            return replace(found, expression=found.expression + error)
+        sums, weights = self.passes.run(partial(_sums, rows, terms_of, point, terms.labels), _added)
+        whole, is_positive = (sums.T / weights).T, g.bounds(found.expression)[0] >= 0 and np.all(value > 0)
+        moved = found.expression * (whole / value) if is_positive else found.expression + (whole - value)
+        return replace(found, expression=moved)
+
+
+class _Posterior(Posterior):
+    def save(self, path: str | os.PathLike[str]) -> None:
+        assert isinstance(self.model, PartitionedModel)
+        self.model.record_answers(self)
+        super().save(path)
+
+
+def _effect_key(column: str, by: str | None) -> str:
+    return f"effect of {column}" + f" by {by}" * (by is not None)
+
+
+def _given(rows: object) -> object:
+    if rows is None:
+        raise ModelError(f"{NO_ROWS} Give rows of your own.")
+    return rows
 
 
 def _sums(
@@ -105,15 +174,12 @@ def _sums(
 ) -> tuple[Array, Array]:
     """The stand-in joins the rows with no weight, so that every level has an example."""
     examples = replace(stand_in.table, weights=np.zeros(len(stand_in.table)))
-    with np.errstate(invalid="ignore"):
-        terms = terms_of(replace(stand_in, table=end_to_end([table, examples])))
-        if terms.labels != labels:
-            raise ModelError(
-                "To average at each value of a column of numbers, make it a factor in the formula, with C()."
-            )
-        (averages,) = g.evaluate_at([terms.average().expression], point)
+    terms = terms_of(replace(stand_in, table=end_to_end([table, examples])))
+    if terms.labels != labels:
+        raise ModelError("To average at each value of a column of numbers, make it a factor in the formula, with C().")
+    (averages,) = g.evaluate_at([terms.average().expression], point)
     weights = terms.weights.sum() if terms.groups is None else np.bincount(terms.groups, terms.weights)
-    return np.where(weights > 0, averages.T * weights, 0).T, weights
+    return (averages.T * weights).T, weights
 
 
 def _added(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:

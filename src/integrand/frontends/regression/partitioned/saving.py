@@ -1,0 +1,84 @@
+"""What a saved fit keeps in place of the stand-in, whose rows are real records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .... import graph as g
+from ....graph import Array, Expr
+from ....ir.snapshot import Quantity
+from ....queries.fit import Fit
+from ....tables.table import Column, Places, Table
+from ..model import draws_of, new_normals
+from ..saved_rows import Record, pack, unpack
+from .likelihood import MAX_ERROR, POINTS
+
+QUANTILES = 1001
+ERROR = "sampling error"  # the name of its variables
+
+
+def margins(table: Table) -> Table:
+    """Each column's own quantiles or levels, in order, so that no row is anybody's. Plots read it."""
+    count = QUANTILES + max(0 if x.is_plain else len(x.values) for x in table.columns.values())
+
+    def margin(column: Column) -> Column:
+        keys = column.values if column.is_plain else column.codes
+        examples = np.zeros(0, np.intp) if column.is_plain else np.unique(keys, return_index=True)[1]
+        order = np.argsort(keys)
+        shares = table.repeats[order].cumsum()
+        rows = np.searchsorted(shares, np.linspace(0, shares[-1], count - len(examples)))
+        return column.take(np.append(order[rows], examples))
+
+    columns = {name: margin(column) for name, column in table.columns.items()}
+    weights = np.full(count, table.repeats.sum() / count)
+    return Table(table.names, columns, Places("quantile", np.arange(count)), weights=weights)
+
+
+def posterior_means(posterior: Fit, unknowns: list[Expr]) -> dict[Expr, Array]:
+    return {x: draws.mean(0) for x, draws in draws_of(posterior, unknowns).items()}
+
+
+def linearised(posterior: Fit, quantity: Quantity) -> Record | None:
+    """An average over rows as a linear function of the unknowns, or None if its draws show that it is none.
+
+    Any variables that are not the model's are standard normal errors.
+    """
+    x, known = quantity.expression, _unknowns(posterior)
+    unknowns = [v for v in g.variables(x) if known.get(v.name) is v]
+    errors = {v: np.zeros((1, *v.shape)) for v in g.variables(x) if known.get(v.name) is not v}
+    draws, direction = draws_of(posterior, unknowns), g.variable("direction", x.shape)
+    centre = {v: own.mean(0, keepdims=True) for v, own in draws.items()} | errors
+    directions = {direction: np.eye(x.size).reshape(x.size, *x.shape)}
+    found = g.evaluate(g.gradient(x, list(centre), direction), centre | directions)
+    slopes = {v: each.reshape(len(each), -1) * np.ones((x.size, 1)) for v, each in zip(centre, found, strict=True)}
+    root = np.linalg.qr(np.hstack([np.zeros((x.size, 1)), *(slopes[v] for v in errors)]).T, mode="r")
+
+    some = {v: own[:: max(len(own) // POINTS, 1)] for v, own in draws.items()}
+    exact = g.evaluate([x], some | errors)[0].reshape(-1, x.size)
+    misses = exact - sum((some[v] - centre[v]).reshape(len(exact), -1) @ slopes[v].T for v in unknowns)
+    value, sds = misses.mean(0), np.hypot(exact.std(0), np.linalg.norm(root, axis=0))
+    if not np.all(np.abs(misses - value).mean(0) <= MAX_ERROR * sds):
+        return None
+    return {
+        "name": quantity.name + " (from a sample of rows)" * bool(errors),
+        "labels": [list(axis or ()) for axis in quantity.labels],
+        "constant": (value - sum(slopes[v] @ centre[v].ravel() for v in unknowns)).reshape(x.shape).tolist(),
+        "slopes": {v.name: pack(slopes[v].ravel()) for v in unknowns},
+        "errors": root.tolist() if errors else [],
+    }
+
+
+def restored(posterior: Fit, record: Record) -> Quantity:
+    """The quantity that `linearised` was given."""
+    constant, known = np.array(record["constant"]), _unknowns(posterior)
+    terms = [unpack(x).reshape(constant.size, -1) @ known[name].reshape(-1) for name, x in record["slopes"].items()]
+    if errors := record["errors"]:
+        terms.append(np.transpose(errors) @ new_normals(posterior, ERROR)((len(errors),)))
+    value = sum(terms, g.wrap(constant.ravel())).reshape(constant.shape)
+    return Quantity(record["name"], value, tuple(map(tuple, record["labels"])))
+
+
+def _unknowns(posterior: Fit) -> Mapping[str, Expr]:
+    return {unknown.name: unknown.variable for s in posterior.model.statements for unknown in s.unknowns}
