@@ -11,7 +11,9 @@ from formulaic import model_matrix
 from scipy import special, stats
 
 import integrand as ig
-from integrand.codegen import jit
+from integrand import graph
+from integrand.codegen import compile_kernel, jit
+from integrand.ir.statements import problem_of
 
 ROWS = 120
 
@@ -200,15 +202,11 @@ def test_many_levels_never_become_a_dense_matrix(formula):
 
 
 def test_tables_of_differing_sizes_share_their_code(table):
+    """The density is compiled directly, since which other kernels a sampler needs depends on its path."""
     counts = []
-    for rows in (
-        112,
-        97,
-        80,
-        70,
-        119,
-        101,
-    ):  # one that fills the vector lanes, one that does not, and then more of each
-        ig.regression("count ~ x + g + (1 | s)", table[:rows], "poisson").fit(seed=1, method="nuts")
+    for rows in (112, 97, 80, 70, 119, 101):  # one that fills the vector lanes, one that does not, and more of each
+        problem = problem_of(ig.regression("count ~ x + g + (1 | s)", table[:rows], "poisson").statements)
+        density, unknowns = problem.log_density, list(problem.unknowns)
+        compile_kernel([density, *graph.gradient(density, unknowns)], unknowns)
         counts.append(len(jit._loaded))
     assert len(set(counts[1:])) == 1
