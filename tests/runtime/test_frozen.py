@@ -43,6 +43,7 @@ class Unique:
 def test_behaves_as_a_frozen_dataclass(args, keywords):
     ours, standard = OURS(*args, **keywords), STANDARD(*args, **keywords)
     assert (asdict(ours), repr(ours), hash(ours)) == (asdict(standard), repr(standard), hash(standard))
+    assert list(vars(ours)) == list(vars(standard))
     assert ours.total == standard.total
     assert ours == replace(ours, c=[9]) != replace(ours, a=9)
     assert ours != standard and OURS(1).c is not OURS(1).c

@@ -40,19 +40,22 @@ def frozen(cls: Any = None, /, *, eq: bool = True, repr: bool = True, kw_only: b
 
 
 def _initialiser(cls: type) -> Callable[..., None]:
-    given = [x for x in fields(cls) if x.init]
-    positional, names = [x.name for x in given if not x.kw_only], {x.name for x in given}
-    defaults = {x.name: x.default for x in given if x.default is not MISSING}
-    factories = [(x.name, x.default_factory) for x in given if x.default_factory is not MISSING]
-    has_post_init = hasattr(cls, "__post_init__")
+    given = {x.name: x for x in fields(cls) if x.init}
+    positional, has_post_init = [name for name, x in given.items() if not x.kw_only], hasattr(cls, "__post_init__")
+
+    def default(name: str) -> object:
+        if given[name].default is not MISSING:
+            return given[name].default
+        if (make := given[name].default_factory) is MISSING:
+            raise TypeError(f"{cls.__name__} needs a value for {name}.")
+        return make()
 
     def __init__(self: Any, /, *arguments: object, **keywords: object) -> None:
         values = dict(zip(positional, arguments, strict=False), **keywords)
-        if keywords or len(arguments) != len(names) or len(values) != len(names):
-            has_extras = len(values) < len(arguments) + len(keywords)
-            values = defaults | {name: make() for name, make in factories if name not in values} | values
-            if has_extras or values.keys() != names:
-                raise TypeError(f"{cls.__name__} takes one value for each of {', '.join(x.name for x in given)}.")
+        if len(values) < len(arguments) + len(keywords) or not keywords.keys() <= given.keys():
+            raise TypeError(f"{cls.__name__} takes at most one value for each of {', '.join(given)}.")
+        if keywords or len(values) < len(given):  # `vars` must list the fields in their order
+            values = {name: values[name] if name in values else default(name) for name in given}
         object.__setattr__(self, "__dict__", values)
         if has_post_init:
             self.__post_init__()
