@@ -87,8 +87,15 @@ class Grid:
         scale = float(np.median(np.abs(values - centre))) * 1e-6 or 1.0
         low, high = np.arcsinh((np.array([values.min(), values.max()]) - centre) / scale)
         start, gap = np.full(len(levels), low), np.full(len(levels), high - low)
-        below = bisected(lambda t: self.cdf(axis, centre + scale * np.sinh(t)) < levels, start, gap, 42)
-        result = centre + scale * np.sinh(below + gap / 2**43)
+        bits = 42 if integer else 21  # a smooth function is then straight enough to interpolate
+
+        def cdf(t: Array) -> Array:
+            return self.cdf(axis, centre + scale * np.sinh(t))
+
+        below, step = bisected(lambda t: cdf(t) < levels, start, gap, bits), (high - low) / 2**bits
+        before, after = cdf(np.array([below, below + step]))
+        share = np.clip((levels[:, 0] - before) / np.maximum(after - before, np.finfo(float).tiny), 0, 1)
+        result = centre + scale * np.sinh(below + share * step)
         return (np.round(result) if integer else result).reshape(q.shape)[()]
 
     def to_arrays(self) -> dict[str, Array]:

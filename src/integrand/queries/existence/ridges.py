@@ -27,7 +27,7 @@ CLEAR_GAIN = 1e2  # in the log density: far more than moving to the middle of a 
 
 
 class Ridges:
-    """A part in the coordinates of a plain target. Each index is measured when it is first asked for."""
+    """A part in the coordinates of a plain target. The indices are measured when one is first asked for."""
 
     def __init__(self, part: Part, target: Target, points: Array, weights: Array, mode: Array) -> None:
         self.variables, self.target, self.mode = part.variables, target, mode
@@ -35,7 +35,6 @@ class Ridges:
         self.owners = [unknown for unknown in part.unknowns for _ in range(unknown.dimension)]
         self.is_real = np.array([u.is_discrete or u.ranges_over(-math.inf, math.inf) for u in self.owners])
         self._priors = {x: prior.distribution for x in self.variables if (prior := part.problem.prior_of(x))}
-        self._ladders: dict[int, Ladders] = {}
 
     @cached_property
     def prior_indices(self) -> Array:
@@ -48,17 +47,17 @@ class Ridges:
 
     def index(self, axis: int, sign: int) -> float:
         """NaN if it cannot be told."""
-        return float(self._followed(axis).indices[0, int(sign > 0)])
+        return float(self._ladders.indices[axis, int(sign > 0)])
 
     def heavy_rungs(self) -> Array:
-        """Those of `Ladders`, for the real unknowns whose priors leave a variance in doubt."""
-        axes = np.flatnonzero(self.is_real & (self.prior_indices.min(1) <= 2)).tolist()
-        return np.vstack([np.empty((0, len(self.mode) + 2)), *(self._followed(axis).rungs for axis in axes)])
+        """Those of `Ladders`, if the prior of some real unknown leaves its variance in doubt."""
+        is_doubtful = self.is_real & (self.prior_indices.min(1) <= 2)
+        return self._ladders.rungs if is_doubtful.any() else np.empty((0, len(self.mode) + 2))
 
-    def _followed(self, axis: int) -> Ladders:
-        if axis not in self._ladders:
-            self._ladders[axis] = follow_tails(self.target, [axis], self.mode)
-        return self._ladders[axis]
+    @cached_property
+    def _ladders(self) -> Ladders:
+        """All at once, since a call of the density costs more than its points do."""
+        return follow_tails(self.target, range(len(self.mode)), self.mode)
 
     def drift(self, axis: int, sign: int) -> Array:
         """How each coordinate moves with the log of this one's value. What follows must have as heavy a tail itself."""
