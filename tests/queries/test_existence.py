@@ -1,5 +1,7 @@
 """Moments that do not exist are withheld, however a quantity comes by its heavy tail."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -117,3 +119,27 @@ def test_a_mean_that_turns_on_a_power_of_the_log():
 
     assert not np.isfinite(mean(1))
     assert mean(2) == pytest.approx(1 / special.expn(2, np.log(3)), rel=0.01)
+
+
+def test_predicted_cell_counts_are_bounded():
+    m = ig.Model()
+    cells = m.param("cells", ig.Dirichlet([1, 2, 2]))
+    post = m.fit(seed=1)
+    np.testing.assert_allclose(post.mean(post.new(ig.Multinomial(20, cells[::-1]))), [8, 8, 4], rtol=0.02)
+
+
+def test_a_rate_that_underflows_far_out_leaves_a_waiting_time_its_mean():
+    m = ig.Model()
+    log_rate = m.param("log_rate", ig.Flat())
+    m.observe("y", ig.Exponential(ig.exp(log_rate)), np.arange(1.0, 11))
+    post = m.fit(seed=1, method="grid")
+    assert post.mean(post.new(ig.Exponential(ig.exp(log_rate)))) == pytest.approx(55 / 9, rel=1e-3)
+
+
+def test_what_is_undefined_in_some_draws_has_no_moments_and_says_so():
+    m = ig.Model()
+    x, noise = m.param("x", ig.Logistic(0, 1)), m.param("noise", ig.Normal(0, 1))
+    m.observe("y", ig.StudentT(4, x, 1), 0)
+    found = m.fit(seed=1).estimates.moments(ig.sqrt(x) * noise)
+    assert np.isnan([found.mean, found.sd]).all()
+    assert float(re.search(r"undefined in (.*)% of the draws", found.reason)[1]) == pytest.approx(50, abs=1)

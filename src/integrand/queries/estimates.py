@@ -226,11 +226,15 @@ class Estimates:
         unreached = "it is finite, but rests on a tail beyond the fit's reach"
         is_finite = known.exists[~has].all() and not np.isinf(sd).any()
         reason = unreached if is_finite else "its tails are so heavy that the estimate does not settle"
+        reason = "" if has.all() else known.reason or reason
+        if np.isnan(mean).any() and (undefined := np.isnan(self.points(x).values).mean(0)).any():
+            reason = f"it is undefined in {100 * undefined.max():.3g}% of the draws"
+            endless, is_endless = np.where(undefined, np.nan, endless), is_endless & (undefined == 0)
         return Moments(
             np.where(has[0], mean, endless),
             np.where(has[1], sd, np.where(is_endless, np.inf, np.nan)),
             np.where(has[0], error, np.nan),
-            "" if has.all() else known.reason or reason,
+            reason,
             _caution(bool((is_rough & has).any()), float(np.max(doubt, initial=0, where=has[1]))),
         )
 

@@ -73,7 +73,7 @@ def on_nodes(
         if np.isnan(found + second):  # a failure is slow, and the next element is likely to fail too
             break
         first.flat[place], sd.flat[place], settled.reshape(2, -1)[:, place] = found, np.sqrt(second), True
-    if not (wanted & ~settled).any():
+    if not (is_short & ~settled.reshape(2, -1)).any():
         return first, sd, settled
     # With no grid of their own, the nodes serve if a closer census measures well whatever they lack.
     sums = _Sums.of(part, roots, source, CENSUS_SIZES[1])
@@ -191,7 +191,7 @@ def weighted_moments(
         weights = points.weights.reshape(-1, *[1] * (points.values.ndim - 1)) / points.weights.sum()
         is_undefined = np.isnan(points.values + variances)  # a prediction may be invalid on a negligible part
         weights = weights * ~(is_undefined & ((weights * is_undefined).sum(0) <= FAR_MASS))
-        values = np.where(weights > 0, points.values, 0)
+        values = np.where(weights > 0, np.where(is_undefined, np.nan, points.values), 0)
         origin = values[np.argmax(points.weights)]  # so that a constant comes out exactly
         mean = origin + (weights * (values - origin)).sum(0)
         has_no_sd = (weights * np.isinf(variances)).sum(0) > ROUNDED_MASS  # which need not spoil the mean

@@ -49,9 +49,17 @@ class Priors:
         return any(f.distribution is None and g.bounds(f.value)[1] == inf for f in self._problem.touching(x))
 
 
+def _range_of(family: d.Distribution) -> d.Support:
+    """That of each element, where the support has one."""
+    support = family.support
+    if isinstance(support, d.Counts):
+        return d.Integers(0, support.total[..., None])
+    return support.interval if isinstance(support, d.Ordered) else support
+
+
 def _side(x: Expr, family: d.Distribution, end: float) -> int | None:
     """Which of the family's tails lies at this end, if either does."""
-    support = family.support.interval if isinstance(family.support, d.Ordered) else family.support
+    support = _range_of(family)
     ends = [g.bounds(support.low), g.bounds(support.high)] if isinstance(support, d.Range) else [*zip(g.bounds(x))]
     if isinf(end):
         return None if isinstance(support, d.Correlation) or set(ends[end > 0]) != {end} else int(end > 0)
@@ -94,8 +102,8 @@ class FromPriors(AtMost):
         if not family.is_proper or (family.event_shape and x.size > MAX_JOINT_ELEMENTS):
             return UNLIMITED
         if (side := _side(x, family, end)) is None:
-            if isinf(end) and isinstance(family.support, d.Range):
-                return self.tail(family.support.high if end > 0 else family.support.low, end)
+            if isinf(end) and isinstance(support := _range_of(family), d.Range):
+                return self.tail(support.high if end > 0 else support.low, end)
             return BOUNDED if isinf(end) and isinstance(family.support, d.Correlation) else UNLIMITED
         if family.is_constant:
             return _declared(family, side, UNLIMITED) or UNLIMITED
@@ -186,7 +194,8 @@ class Floor(AtLeast):
             return fixed
         tail = family.tails[side]
         values = [v.reshape(len(v), *[1] * (ndim + 1 - v.ndim), *v.shape[1:]) for v in self._region.range_of(*tail)]
-        found = Heaviness.declared(values[0], values[1], values[2], BOUNDED).heaviest(axis=0)
+        rates = np.where(values[1] > 0, np.maximum(values[0], np.finfo(float).tiny), values[0])  # 0 is an underflow
+        found = Heaviness.declared(rates, values[1], values[2], BOUNDED).heaviest(axis=0)
         # With an index a that only approaches k, the k-th moment is about the mean of 1 / (a - k).
         least = round(float(np.min(found.tail_index)), 6)
         if 0 < least < inf and np.all(self.at_most.tail(tail.rate, least).tail_index > 1):
