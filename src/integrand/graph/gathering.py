@@ -64,8 +64,8 @@ def gathered(x: Expr, index: Array, shares_work: bool = False) -> Expr:
             return parts.sum(-1) if node.applies(g.sum) else parts.max(-1)
         if _has_design(node):
             (design, coefficients), width = node.args, node.size // len(node.args[0])
-            rows, places = np.unique(index // width, return_inverse=True)
-            return g.take(g.wrap(design.value[rows]) @ coefficients, g.wrap(places * width + index % width))
+            rows, own_row = np.unique(index // width, return_inverse=True)
+            return g.take(g.wrap(design.value[rows]) @ coefficients, g.wrap(own_row * width + index % width))
         if _is_joined(node) and index.size < node.size:
             pairs = []
             for part, places in zip(node.args[::2], node.args[1::2], strict=True):
