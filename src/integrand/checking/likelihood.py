@@ -84,8 +84,8 @@ def unscored(model: Snapshot) -> list[str]:
     if not names:
         return []
     return [
-        f"NOT SCORED: {listed(names)}, from m.factor, which counts as part of the prior. Any data in it are left out "
-        "of this score; to include them, observe them under ig.Custom(log_density)."
+        f"NOT SCORED: {listed(names)}, which counts as part of the prior, as any plain term of the log density does. "
+        "That is right unless it holds data; to score those, observe them under a distribution, such as ig.Custom."
     ]
 
 

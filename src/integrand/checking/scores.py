@@ -131,7 +131,7 @@ def _scores(posterior: Fit, folds: Folds) -> tuple[Array, OwnEffects | None]:
         if statement not in folds.series and (normal := NormalRows.of_effects(posterior, statement)):
             is_its_own = folds.source == folds.source[rows[0]]
             scores[is_its_own] = _reweighted(normal.log_likelihoods(posterior), sample.threads)
-    scores["fitted"] = np.where(is_sole, scores["fitted"], fitted)  # p still counts the effects that rows share
+    scores["fitted"] = np.where(has_label, scores["fitted"], fitted)  # p counts a fold's own effects, but no labels
     return scores, effects
 
 
