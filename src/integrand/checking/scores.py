@@ -33,7 +33,8 @@ NOISY_VARIANCE = 0.25  # of a log likelihood, from which 500 draws leave an erro
 TOLERATED_ERROR, TOLERATED_SHARE = 0.5, 0.1  # in the score: so much, or that share of its standard error
 
 # For each fold: its log predictive density without and with it, its Pareto shape, and the error of the first.
-SCORES = np.dtype([(name, float) for name in ("left_out", "fitted", "shape", "error")])
+FIELDS = "left_out", "fitted", "shape", "error"
+SCORES = np.dtype([(name, float) for name in FIELDS])
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +203,7 @@ def _reweighted(by_draw: Array, threads: int | None) -> Array:
         errors[is_heavy & ((shapes > weights.shape_limit(draws)) | ~(errors < MAX_ERROR))] = np.inf
         return np.column_stack([left_out, weights.log_sums(terms) - math.log(draws), shapes, errors])
 
-    return in_chunks(score, by_draw.shape[1], (len(SCORES),), threads, SMOOTHING_WIDTH * draws).view(SCORES)[:, 0]
+    return in_chunks(score, by_draw.shape[1], (len(FIELDS),), threads, SMOOTHING_WIDTH * draws).view(SCORES)[:, 0]
 
 
 def _doubtful(scores: Array, folds: Folds) -> Array:
