@@ -112,12 +112,14 @@ class Labelling:
         return " ".join(rule.describe(self.rows) for rule in self.rules)
 
     def target(self, problem: Problem, start: Mapping[str, Array]) -> Target:
-        """Coordinates that cover one copy. `problem` has the unknowns of `rows`, and `start` is in the chosen copy."""
-        rules = [
-            x
-            for x in self.rules
-            if (self.rows.coordinates[x.key] >= 0).all() and not (isinstance(x, Order) and x.is_sticks)
-        ]
+        """Coordinates that cover one copy. `problem` has the unknowns of `rows`, and `start` is in the chosen copy.
+
+        A key with no coordinates of its own, such as a document's share of each topic, is kept in order by a wall.
+        """
+        exact = [x for x in self.rules if not (isinstance(x, Order) and x.is_sticks)]
+        rules = [x for x in exact if (self.rows.coordinates[x.key] >= 0).all()]
+        walls = [self._wall(x) for x in exact if x not in rules and not isinstance(x, Rotation)]
+        problem = Problem(problem.unknowns.values(), [*problem.factors, *walls])
         target = build_target(problem, True, start, {self.rows.owners[place] for x in rules for place in x.key.flat})
         for rule in rules:
             target = rule.restrict(target, self.rows.coordinates[rule.key])
@@ -129,19 +131,23 @@ class Labelling:
         for rule in self.rules:
             if isinstance(rule, Rotation):
                 return None
-            key = g.take(rows.expression, rule.key)
             if isinstance(rule, Sign):
-                is_inside, log_copies = key > 0, log_copies + math.log(2)
+                log_copies += math.log(2)
             elif rule.is_sticks:  # the copies differ in their prior alone
-                is_inside, prior = g.diff(key) <= 0, rows.problem.prior_of(rows.owners[rule.key[0]])
+                key, prior = g.take(rows.expression, rule.key), rows.problem.prior_of(rows.owners[rule.key[0]])
                 assert prior is not None and prior.distribution is not None
                 factors[factors.index(prior)] = Factor(
                     prior.name, "term", _ranked_sticks(key, prior.distribution.params["concentration"])
                 )
             else:
-                is_inside, log_copies = g.diff(key) >= 0, log_copies + math.lgamma(len(rule.key) + 1)
-            factors.append(Factor("one labelling", "term", g.where(is_inside.all(), 0, -np.inf)))
+                log_copies += math.lgamma(len(rule.key) + 1)
+            factors.append(self._wall(rule))
         return Problem(rows.problem.unknowns.values(), factors), log_copies
+
+    def _wall(self, rule: Sign | Order) -> Factor:
+        key = g.take(self.rows.expression, rule.key)
+        is_inside = key > 0 if isinstance(rule, Sign) else g.diff(key) <= 0 if rule.is_sticks else g.diff(key) >= 0
+        return Factor("one labelling", "term", g.where(is_inside.all(), 0, -np.inf))
 
 
 def choose_labelling(found: Symmetries, values: Mapping[str, Array], always: bool = False) -> Labelling | None:
@@ -199,10 +205,10 @@ def _key(found: Symmetries, components: Components, x: Array, signs: list[Array]
     keys = [key for key in keys if not rows.problem.unknowns[rows.owners[key[0]]].is_discrete]
     for is_better in (
         lambda key: rows.owners[key[0]] in found.ordered,
-        lambda key: (rows.coordinates[key] >= 0).all(),
         lambda key: any(mask[key].any() for mask in signs),
     ):
         keys = list(filter(is_better, keys)) or keys
+    keys.sort(key=lambda key: (rows.coordinates[key] < 0).any())  # an order of coordinates samples better than a wall
     gaps = [np.diff(np.sort(x[:, key])) for key in keys]
     return keys[_first_good(np.array([np.mean(y.mean(axis=0) / y.std(axis=0)) for y in gaps]))] if keys else None
 
