@@ -13,9 +13,9 @@ from ....graph import Array
 from ..costs import dense_pays
 from ..hamiltonian.chain import Schedule, Trace
 from ..hamiltonian.running import Region, run
-from ..hamiltonian.trajectory import AT_WALL, DIVERGING, LOG_DENSITY, REJECTION, STEP_SIZE, STEPS
+from ..hamiltonian.trajectory import AT_WALL, DEPTH, DIVERGING, LOG_DENSITY, REJECTION, STEP_SIZE, STEPS
 from ..pool import Pool
-from ..settings import CHAINS, LOOPS, Nuts, Warmup
+from ..settings import CHAINS, LOOPS, Gates, Nuts, Warmup
 from .centring import Centring
 from .metric import refitted
 
@@ -42,18 +42,47 @@ def warm_up(
     effort: Effort,
     centring: Centring | None = None,
     most: int = Warmup.last_window,
-) -> None:
-    """Tune one region, with every chain held in it, until its metric and step have settled and the chains agree."""
-    region = regions[mode]
-    for window in effort.windows:
-        pool.begin("Warming up", CHAINS * window)
-        before = pool.evaluations
-        trace = run(pool, streams, regions, [mode] * CHAINS, Schedule(effort.rejection), window)
-        region.evaluations = (pool.evaluations - before) / (CHAINS * window)
+) -> bool:
+    """Tune one region, with every chain held in it. Returns whether its metric settled and the chains agree.
+
+    Under a poor metric trees would run to a thousand steps, and teach little more than short ones do. So they are cut
+    off at about the length of the window, and while most are, the first window is repeated until the chains agree.
+    """
+    region, windows = regions[mode], [window for window in effort.windows if window <= most]
+    while True:
+        window = windows[0]
+        is_early = window == Warmup.first_window and region.warm_up < Warmup.last_window // 4
+        # With no smooth mode to go by, the step is far out too, and every leaf of a tree would have to be refined.
+        is_blind = is_early and region.is_lost and not region.warm_up
+        deepest = 2 if is_blind else min(window.bit_length(), LOOPS.max_depth)
+        trace = _window(pool, streams, regions, mode, Schedule(effort.rejection, most_depth=deepest), window)
         is_settled = adapt(pool, region, trace, effort, centring, True)
+        is_repeated = is_early and np.median(trace.statistics[..., DEPTH]) == deepest and (is_blind or not is_settled)
         is_long_enough = window >= Warmup.first_window * (2 if region.residual < Nuts.normal_residual else 4)
-        if (is_settled and is_long_enough) or window >= most or pool.evaluations > effort.evaluations:
-            return
+        region.is_lost, windows = region.is_lost and is_repeated, windows if is_repeated else windows[1:]
+        if (is_settled and is_long_enough) or not windows or pool.evaluations > effort.evaluations:
+            return is_settled
+
+
+def _window(
+    pool: Pool, streams: Sequence[Array], regions: Sequence[Region], mode: int, schedule: Schedule, length: int
+) -> Trace:
+    pool.begin("Warming up", CHAINS * length)
+    region, before = regions[mode], pool.evaluations
+    trace = run(pool, streams, regions, [mode] * CHAINS, schedule, length)
+    region.evaluations = (pool.evaluations - before) / (CHAINS * length)
+    return trace
+
+
+def resume(
+    pool: Pool, streams: Sequence[Array], region: Region, draws: Array, effort: Effort, centring: Centring
+) -> None:
+    """Tune a lone region to the draws of a failed run, which know more than a new warm-up would, and then its step."""
+    x = draws[:, :: math.ceil(CHAINS * draws.shape[1] / Gates.full_draws)]
+    _refit(pool, region, x, None, effort, centring, True)
+    trace = _window(pool, streams, [region], 0, Schedule(effort.rejection), 2 * Warmup.first_window)
+    _pool_steps(region, trace.statistics, effort.rejection)
+    region.warm_up, region.points = region.warm_up + trace.points.shape[1], trace.points[:, -1].copy()
 
 
 def adapt(pool: Pool, region: Region, window: Trace, effort: Effort, centring: Centring | None, is_whole: bool) -> bool:
@@ -62,24 +91,43 @@ def adapt(pool: Pool, region: Region, window: Trace, effort: Effort, centring: C
     Unless the pool's density `is_whole`, each draw saw its own conditional, so its gradient cannot be had again.
     """
     length = window.points.shape[1]
-    trace = Trace(*(x[:, length // 4 :] for x in window))
-    x, gradients = trace.points.reshape(-1, pool.dimension), trace.gradients.reshape(-1, pool.dimension)
+    points, gradients, statistics = (x[:, length // 4 :] for x in window)
     region.warm_up += length
-    _pool_steps(region, trace.statistics, effort.rejection)
+    _pool_steps(region, statistics, effort.rejection)
+    y, mismatch = _refit(pool, region, points, gradients, effort, centring, is_whole)
+    log_densities, region.is_lost = statistics[..., LOG_DENSITY], mismatch > 1
+    region.log_mass = log_densities.mean() + pool.dimension / 2 + region.metric.log_volume
+    if region.is_lost:  # the step was fitted to a metric that was out by more than a factor of e
+        region.step = math.sqrt(region.step * LOOPS.max_step)
+    return not region.is_lost and chains_agree(y) and chains_agree(log_densities)
+
+
+def _refit(
+    pool: Pool,
+    region: Region,
+    points: Array,
+    gradients: Array | None,
+    effort: Effort,
+    centring: Centring | None,
+    is_whole: bool,
+) -> tuple[Array, float]:
+    """Fit the centring and the metric to the chains' points. Returns those whitened, and the old metric's mismatch."""
+    x, length = points.reshape(-1, pool.dimension), points.shape[1]
     if centring and length > Warmup.first_window and centring.refit(carried := x.copy()):
         rescaling = np.nan_to_num(carried.std(axis=0) / x.std(axis=0), nan=1, posinf=1)
-        x, region.metric = carried, replace(region.metric, scale=region.metric.scale * rescaling)
-        gradients = pool.evaluate(region.metric, region.metric.whiten(x))[1] if is_whole else np.nan * x
-    y, log_densities = region.metric.whiten(x), trace.statistics[..., LOG_DENSITY]
-    region.points, region.residual = x.reshape(trace.points.shape)[:, -1].copy(), (y + gradients).var(axis=0).max()
+        x, region.metric, gradients = carried, replace(region.metric, scale=region.metric.scale * rescaling), None
+    y = region.metric.whiten(x)
+    if gradients is None:
+        gradients = pool.evaluate(region.metric, y)[1] if is_whole else np.nan * x
+    gradients = gradients.reshape(x.shape)
+    region.points, region.residual = x.reshape(points.shape)[:, -1].copy(), (y + gradients).var(axis=0).max()
     if length > 2 * Warmup.first_window:
         region.is_dense |= dense_pays(pool.gradient_cost, pool.dimension, region.steps * effort.thinning)
-    metric, mismatch = refitted(region.metric, x, gradients, region.is_dense)
+    # A few draws can mend a dense metric only in as many directions, so a lost one is made afresh.
+    is_dense = region.is_dense and not (region.is_lost and len(x) < pool.dimension)
+    metric, mismatch = refitted(region.metric, x, gradients, is_dense)
     region.metric = metric.pruned(pool.gradient_cost)
-    region.log_mass = log_densities.mean() + pool.dimension / 2 + region.metric.log_volume
-    if mismatch > 1:  # the step was fitted to a metric that was out by more than a factor of e
-        region.step = math.sqrt(region.step * LOOPS.max_step)
-    return mismatch < 1 and chains_agree(y.reshape(trace.points.shape)) and chains_agree(log_densities)
+    return y.reshape(points.shape), mismatch
 
 
 def _pool_steps(region: Region, statistics: Array, rejection: float) -> None:

@@ -26,7 +26,9 @@ def settle_in(pool: Pool, mode: Mode[Metric], rng: np.random.Generator) -> Regio
     y = rng.standard_normal((CHAINS, pool.dimension))
     floor = mode.log_density - np.square(y).sum(axis=1).max() - 1
     points = retreated(pool.log_densities, mode.gaussian.place(y), mode.point, floor)
-    return Region(mode.gaussian.pruned(pool.gradient_cost), mode.log_mass, points, not mode.doubt)
+    return Region(
+        mode.gaussian.pruned(pool.gradient_cost), mode.log_mass, points, not mode.doubt, is_lost=not mode.is_regular
+    )
 
 
 def choose_regions(
@@ -40,27 +42,30 @@ def choose_regions(
     if len(regions) == 1:
         return regions
 
-    def scouted(region: Region, window: int) -> Region:
-        scout = replace(region)
-        warm_up(pool, streams, [scout], 0, Effort(Warmup.rejection, window // 2, math.inf), most=window)
-        return scout
+    def has_settled(scout: Region, first: int, last: int) -> bool:
+        return warm_up(pool, streams, [scout], 0, Effort(Warmup.rejection, first, math.inf), most=last)
 
     if (doubt := found.modes[0].doubt) and (level := pool.log_densities(target.start[None])[0]) > -np.inf:
         guess = Mode(Metric.diagonal(target.start, np.minimum(target.scales, 1)), level, False, doubt)
-        scout = scouted(settle_in(pool, guess, rng), brief)
+        has_settled(scout := settle_in(pool, guess, rng), Warmup.first_window, brief)
         if all(mode.log_mass < scout.log_mass - Search.hopeless - 3 * doubt for mode in found.modes):
             return [scout]
-    for window in [brief] if found.is_complete else [brief, Warmup.last_window // 2]:  # be patient before refusing
-        if len(regions) > 1:
-            regions = _distinct({region: scouted(region, window).metric for region in regions}, window)
-    return regions
+    scouts = {region: replace(region) for region in regions}
+    for windows in (Warmup.first_window, brief), (2 * brief, Warmup.last_window // 2):
+        are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
+        if len(scouts := _distinct(scouts)) == 1:
+            return list(scouts.values())
+        if found.is_complete and all(are_settled):  # otherwise be patient, before jumping or refusing
+            break
+    return list(scouts)
 
 
-def _distinct(ends: dict[Region, Metric], window: int) -> list[Region]:
-    """Drop each region whose chains ended where those of a heavier one did, to within chance."""
-    kept: dict[Region, Metric] = {}
-    for region, end in ends.items():
-        reach = math.hypot(Nuts.same_place, 2 * math.sqrt(len(end.centre) / window))
-        if all(max(other.distance(end.centre), end.distance(other.centre)) > reach for other in kept.values()):
-            kept[region] = end
-    return list(kept)
+def _distinct(scouts: dict[Region, Region]) -> dict[Region, Region]:
+    """Drop each region whose scouts ended where those of a heavier one did, to within chance."""
+    kept: dict[Region, Region] = {}
+    for region, scout in scouts.items():
+        end, others = scout.metric, [other.metric for other in kept.values()]
+        reach = math.hypot(Nuts.same_place, 2 * math.sqrt(len(end.centre) / (scout.warm_up * 2 / 3)))
+        if all(max(other.distance(end.centre), end.distance(other.centre)) > reach for other in others):
+            kept[region] = scout
+    return kept

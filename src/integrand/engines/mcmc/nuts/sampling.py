@@ -18,7 +18,7 @@ from ....runtime.errors import listed
 from ...protocol import UNCONSTRAINED
 from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
-from ..adaptation.warmup import Effort, warm_up
+from ..adaptation.warmup import Effort, resume, warm_up
 from ..checks import Diagnostics, check
 from ..diagnostics import ess_mean
 from ..driver import Chains, Geometry, Run, Sampler, drive
@@ -55,6 +55,7 @@ class NoUTurn(Sampler):
     """Hamiltonian trajectories within each region of the posterior, and jumps between the regions."""
 
     trace: Trace  # of the last run
+    can_resume = False  # whether that run has explored the one region well enough to tune it
 
     def __init__(self, target: Target, pool: Pool, seed: int, watcher: Watcher | None) -> None:
         super().__init__(pool, seed)
@@ -88,8 +89,11 @@ class NoUTurn(Sampler):
     def warm_up(self, effort: Effort) -> None:
         regions, most = self.regions, effort.first_window if self.is_hopeless else Warmup.last_window
         centring = self.centring if len(regions) == 1 else None  # regions share the settings, so none may move them
-        for mode in range(len(regions)):
-            warm_up(self.pool, self.streams, regions, mode, effort, centring, most)
+        if self.can_resume and centring:
+            resume(self.pool, self.streams, regions[0], self.trace.points, effort, centring)
+        else:
+            for mode in range(len(regions)):
+                warm_up(self.pool, self.streams, regions, mode, effort, centring, most)
         self.evaluations = float(masses(regions) @ [region.evaluations for region in regions])
         self.is_near_normal = all(region.is_whitened and region.residual < Nuts.normal_residual for region in regions)
 
@@ -124,7 +128,9 @@ class NoUTurn(Sampler):
         return result
 
     def widen(self, figures: Diagnostics) -> str | None:
-        return self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.passed))
+        missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.passed))
+        self.can_resume = not missed and not figures.is_stuck
+        return missed
 
     def _follow_ridges(self, has_passed: bool) -> str | None:
         """Add regions along any ridge that holds more mass than the chains gave it, or any at all if they failed."""
