@@ -138,3 +138,38 @@ def effects_under_kinks():
 
     exact = BruteForce(log_density, np.linspace(0.04, 2.5, 60), np.linspace(0.3, 2, 40))
     return m, [Mean(tau, exact.expect(lambda tau, _: tau))]
+
+
+@case("nuts")
+def effects_scaled_by_hand():
+    """Written as `sd * z`, although the data fix every effect closely."""
+    rng, m = np.random.default_rng(0), ig.Model()
+    y, sd = rng.normal(0, 2, 200), m.param("sd", ig.HalfNormal(5))
+    m.observe("y", ig.Normal(sd * m.param("z", ig.Normal(0, 1), shape=200), 0.02), y)
+
+    def log_density(sd):
+        return stats.norm.logpdf(y[:, None], 0, np.hypot(sd, 0.02)).sum(0) - sd**2 / 50
+
+    return m, [Distributed(sd, BruteForce(log_density, np.linspace(1.2, 3, 400))[0])]
+
+
+@case("nuts")
+def topics_told_apart_by_documents():
+    """No word is much commoner in one topic, so only a document's shares, which have no coordinates, can order them."""
+    rng, m = np.random.default_rng(0), ig.Model()
+    counts = rng.multinomial(3000, rng.dirichlet(np.full(60, 12), 2)[[0, 0, 1, 1]])
+    shares = m.param("shares", ig.Dirichlet(np.ones(2)), shape=4)
+    words = m.param("words", ig.Dirichlet(np.ones(60)), shape=2)
+    m.factor("counts", counts * ig.log(shares @ words))
+    return m, [Probability((shares[0, 0] < 0.5) == (shares[2, 0] > 0.5), 1.0)]
+
+
+@case("auto")
+def horseshoe_with_more_predictors_than_rows():
+    """Each predictor is there twice, and either copy is as likely to have the larger coefficient."""
+    rng, m = np.random.default_rng(3), ig.Model()
+    x = rng.normal(size=(40, 30))
+    scales = m.param("tau", ig.HalfCauchy(0.05)) * m.param("local", ig.HalfCauchy(1), shape=(2, 30))
+    beta = m.param("z", ig.Normal(0, 1), shape=(2, 30)) * scales / ig.sqrt(1 + ig.square(scales / 2))
+    m.observe("y", ig.Bernoulli(ig.expit(x @ beta.sum(0))), x[:, :2] @ [3, -2] + rng.normal(size=40) > 0)
+    return m, [Probability(beta[0, :2] < beta[1, :2], [0.5, 0.5])]

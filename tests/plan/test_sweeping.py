@@ -51,5 +51,5 @@ def test_effects_whose_mean_the_data_see_are_left_alone():
 @pytest.mark.slow
 def test_redundant_means_keep_the_spread_that_their_priors_give():
     """The data fix only the sum of three N(0, 100) terms, so each has an sd of 100 sqrt(2 / 3)."""
-    post = crossed(with_intercept).fit(seed=1)
+    post = crossed(with_intercept).fit(draws=12_000, seed=1)
     assert [post["rows mean"].std(), post["beta"][:, 0].std()] == pytest.approx([81.65, 81.65], rel=0.05)

@@ -16,14 +16,19 @@ from ..graph.sparse import times
 from ..ir.problem import Factor, Problem, Unknown, moved, substituted, total
 from ..numerics.target import Block, Effect, Target, place_effect
 from .autoregression import with_autoregressions
+from .multipliers import multipliers
 from .wavelets import Wavelets, is_root, joined_effects, levels, noise_variances
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
 
+Scales = Mapping[Expr, Expr]  # by which the model multiplies each of some unknowns
+
 
 class _Builder:
-    def __init__(self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr]) -> None:
-        self.problem, self.init = problem, init
+    def __init__(
+        self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr], scales: Scales
+    ) -> None:
+        self.problem, self.init, self.scales = problem, init, scales
         self.centred = {x for x in problem.unknowns if centre and x not in plain}
         self.point = g.variable("point", (problem.dimension,))
         self.values: dict[Expr, Expr] = {}
@@ -51,7 +56,7 @@ class _Builder:
         firsts = dict(zip(unknowns, accumulate((u.dimension for u in unknowns.values()), initial=0), strict=False))
         early = {x for x in g.variables(*self.noise.values()) if is_root(self.problem, x)}
         early.update(self.levels.values())
-        for x in sorted(unknowns, key=lambda x: (x in self.joined, x not in early)):
+        for x in sorted(unknowns, key=lambda x: (x in self.scales, x in self.joined, x not in early)):
             self.used = firsts[x]
             self.add(unknowns[x])
 
@@ -75,6 +80,10 @@ class _Builder:
         shape = unknown.variable.shape
         if unknown.is_discrete:
             return self.coordinates(shape)[1], guess
+        if (scale := self.scales.get(unknown.variable)) is not None:
+            _, deviate, shrinkage = self.placed(shape, g.wrap(0), *g.substitute([scale], self.values))
+            self.terms.append(g.log(shrinkage).sum())
+            return deviate, guess
         free = self.coordinates(unknown.support.free_shape(shape))[1]
         value, log_jacobian = moved(unknown.support, self.values).constrain(free, shape)
         self.terms.append(log_jacobian)
@@ -126,21 +135,27 @@ class _Builder:
         slope = total(scale / gap for _, gap in gaps)
         spread = slope / g.sqrt(1 + g.square(slope))
         free, _ = self.effect(shape, total(sign * g.log(gap) for sign, gap in gaps), spread, d.Flat())
+        # Narrower than this, the values round to their location, and the density would seem flat and full of mass.
+        self.terms.append(g.where(spread > np.finfo(float).eps, 0, -np.inf).sum())
         value, log_jacobian = support.constrain(free, shape)
         (density,) = g.substitute([prior.log_density], self.values | {unknown.variable: value})
         self.terms += [density, log_jacobian, g.broadcast_to(g.log(spread), shape).sum()]
         return value
 
     def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution) -> tuple[Expr, Expr]:
-        """New effects, and their distance from the location in units of the scale."""
+        """New effects with their prior, and their distance from the location in units of the scale."""
+        value, deviate, shrinkage = self.placed(shape, location, scale)
+        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
+        return value, deviate
+
+    def placed(self, shape: g.Shape, location: Expr, scale: Expr) -> tuple[Expr, Expr, Expr]:
+        """New effects, their distance from the location in units of the scale, and the Jacobian of that."""
         span, z = self.coordinates(shape)
         location, scale = g.broadcast_to(location, shape), g.broadcast_to(scale, shape)
         information, pull = g.variable("information", shape), g.variable("pull", shape)
         value, shrinkage = place_effect(z, location, scale, information, pull)
-        deviate = shrinkage * (z + scale * shrinkage * (pull - information * location))
-        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
         self.effects.append(Effect(span, value, location, scale, information, pull))
-        return value, deviate
+        return value, shrinkage * (z + scale * shrinkage * (pull - information * location)), shrinkage
 
     def field(self, shape: g.Shape, family: d.MarkovField, noise: Expr) -> Expr:
         """Each wavelet is an effect, so long waves can be centred while short ones, which data hardly see, are not.
@@ -222,14 +237,21 @@ def _location_scale(unknown: Unknown, family: d.Distribution) -> LocationScale |
 
 
 def build_target(
-    problem: Problem, centre: bool = False, init: Mapping[str, Array] | None = None, plain: Collection[Expr] = ()
+    problem: Problem,
+    centre: bool = False,
+    init: Mapping[str, Array] | None = None,
+    plain: Collection[Expr] = (),
+    by_hand: bool = False,
 ) -> Target:
-    """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`. `init` adds a start."""
+    """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`, and with `by_hand` so do
+    those that are written as a scale times standard ones. `init` adds a start.
+    """
     problem = with_autoregressions(problem) if centre else problem
-    builder = _Builder(problem, centre, {}, plain)
+    scales = multipliers(problem) if by_hand else {}
+    builder = _Builder(problem, centre, {}, plain, scales)
     own = {x.name: init[x.name] for x in problem.unknowns if init and x.name in init}
-    given = _Builder(problem, centre, own, plain).start if own else None
     densities = [factor.pooled_log_density for factor in problem.factors if factor not in builder.absorbed]
+    given = _Builder(problem, centre, own, plain, scales).start if own else None
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
     blocks = tuple(
         Block(

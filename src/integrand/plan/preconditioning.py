@@ -94,7 +94,7 @@ def _target(
 
 def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr], init: Mapping[str, Array]) -> Target:
     """The target of a restated problem, whose blocks give the unknowns as they were declared."""
-    target = build_target(restated, centre=True, init=init)
+    target = build_target(restated, centre=True, init=init, by_hand=True)
     values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
     wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))
     blocks = zip(problem.unknowns, target.blocks, strict=True)

@@ -52,11 +52,9 @@ class Warmup:
     always_dense = 100  # dimensions
     low_rank = 24  # axes sought at once where a dense metric is too dear
     prior_draws = 0.25  # for each dimension: the weight of the old metric in a new one
-    roughness = 0.05  # the squared error in curvature, for each coordinate, that no metric is expected to remove
     probes = 16  # of an effect's curvature; more elements share them, as they are seldom dependent given the rest
     relaxations = 6  # by which later effects follow a probe; nested and crossed effects cost up to twice without
-    negligible = 0.01  # a change in an effect's variance that centring ignores
-    settled = 0.1  # the divergence between two centrings below which the search keeps the old one
+    negligible = 0.05  # an error in the curvature of a whitened coordinate that no centring or metric need remove
     significant = 25.0  # the chi-squared at which draws overrule the centring at the mode: `effects_under_kinks`
 
 

@@ -22,7 +22,7 @@ class Centring:
     """Changes `pool.settings`, and carries points across so that they keep their values on the declared scale."""
 
     def __init__(self, target: Target, pool: Pool) -> None:
-        self._crew, self._effects = pool, target.effects
+        self._pool, self._target, self._effects = pool, target, target.effects
         inputs = [target.point, *target.settings]
         self._priors = [g.Evaluator([effect.location, effect.scale], inputs) for effect in target.effects]
         self._couplings = [
@@ -37,6 +37,12 @@ class Centring:
         """As batches of one, for an evaluator."""
         return [view.reshape(1, *shape) for view, shape in zip(self._views, self._shapes, strict=True)]
 
+    def is_scale(self, point: Array) -> Array:
+        """Whether each coordinate moves the prior scale of some effect."""
+        target = self._target
+        (slope,) = g.gradient(g.stack([g.log(effect.scale).sum() for effect in target.effects]).sum(), [target.point])
+        return g.Evaluator([slope], [target.point, *target.settings])(point[None], *self.settings)[0][0] != 0
+
     def read_curvature(self, point: Array, rng: np.random.Generator) -> Array | None:
         """Match the settings to the curvature and slope at a point. Returns the point carried across, if they changed.
 
@@ -46,15 +52,15 @@ class Centring:
         points, has_changed = point[None].copy(), False
         for k in reversed(range(len(self._effects))):
             span, old = self._effects[k].coordinates, self._conditional(k, points)
-            slope, curvature = self._derivatives(points[0], k, rng)
             distance, (shift, spread) = old.distance(points[:, span]), old.moments
+            slope, curvature = self._derivatives(points[0], k, np.square(spread / old.scale)[0], rng)
             information = curvature / np.square(spread) - old.scale**-2
             pull = slope / spread + distance / np.square(old.scale) + information * (old.location + distance)
             is_informed = information * np.square(old.scale) > Warmup.negligible
             new = replace(old, information=np.where(is_informed, information, 0), pull=np.where(is_informed, pull, 0))
             new_shift, new_spread = new.moments
             divergence = np.square(np.log(new_spread / spread)) + np.square((new_shift - shift) / new_spread) / 2
-            if (divergence > Warmup.settled).any():
+            if (divergence > Warmup.negligible).any():
                 has_changed |= self._adopt(k, old, new, points, np.isfinite(divergence[0]))
         return points[0] if has_changed else None
 
@@ -76,13 +82,13 @@ class Centring:
 
     def without_settings(self, find: Callable[[], Array]) -> Array:
         """The points that `find` gives with no effect centred, carried across to the current settings."""
-        settings, tuned = self._crew.settings.copy(), [view.copy() for view in self._views]
-        self._crew.settings[:] = 0
+        settings, tuned = self._pool.settings.copy(), [view.copy() for view in self._views]
+        self._pool.settings[:] = 0
         points = find()
         for k in reversed(range(len(self._effects))):
             old, z = self._conditional(k, points), points[:, self._effects[k].coordinates]
             z[:] = replace(old, information=tuned[2 * k], pull=tuned[2 * k + 1]).standardised(old.distance(z))
-        self._crew.settings[:] = settings
+        self._pool.settings[:] = settings
         return points
 
     def describe(self, target: Target, point: Array) -> Iterator[str]:
@@ -109,8 +115,28 @@ class Centring:
         np.copyto(self._views[2 * k + 1], new.pull.ravel(), where=chosen)
         return bool(chosen.any())
 
-    def _derivatives(self, point: Array, k: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The slope and curvature in each element of an effect.
+    def _derivatives(self, point: Array, k: int, prior: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The slope in each element of an effect, and its curvature with the others integrated out.
+
+        Elements share probes, as they are seldom dependent given the rest. Those of a spline or a regression are, and
+        would pass for data on one another: each then gets its own probe or, if that is dear, the `prior` curvature.
+        """
+        size = len(prior)
+        rows, signs = rng.permutation(size) % Warmup.probes, rng.choice([-1.0, 1.0], size)
+        slope, products = self._products(point, k, rows, signs)
+        curvature = products[rows, np.arange(size)] * signs
+        noise = np.sqrt(np.maximum(np.square(products).sum(axis=0) - np.square(curvature), 0) / len(products))
+        is_noisy = 2 * noise > np.maximum(np.abs(curvature - prior), Warmup.negligible)
+        if not is_noisy.any() or size > Warmup.always_dense:
+            return slope, np.where(is_noisy, prior, curvature)
+        hessian = self._products(point, k, np.arange(size), np.ones(size))[1]
+        if not (np.isfinite(hessian).all() and (units := hessian.diagonal()).min() > 0):
+            return slope, prior
+        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2 / np.sqrt(np.outer(units, units)))
+        return slope, units / (np.square(vectors) @ (1 / np.abs(values)))
+
+    def _products(self, point: Array, k: int, rows: Array, signs: Array) -> tuple[Array, Array]:
+        """The slope in an effect, and minus its Hessian times each probe. `rows` has the probe of each element.
 
         Conjugate gradients let the later effects follow it, without which nested effects would be centred too far.
         """
@@ -118,10 +144,9 @@ class Centring:
         columns, is_later = np.arange(span.start, span.stop), np.zeros(len(point), dtype=bool)
         for effect in self._effects[k + 1 :]:
             is_later[effect.coordinates] = True
-        rows, signs = rng.permutation(len(columns)) % Warmup.probes, rng.choice([-1.0, 1.0], len(columns))
         directions = np.zeros((rows.max() + 1, len(point)))
         directions[rows, columns] = signs
-        gradient, _, products = differences(self._crew, metric, directions)
+        gradient, _, products = differences(self._pool, metric, directions)
         if coupling := self._couplings[k]:  # elements that share a probe would pass for data on one another
             moves = directions[:, span].reshape(-1, *coupling.inputs[0].shape)
             products[:, span] -= coupling(moves, point[None], *self.settings)[0].reshape(len(moves), -1)
@@ -131,10 +156,10 @@ class Centring:
             if not size.sum() > Warmup.negligible * products[rows, columns] @ signs:
                 break
             directions, previous = np.nan_to_num(size / previous) * directions - products * is_later, size
-            change = differences(self._crew, metric, directions)[2]
+            change = differences(self._pool, metric, directions)[2]
             bend = (directions * change).sum(axis=1, keepdims=True)
             products += np.where(bend > 0, size / bend * change, 0)
-        return gradient[span], products[rows, columns] * signs
+        return gradient[span], products[:, span]
 
 
 def _dependence(z: Array, log_scale: Array) -> Array:

@@ -23,7 +23,7 @@ class Metric(Gaussian):
         """Without the axes that cost more in each step than they save in steps."""
         order = np.argsort(np.abs(np.log(self.stretches)))
         dropped = np.concatenate([[1.0], self.stretches[order]])
-        error = Warmup.roughness * len(self.centre) + np.cumsum(np.square((dropped**-2 - 1) / np.minimum(dropped, 1)))
+        error = Warmup.negligible * len(self.centre) + np.cumsum(np.square((dropped**-2 - 1) / np.minimum(dropped, 1)))
         harmless = Nuts.fixed_length / (math.pi / 2)  # trajectories still make a quarter turn along so wide an axis
         steps = np.maximum.accumulate(np.maximum(dropped, harmless)) * error**0.25
         ranks = np.arange(len(order), -1, -1)

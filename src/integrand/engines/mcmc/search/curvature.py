@@ -99,13 +99,21 @@ def polished(
     Unless `dense` decides it, the whole Hessian is measured where that is cheap, or once a climb proves slow without.
     """
     is_dense = dense_pays(pool.gradient_cost, pool.dimension, 0) if dense is None else dense
-    for _ in range(Lbfgs.rounds):
+    log_mass = -np.inf
+    for done in range(Lbfgs.rounds):
         metric, is_resolved = measured(pool, replace(metric, centre=ascent.point), is_dense, rng)
+        previous, log_mass = log_mass, ascent.log_density + metric.log_volume
+        if log_mass < previous - Search.hopeless and pool.dimension > Search.few_coordinates:
+            is_settled = False  # the way leads down a funnel
+            break
         before, (ascent,) = ascent.log_density, ascend(pool, metric, ascent.point[None])
         if is_settled := is_resolved and ascent.log_density - before < Lbfgs.settled_gain:
             break
-        if dense is None and ascent.iterations == Lbfgs.iterations:
+        if dense is None and done and ascent.iterations == Lbfgs.iterations:
             # Both L-BFGS iterations and leapfrog steps grow with the root of the condition number.
-            is_dense |= dense_pays(pool.gradient_cost, pool.dimension, Lbfgs.iterations / 4)
+            is_dense, log_mass = (
+                is_dense or dense_pays(pool.gradient_cost, pool.dimension, Lbfgs.iterations / 4),
+                -np.inf,
+            )
     doubt = 0.0 if is_dense else Lbfgs.doubt * pool.dimension
     return Mode(replace(metric, centre=ascent.point), ascent.log_density, is_settled and ascent.has_converged, doubt)

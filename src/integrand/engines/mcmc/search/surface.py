@@ -15,8 +15,9 @@ from ....numerics.surface import Ascent, Mode, Surface
 from ....numerics.target import Target
 from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
-from ..costs import dense_pays
+from ..costs import WHITENED_STEPS, dense_pays
 from ..pool import Pool, open_pool
+from ..settings import Gates
 from .curvature import Climb, ascend, measured, polished
 
 
@@ -49,6 +50,7 @@ class Compiled(Surface[Metric]):
 
     resolution, disperses = Search.sampled_resolution, True
     first: Mode[Metric]
+    measuring = 0  # evaluations spent on later modes
     on_first: Callable[[Mode[Metric]], None] | None = None
 
     def __init__(self, target: Target, pool: Pool, centring: Centring, rng: np.random.Generator) -> None:
@@ -65,7 +67,12 @@ class Compiled(Surface[Metric]):
 
     def first_mode(self, start: Array) -> Mode[Metric]:
         pool, metric = self.pool, Metric.diagonal(start, self.target.scales)
-        (climb,) = ascend(pool, metric.scaled(Search.short_step if start is self.target.given else 1), start[None])
+        stride = Search.short_step if start is self.target.given else 1
+        if self.target.effects:  # uncentred, their scales would climb far from the mass, where curvature says nothing
+            (held,) = ascend(pool, metric.scaled(stride * ~self.centring.is_scale(start)), start[None])
+            carried = self.centring.read_curvature(held.point, self.rng)
+            start = held.point if carried is None else carried
+        (climb,) = ascend(pool, metric.scaled(stride), start[None])
         if self.target.effects:  # centring is the cheaper cure for a slow climb, so it is tried first
             is_dense = dense_pays(pool.gradient_cost, pool.dimension, 0)
             mode = self.centred(polished(pool, metric, climb, self.rng, is_dense))
@@ -82,11 +89,21 @@ class Compiled(Surface[Metric]):
         return list(ascend(self.pool, scales, starts))
 
     def measure(self, ascent: Ascent, known: Sequence[Mode[Metric]]) -> Mode[Metric]:
-        funnel = next((mode for mode in known if mode.neck), None)
-        if funnel and isinstance(ascent, Climb) and ascent.steepness > 1:  # each climb into a funnel stalls elsewhere
-            return funnel
+        """Each climb into a funnel stalls elsewhere, and in a large model most stalled climbs lead to a known mode.
+
+        So such climbs are finished only until that has cost half of what sampling a normal would.
+        """
         like = known[0]  # masses can be compared only if they were estimated in one way
-        return self._out_of_funnel(polished(self.pool, like.gaussian, ascent, self.rng, not like.doubt), ascent.start)
+        if isinstance(ascent, Climb) and ascent.steepness > 1:
+            if funnel := next((mode for mode in known if mode.neck), None):
+                return funnel
+            is_spent = self.measuring > WHITENED_STEPS * Gates.full_draws / 2
+            if is_spent and self.target.dimension > Search.few_coordinates and ascent.log_density < like.log_density:
+                return like
+        before = self.pool.evaluations
+        mode = self._out_of_funnel(polished(self.pool, like.gaussian, ascent, self.rng, not like.doubt), ascent.start)
+        self.measuring += self.pool.evaluations - before
+        return mode
 
     def further_starts(self) -> Array:
         """Modes with every effect held at its prior location, which lead to modes where all the effects differ at once.
@@ -121,6 +138,8 @@ class Compiled(Surface[Metric]):
             mode = polished(pool, metric, ascend(pool, metric, carried[None])[0], self.rng, not mode.doubt)
             if mode.log_mass > best.log_mass - Search.deep_valley - mode.doubt:
                 best, settings = mode, pool.settings.copy()
+            elif not mode.is_regular:
+                break
         pool.settings[:] = settings
         return best
 
