@@ -298,3 +298,9 @@ def test_variance_of_a_steep_weibull(shape):
     with mp.workdps(50):
         exact = mp.gamma(1 + mp.mpf(2) / shape) - mp.gamma(1 + mp.mpf(1) / shape) ** 2
     assert d.Weibull(shape, 1).var() == pytest.approx(float(exact), rel=1e-8, abs=0)
+
+
+def test_the_tabulated_moments_of_many_lifetimes_are_those_of_each():
+    levels, shapes, knots = np.linspace(-7, 7, 200), [2, 0.5, 3], np.log([1, 4])
+    many, few = (d.PiecewiseWeibull(x, shapes, knots) for x in (levels, levels[::9]))
+    assert_allclose([many.mean()[::9], many.std()[::9]], [few.mean(), few.std()], rtol=1e-4)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial, reduce
+
 import numpy as np
 from numpy.random import Generator
 
@@ -12,6 +15,8 @@ from .domains import INCREASING, POSITIVE_VECTOR, REAL
 from .formulas import FAR_LOG, Moments, Value, guard, log_gamma_tail, pick
 from .positive import Positive, log_hazard, log_hazard_tail
 from .tails import Tails, exponential_tail, power_tail
+
+TABLE_SIZE = 96  # moments are then good to 1e-4 over hazard ratios of a million
 
 
 class PiecewiseWeibull(Positive):
@@ -49,18 +54,32 @@ class PiecewiseWeibull(Positive):
         return power_tail(shapes[..., 0]), exponential_tail(g.exp(log_rate), shapes[..., -1])
 
     def _moments(self, level: Expr, shapes: Expr, knots: Expr) -> Moments:
-        """On each piece x = scale H^(1 / shape) with H standard exponential, so E x^k is a sum of gamma integrals."""
-        at_knots, start = level[..., None] + _at_knots(shapes, knots), np.maximum(np.arange(shapes.shape[-1]) - 1, 0)
-        log_scales, ends = knots[..., start] - at_knots[..., start] / shapes, g.minimum(at_knots, FAR_LOG)
+        """Each costs two incomplete gammas a piece, so the many rows of a regression share a table."""
+        log_moments = [partial(_log_moment, order, shapes, knots) for order in (1, 2)]
+        is_tabulated = level.size > 2 * TABLE_SIZE and shapes.ndim == knots.ndim == 1
+        mean, square = (g.exp(_interpolated(f, level) if is_tabulated else f(level)) for f in log_moments)
+        return mean, square - g.square(mean)
 
-        def moment(order: int) -> Expr:
-            power, far = 1 + order / shapes, np.zeros((*ends.shape[:-1], 1))
-            upto = g.concatenate([log_gamma_tail(False, power[..., :-1], g.exp(ends), ends), far], -1)
-            before = g.concatenate([far - np.inf, log_gamma_tail(False, power[..., 1:], g.exp(ends), ends)], -1)
-            log_masses = guard(before < upto, upto + g.log1mexp(g.minimum(before - upto, 0)))
-            return g.exp(order * log_scales + g.lgamma(power) + log_masses).sum(-1)
 
-        return moment(1), moment(2) - g.square(moment(1))
+def _log_moment(order: int, shapes: Expr, knots: Expr, level: Expr) -> Expr:
+    """On each piece x = scale H^(1 / shape) with H standard exponential, so E x^k is a sum of gamma integrals."""
+    at_knots, start = level[..., None] + _at_knots(shapes, knots), np.maximum(np.arange(shapes.shape[-1]) - 1, 0)
+    log_scales, ends = knots[..., start] - at_knots[..., start] / shapes, g.minimum(at_knots, FAR_LOG)
+    power, far = 1 + order / shapes, np.zeros((*ends.shape[:-1], 1))
+    upto = g.concatenate([log_gamma_tail(False, power[..., :-1], g.exp(ends), ends), far], -1)
+    before = g.concatenate([far - np.inf, log_gamma_tail(False, power[..., 1:], g.exp(ends), ends)], -1)
+    log_masses = guard(before < upto, upto + g.log1mexp(g.minimum(before - upto, 0)))
+    return g.logsumexp(order * log_scales + g.lgamma(power) + log_masses, -1)
+
+
+def _interpolated(function: Callable[[Expr], Expr], x: Expr) -> Expr:
+    """A smooth function of each element, from quintics through a table that spans them all."""
+    offsets, cells = np.arange(-2, 4), TABLE_SIZE - 5
+    step = (x.max() - x.min() + 1) / cells
+    table = function(x.min() + step * (np.arange(TABLE_SIZE) - 2))
+    coefficients = np.linalg.inv(np.vander(offsets)) @ table[np.arange(6)[:, None] + np.arange(cells)]
+    cell = g.floor(place := (x - x.min()) / step)
+    return reduce(lambda total, each: total * (place - cell) + each, (pick(coefficients[k], cell) for k in range(6)))
 
 
 def _at_knots(shapes: Expr, knots: Expr) -> Expr:
