@@ -166,10 +166,10 @@ def topics_told_apart_by_documents():
 
 @case("auto")
 def horseshoe_with_more_predictors_than_rows():
-    """Each predictor is there twice, and either copy is as likely to have the larger coefficient."""
+    """The last predictor is all zeros, so its local scale keeps its prior."""
     rng, m = np.random.default_rng(3), ig.Model()
-    x = rng.normal(size=(40, 30))
-    scales = m.param("tau", ig.HalfCauchy(0.05)) * m.param("local", ig.HalfCauchy(1), shape=(2, 30))
-    beta = m.param("z", ig.Normal(0, 1), shape=(2, 30)) * scales / ig.sqrt(1 + ig.square(scales / 2))
-    m.observe("y", ig.Bernoulli(ig.expit(x @ beta.sum(0))), x[:, :2] @ [3, -2] + rng.normal(size=40) > 0)
-    return m, [Probability(beta[0, :2] < beta[1, :2], [0.5, 0.5])]
+    x, local = rng.normal(size=(40, 60)) * (np.arange(60) < 59), m.param("local", ig.HalfCauchy(1), shape=60)
+    scales = m.param("tau", ig.HalfCauchy(0.05)) * local
+    beta = m.param("z", ig.Normal(0, 1), shape=60) * scales / ig.sqrt(1 + ig.square(scales / 2))
+    m.observe("y", ig.Bernoulli(ig.expit(x @ beta)), x[:, :2] @ [3, -2] + rng.normal(size=40) > 0)
+    return m, [Distributed(local[-1], stats.halfcauchy())]
