@@ -21,8 +21,8 @@ from ..runtime.errors import DataError, Error, ModelError, listed, require
 from ..runtime.table import Row, Tabular
 from . import likelihood
 from .averaging import Average
-from .same_data import TOLERANCE, Record, check_same, record_of
-from .scores import Loo, loo, standard_error
+from .same_data import TOLERANCE, Record, check_same, record_of, stated_records
+from .scores import Loo, loo, observed_loo, standard_error
 
 Result = TypeVar("Result")
 
@@ -34,9 +34,11 @@ def compare(posteriors: Mapping[str, Fit], prior: Mapping[str, float] | None = N
     for name, posterior in posteriors.items():
         if not isinstance(posterior, Fit):
             raise ModelError(f"{name} is a {type(posterior).__name__}, but compare needs the result of m.fit().")
-    records = {name: record_of(posterior.model) for name, posterior in posteriors.items()}
+    stated = stated_records({name: posterior.model for name, posterior in posteriors.items()})
+    records = stated or {name: record_of(posterior.model) for name, posterior in posteriors.items()}
     check_same(records)
-    _check_same_masses(posteriors)
+    if not stated:
+        _check_same_masses(posteriors)
     return Comparison(dict(posteriors), _prior(list(posteriors), prior), records)
 
 
@@ -117,7 +119,8 @@ class Comparison(Tabular):
 
     @cached_property
     def _loo(self) -> dict[str, Loo | Error]:
-        return self._each(loo)
+        is_stated = all(likelihood.stated(posterior.model) for posterior in self.posteriors.values())
+        return self._each(loo if is_stated else observed_loo)
 
     def _needed(self, found: Mapping[str, Result | Error], name: str) -> Result:
         if name not in found:

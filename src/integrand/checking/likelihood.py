@@ -28,11 +28,18 @@ def observations(model: Snapshot, name: str | None = None) -> list[Statement]:
     if not found:
         raise ModelError(
             "The model has no observed data. Add some with m.observe; for a likelihood of your own, use ig.Custom "
-            "in place of m.factor."
+            "in place of m.factor. In a Stan program, compute log_lik in generated quantities."
         )
     if name is not None and model.statement(name).kind != "observe":
         raise ModelError(f"{name} is not observed data. The data are called {listed(s.name for s in found)}.")
     return [s for s in found if name in (None, s.name)]
+
+
+def stated(model: Snapshot) -> Quantity | None:
+    """The log likelihood of each row, if a program computes it and no statement has been added since."""
+    recipe = model.recipe or {}
+    is_current = "log_likelihood" in recipe and len(model.statements) == recipe["statements"]
+    return model.quantity(recipe["log_likelihood"]["name"]) if is_current else None
 
 
 def limits(statement: Statement) -> tuple[Array, Array]:
@@ -85,7 +92,8 @@ def unscored(model: Snapshot) -> list[str]:
         return []
     return [
         f"NOT SCORED: {listed(names)}, which counts as part of the prior, as any plain term of the log density does. "
-        "That is right unless it holds data; to score those, observe them under a distribution, such as ig.Custom."
+        "That is right unless it holds data; to score those, observe them under a distribution, such as ig.Custom, "
+        "or compute log_lik in a Stan program."
     ]
 
 

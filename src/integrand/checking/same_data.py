@@ -13,7 +13,7 @@ from ..ir.forward import is_whole
 from ..ir.recorded import Summarized
 from ..ir.snapshot import Snapshot
 from ..ir.statements import Statement
-from ..runtime.errors import DataError
+from ..runtime.errors import DataError, listed
 from . import likelihood
 
 LOW, HIGH, WEIGHT, SIZE, SPREAD = range(5)  # the last two are those of a summarised sample
@@ -37,6 +37,17 @@ def record_of(model: Snapshot) -> Record:
     tables = [_table(statement) for statement in observed]
     layout = tuple((statement.name, len(table)) for statement, table in zip(observed, tables, strict=True))
     return Record(np.concatenate(tables), layout)
+
+
+def stated_records(models: Mapping[str, Snapshot]) -> dict[str, Record] | None:
+    """If every model is a program that computes its log likelihood. Of its rows, only their number is known."""
+    found = {name: rows for name, model in models.items() if (rows := likelihood.stated(model))}
+    if len(found) < len(models):
+        return None
+    if not set.intersection(*({*(model.recipe or {})["log_likelihood"]["data"]} for model in models.values())):
+        raise DataError(f"{listed(map(str, models))} are models of different data, so they cannot be compared.")
+    sizes = {name: rows.expression.size for name, rows in found.items()}
+    return {name: Record(np.tile([0, 0, 1, 1, 0], (n, 1)), ((found[name].name, n),)) for name, n in sizes.items()}
 
 
 def _table(statement: Statement) -> Array:

@@ -62,7 +62,8 @@ class Loo:
 
     def __repr__(self) -> str:
         count = f"{self.repeats.sum():,.0f} {'rows' if self.labels is None else 'groups'}"
-        return "\n".join([f"elpd_loo {self.elpd:.2f} ± {self.se:.2f} over {count}; p_loo {self.p:.2f}", *self.notes])
+        score = f"elpd_loo {self.elpd:.2f} ± {self.se:.2f} over {count}; p_loo {self.p:.2f}"
+        return "\n".join(sorted([score, *self.notes], key=lambda line: not line.startswith("NOT SCORED")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,27 @@ def standard_error(terms: Array, repeats: Array) -> float:
 
 
 def loo(posterior: Fit, name: str | None = None, refit: bool | None = None, by: By | None = None) -> Loo:
+    """Of the log likelihood that a program computes, unless data are named, refitted or grouped."""
+    stated = likelihood.stated(posterior.model)
+    if stated is None or (name != stated.name and (name or refit or by is not None)):
+        return observed_loo(posterior, name, refit, by)
+    if refit or by is not None:
+        raise ModelError(f"The rows of {name} cannot be refitted or grouped. Name the data, or sum {name} by group.")
+    check_whole(posterior, "Cross-validation")
+    by_draw = posterior.source.draws.evaluate(stated.expression.ravel())[0]
+    if len(gaps := np.flatnonzero(~np.isfinite(by_draw).all(0))):
+        raise ModelError(f"{stated.row_name(gaps[0])} is not finite in some draws. Check that it is given a value.")
+    if len(by_draw) < weights.MIN_DRAWS:
+        raise ModelError(f"Cross-validation needs {weights.MIN_DRAWS} draws or more, but there are {len(by_draw)}.")
+    scores, ones = _reweighted(by_draw, posterior.source.threads), np.ones(by_draw.shape[1])
+    terms, unreliable = scores["left_out"].copy(), [*map(stated.row_name, _doubtful(scores, ones))]
+    notes = [*posterior.cautions(), f"The rows are those of {stated.name}, as the program computes it."]
+    notes += _loo_notes([], unreliable, "To integrate out each row's own effects, name the data in post.loo.")
+    error, effective = standard_error(terms, ones), float((scores["fitted"] - terms).sum())
+    return Loo(float(terms.sum()), error, effective, terms, scores["shape"].copy(), [], unreliable, notes, ones, None)
+
+
+def observed_loo(posterior: Fit, name: str | None = None, refit: bool | None = None, by: By | None = None) -> Loo:
     """Reweight the draws to leave out each fold, with its own effects integrated out; refit where that fails."""
     check_whole(posterior, "Cross-validation")
     folds = Folds.of(posterior, name, by)
@@ -100,7 +122,7 @@ def loo(posterior: Fit, name: str | None = None, refit: bool | None = None, by: 
             f"and {posterior.draws} draws."
         )
     scores, effects = _scores(posterior, folds)
-    terms, doubtful = scores["left_out"].copy(), _doubtful(scores, folds)
+    terms, doubtful = scores["left_out"].copy(), _doubtful(scores, folds.repeats)
     if refit is None:
         refit = posterior.solution.sampled is None and len(doubtful) <= MAX_QUICK_REFITS
     refits, refitted, unreliable = Refits(posterior, folds, effects), list[str](), list[str]()
@@ -108,7 +130,8 @@ def loo(posterior: Fit, name: str | None = None, refit: bool | None = None, by: 
         term = refits.log_density(fold) if refit else None
         terms[fold] = terms[fold] if term is None else term
         (unreliable if term is None else refitted).append(label)
-    notes = [*posterior.cautions(), *likelihood.unscored(posterior.model), *_loo_notes(refitted, unreliable, refit)]
+    remedy = "A fit without them did not settle it." if refit else "post.loo(refit=True) fits without each."
+    notes = [*posterior.cautions(), *likelihood.unscored(posterior.model), *_loo_notes(refitted, unreliable, remedy)]
     notes += likelihood.scored_whole(folds.statements)
     elpd, effective = float(folds.repeats @ terms), float(folds.repeats @ (scores["fitted"] - terms))
     error, pointwise, shapes = standard_error(terms, folds.repeats), terms * folds.repeats, scores["shape"].copy()
@@ -128,7 +151,7 @@ def _scores(posterior: Fit, folds: Folds) -> tuple[Array, OwnEffects | None]:
         noisy = _integrate_out(scores, effects, sample, effects.folds, is_sole)
         if 2 * len(noisy) < len(effects.folds):
             _integrate_out(scores, effects, sample, noisy, is_sole)
-    for statement, rows in folds.by_statement(_doubtful(scores, folds)) if folds.labels is None else ():
+    for statement, rows in folds.by_statement(_doubtful(scores, folds.repeats)) if folds.labels is None else ():
         if statement not in folds.series and (normal := NormalRows.of_effects(posterior, statement)):
             is_its_own = folds.source == folds.source[rows[0]]
             scores[is_its_own] = _reweighted(normal.log_likelihoods(posterior), sample.threads)
@@ -206,18 +229,17 @@ def _reweighted(by_draw: Array, threads: int | None) -> Array:
     return in_chunks(score, by_draw.shape[1], (len(FIELDS),), threads, SMOOTHING_WIDTH * draws).view(SCORES)[:, 0]
 
 
-def _doubtful(scores: Array, folds: Folds) -> Array:
+def _doubtful(scores: Array, repeats: Array) -> Array:
     """The fewest folds to distrust so that the others' errors, which all have one sign, add up to little."""
-    errors, se = scores["error"] * folds.repeats, standard_error(scores["left_out"], folds.repeats)
+    errors, se = scores["error"] * repeats, standard_error(scores["left_out"], repeats)
     order = np.argsort(errors)
     return np.sort(order[np.cumsum(errors[order]) > np.fmax(TOLERATED_ERROR, TOLERATED_SHARE * se)])
 
 
-def _loo_notes(refitted: list[str], unreliable: list[str], was_tried: bool) -> list[str]:
+def _loo_notes(refitted: list[str], unreliable: list[str], remedy: str) -> list[str]:
     why = "changes the posterior too much for reweighting to follow"
     notes = [f"Leaving out any of {listed(refitted)} {why}, so the model was fitted without each."] if refitted else []
     if unreliable:
-        remedy = "A fit without them did not settle it." if was_tried else "post.loo(refit=True) fits without each."
         notes.append(
             f"THIS SCORE IS UNRELIABLE, and probably too high: leaving out any of {listed(unreliable)} {why}. Each is "
             f"an outlier, or most of what is known of some unknown. {remedy}"

@@ -25,7 +25,7 @@ import integrand as ig
         ("int n = m;", "n needs int here, but the right side is real"),
         ("y ~ normal(head(y, 3), 1);", r"normal cannot take \(vector of size 12, vector of size 3, int\)"),
         ("target += y * y;", r"\* cannot take vector"),
-        ("k ~ bernoulli_logit(m);", "A value of k is 2"),
+        ("k ~ bernoulli_logit(m);", r"k\[2\] is 2"),
         ('if (N > 3) reject("too many: ", N);', "rejects these data.*too many"),
         ("real x = m; while (x < 1) x += 1;", "while loop whose length depends on unknowns"),
         ("for (i in 1:2000000000) target += m;", "past the limit"),

@@ -196,3 +196,46 @@ def test_a_programs_own_density_is_scored_but_gives_no_evidence():
     np.testing.assert_allclose(*(post.loo("y").pointwise for post in posts), atol=0.01)
     with pytest.raises(ig.ModelError, match="constant"):
         posts[0].log_evidence()
+
+
+@pytest.mark.parametrize(
+    ("rows", "observed"),
+    [
+        ("if (k[i] == 0) target += log(0.5 + 0.5 * exp(-s)); else k[i] ~ poisson(s);", []),
+        ("{ int n = k[i]; if (n < 1) { 1 ~ bernoulli(exp(-s)); continue; } k[i] ~ poisson(s); }", []),
+        ("if (k[i] != 1) k[i] ~ poisson(s);", ["k"]),  # as if 1 marked a gap
+        ("if (y[i] > 0) k[i] ~ poisson(s); else target += -s;", ["k"]),
+    ],
+)
+def test_rows_that_their_own_values_select_are_not_taken_for_data(rows, observed):
+    model = ig.from_stan(program("real<lower=0> s;", f"for (i in 1:N) {rows}"), DATA)
+    assert [s.name for s in model.statements if s.kind == "observe"] == observed
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels"),
+    [
+        ("for (j in 1:3) for (i in 1:2) r[i, j] ~ normal(m * i, j);", (("1", "2"), ("1", "2", "3"))),
+        ("for (i in 1:2) for (j in (i + 1):3) r[3 - i, j] ~ normal(m, 1);", (("1, 3", "2, 2", "2, 3"),)),
+    ],
+)
+def test_a_likelihood_has_the_shape_or_the_subscripts_of_its_data(rows, labels):
+    r = np.arange(6.0).reshape(2, 3)
+    data = ig.from_stan(f"data {{ matrix[2, 3] r; }} parameters {{ real m; }} model {{ {rows} }}", {"r": r}).statement(
+        "r"
+    )
+    assert data.labels == labels
+    np.testing.assert_array_equal(data.data, r if len(labels) > 1 else [2, 4, 5])
+
+
+def test_loo_and_comparison_use_the_programs_log_lik():
+    def fit(sd, data=DATA):
+        code = program("real m;", f"m ~ normal(0, 2); target += log_sum_exp([normal_lpdf(y | m, {sd})]);")
+        rows = f"vector[N] log_lik; for (i in 1:N) log_lik[i] = normal_lpdf(y[i] | m, {sd});"
+        return ig.from_stan(f"{code} generated quantities {{ {rows} }}", data).fit(seed=1)
+
+    exact = stats.norm.logpdf(Y, (Y.sum() - Y) / 11.25, np.sqrt(1 + 1 / 11.25))
+    np.testing.assert_allclose((post := fit(1)).loo().pointwise, exact, atol=0.05)
+    assert ig.compare({"a": post, "b": fit(2)}).loo["a"].elpd == post.loo("log_lik").elpd
+    with pytest.raises(ig.DataError, match="different data"):
+        ig.compare({"a": post, "b": fit(1, DATA | {"y": Y + 1})})

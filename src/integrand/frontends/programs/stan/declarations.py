@@ -61,7 +61,7 @@ def read_value(declaration: Declaration, shape: Shape, data: Mapping[str, object
         raise DataError(
             f"{_element(name, index)} is {values[index]:.15g}, but it is declared int. Give a whole number."
         )
-    return Value(g.wrap(values), declaration.type, source=Source(name, positions(shape)))
+    return Value(g.wrap(values), declaration.type, source=Source(name, positions(shape), shape))
 
 
 def bounds_of(declaration: Declaration, shape: Shape, machine: Interpreter) -> tuple[Expr, Expr]:

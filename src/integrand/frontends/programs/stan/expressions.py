@@ -24,7 +24,7 @@ from .scans import Irregular, Trace, moves_in_step
 from .signatures import invoke
 from .terms import total_of
 from .tree import Index, Member, Name, Node, Slice, Type
-from .values import INT, REAL, Batch, Source, Summands, Term, Uneven, UnsupportedError, Value, integer
+from .values import INT, REAL, Batch, Summands, Term, Uneven, UnsupportedError, Value, integer
 from .variables import Selection, Variable, select
 
 MAX_STEPS = 300_000  # iterations and calls that must be run one by one
@@ -166,7 +166,9 @@ class Evaluator(ABC):
         if source:
             known = source.positions
             is_known = known is not None and known.shape == variable.shape and selection.offset is None
-            source = Source(source.name, known.flat[selection.fixed] if known is not None and is_known else None)
+            places = selection.fixed  # and in a scan, an axis for its steps comes first
+            places = places if len(selection.places) == 1 else selection.places.reshape(-1, *places.shape)
+            source = source._replace(positions=known.flat[places] if known is not None and is_known else None)
         return Value(x, selection.type, source=source)
 
     def _locate(self, node: Index, batch: Batch) -> tuple[Variable, Selection, list[Sequence[Node | Slice]]]:

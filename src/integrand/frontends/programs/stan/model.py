@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..data import DataLike, read_data
 from ..model import ProgramModel
 from ..source import read_source
 from . import declarations
+from .branching import Branching
 from .centring import centred
 from .expressions import SO_FAR, check_names
 from .generated import BLOCK, generate
@@ -32,6 +34,7 @@ from .tree import Program
 from .values import Source, Value, positions
 from .variables import Variable
 
+LOG_LIKELIHOOD = "log_lik"  # by the convention of R's loo and of ArviZ
 SHOWN_ELEMENTS = 20  # a longer transformed parameter or generated quantity is left out of the summary
 
 
@@ -86,6 +89,8 @@ def from_stan(program: PathLike, data: DataLike = None, inits: DataLike = None) 
         "notes": reading.notes,
         "statements": len(made),
     }
+    if LOG_LIKELIHOOD in outputs and LOG_LIKELIHOOD not in parameters:
+        recipe["log_likelihood"] = {"name": LOG_LIKELIHOOD, "data": reading.checksums()}
     model = StanModel.from_statements(made, recipe)
     model.target, model.starts = reading.target, reading.starts(read_data(inits))
     return model
@@ -110,7 +115,8 @@ class _Reading:
         self.left_out = {name: str(unavailable[name]) for name in names if name not in outputs}
         self.notes += [f"{name} was not computed. {why.splitlines()[0]}" for name, why in self.left_out.items()]
         self.outputs = {name: x for name, x in outputs.items() if x.size}
-        recovery = Recovery(parameters, terms, {*outputs})
+        self.branching = Branching(program)
+        recovery = Recovery(parameters, terms, {*outputs}, self.branching)
         self.statements = recovery.statements
         self._finish(recovery.replacements, constraints)
         self.statements = centred(self.statements)
@@ -153,7 +159,7 @@ class _Reading:
         for declaration, (name, x) in zip(self.program.declarations(block), self._values(block).items(), strict=True):
             with declaration.place.blamed():
                 events[name] = declarations.check(declaration, x, machine)
-            source = Source(name, positions(x.shape)) if block == "transformed data" else None
+            source = Source(name, positions(x.shape), x.shape) if block == "transformed data" else None
             if source or machine.variables[name].value is None:
                 machine.variables[name].assign(Value(x, declaration.type, source=source), machine.root)
         return events
@@ -179,6 +185,11 @@ class _Reading:
         for name, x in zip(self.outputs, g.substitute([*self.outputs.values()], replacements), strict=True):
             if name not in declared:
                 self.statements.append(Statement(name, "derive", x, labels=numbering(x.shape)))
+
+    def checksums(self) -> list[int]:
+        """Of the data that have densities, or else of all, so that a comparison can tell whether they are the same."""
+        names = self.branching.modelled() or [declaration.name for declaration in self.program.declarations("data")]
+        return sorted(zlib.crc32(x.value.tobytes()) for name, x in self._values("data").items() if name in names)
 
     def starts(self, inits: Mapping[str, object]) -> dict[str, Array]:
         """Starts only add a place from which to search, so those of parameters that were recast are left out."""

@@ -20,15 +20,16 @@ from ....distributions.formulas import is_surely, larger, smaller
 from ....distributions.halves import half_of
 from ....graph import Array, Expr, Shape
 from ....ir import statements
-from ....ir.problem import Factor
-from ....ir.statements import Statement
+from ....ir.problem import Factor, total
+from ....ir.statements import Labels, Statement
 from ....runtime.errors import DataError
 from ..arrays import numbering
+from .branching import Branching
 from .declarations import Parameter
 from .distributions import log_jacobian, log_probability
 from .fields import intrinsic_field, series
 from .regrouping import regrouped
-from .terms import as_one, order_in_source, recorded, reshaped, with_censoring, without_unweighted_rows
+from .terms import as_in_source, as_one, recorded, reshaped, with_censoring, without_unweighted_rows
 from .values import Term, pick, positions
 
 NEGLIGIBLE = 1e-9  # a constant in the log density, left by rounding
@@ -45,7 +46,9 @@ class Piece(NamedTuple):
 class Recovery:
     """`statements` are in new variables, and `replacements` gives each parameter's unknown in terms of them."""
 
-    def __init__(self, parameters: Sequence[Parameter], terms: Sequence[Term], reserved: set[str]) -> None:
+    def __init__(
+        self, parameters: Sequence[Parameter], terms: Sequence[Term], reserved: set[str], branching: Branching
+    ) -> None:
         self.statements: list[Statement] = []
         self.replacements: dict[Expr, Expr] = {}
         self.constant, self._names = 0.0, set(reserved)
@@ -59,7 +62,7 @@ class Recovery:
             if term.law and term.weight is None and (found := _elements_of(term, bases)):
                 self._candidates[found[0]][term] = found[1]
         self._declare_in_order(parameters)
-        self._add_the_rest()
+        self._add_the_rest(branching)
         self.replacements |= zip(joined, g.substitute([*joined.values()], self.replacements), strict=True)
 
     # Priors.
@@ -211,25 +214,29 @@ class Recovery:
         self._names.add(found)
         return found
 
-    def _add_the_rest(self) -> None:
+    def _add_the_rest(self, branching: Branching) -> None:
         groups: dict[Hashable, list[Term]] = defaultdict(list)
         for term in with_censoring([*self._left]):
             events = tuple(x.shape[x.ndim - rank :] for x, rank in zip(term.operands, term.ranks, strict=True))
             is_fixed = term.weight is None or term.weight.is_constant
             origin = term.source.name if term.source and term.law else (term.place.source.name, term.place.offset)
             groups[origin, term.law, events, term.operands[0].is_constant, is_fixed].append(term)
-        joined = [as_one(terms, order_in_source(terms)) for terms in groups.values()]
-        roots = [x for term in joined for x in (*term.operands, term.weight) if x is not None]
+        joined = [as_in_source(terms) for terms in groups.values()]
+        roots = [x for term, _ in joined for x in (*term.operands, term.weight) if x is not None]
         new = dict(zip(roots, g.substitute(roots, self.replacements), strict=True))
-        for term in joined:
+        varying = [terms for terms in groups.values() if not all(x.is_constant for x in terms[0].operands)]
+        for terms, (term, labels) in zip(groups.values(), joined, strict=True):
+            is_partial = branching.is_partial(terms, [x for others in varying if others is not terms for x in others])
             weight = None if term.weight is None else new[term.weight]
             with term.place.blamed():
-                self._add(replace(term, operands=tuple(new[x] for x in term.operands), weight=weight))
+                self._add(
+                    replace(term, operands=tuple(new[x] for x in term.operands), weight=weight), labels, is_partial
+                )
         if not abs(self.constant) <= NEGLIGIBLE:
             name = "the constant from declared bounds and from target"  # it matters only to the evidence
             self.statements.append(Statement(name, "factor", g.wrap(np.nan_to_num(self.constant))))
 
-    def _add(self, term: Term) -> None:
+    def _add(self, term: Term, labels: Labels | None, is_partial: bool) -> None:
         name, law, weight = f"line {term.place.line}", term.law, term.weight
         if law is None or law.is_factor or not (weight is None or weight.is_constant):
             x = log_probability(term)
@@ -237,7 +244,7 @@ class Recovery:
         y, family = term.operands[0], law.family(*term.operands[1:])
         y = g.broadcast_to(y, term.shape + family.event_shape)
         if y.is_constant:
-            return self._observe(term, family, y.value)
+            return self._observe(term, family, y.value, labels, is_partial)
         name = self._unique(name)
         factor = Factor(
             name, "term", y - law.first, family, None if weight is None else g.broadcast_to(weight, term.shape)
@@ -253,28 +260,36 @@ class Recovery:
         else:
             raise DataError(f"This adds {constant} to target, whatever the parameters are. Check the data.")
 
-    def _observe(self, term: Term, family: d.Distribution, values: Array) -> None:
+    def _observe(
+        self, term: Term, family: d.Distribution, values: Array, labels: Labels | None, is_partial: bool
+    ) -> None:
         assert term.law
-        first, source = term.law.first, term.source
+        first, source, labels = term.law.first, term.source, labels or numbering(values.shape)
         is_bad = ~np.isfinite(values)
         if isinstance(family, d.Univariate) and not is_bad.any() and not term.law.uncensored:
             is_bad = ~np.broadcast_to(family.could_give(values - first), values.shape)
         if is_bad.any():
-            what = f"A value of {source.name}" if source else "A value on the left"
+            what = statements.labelled(source.name if source else "", np.argwhere(is_bad)[0].tolist(), labels)
+            what = what if source else "A value on the left"
             raise DataError(f"{what} is {values[is_bad][0]:.15g}, which this distribution cannot give. Correct it.")
-        if family.is_constant and (not source or term.law.uncensored):
+        if (family.is_constant and (not source or term.law.uncensored)) or (is_partial and term.law.uncensored):
             x = log_probability(term)
-            return self._add_term("", x if term.weight is None else g.weigh(term.weight, x))
-        name = self._unique(source.name if source else f"line {term.place.line}")
+            return self._add_term(f"line {term.place.line}", x if term.weight is None else g.weigh(term.weight, x))
+        name = self._unique(source.name if source and not is_partial else f"line {term.place.line}")
         weights = None if term.weight is None else term.weight.value
         statement = statements.observe(name, family, recorded(term, values), weights)
         if term.law.is_own:  # it is fitted as it was written, and may not be normalised
             statement = replace(statement, factors=(Factor(name, "term", log_probability(term), weight=term.weight),))
             self.constant = math.nan
-        if first:
+        if is_partial:  # the rules still see its family, but nothing replicates or scores it
+            statement, labels = (
+                Statement(name, "factor", total(x.log_density for x in statement.factors), factors=statement.factors),
+                (),
+            )
+        elif first:
             shifted = _from_one(family)
             statement = replace(statement, expression=statement.expression + first, distribution=shifted, data=values)
-        self.statements.append(replace(statement, labels=numbering(values.shape)))
+        self.statements.append(replace(statement, labels=labels))
 
 
 def _from_one(family: d.Distribution) -> d.Distribution:

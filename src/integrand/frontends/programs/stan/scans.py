@@ -232,8 +232,7 @@ class Trace:
 
         operands = tuple(map(spread, term.operands, term.ranks))
         weight = None if term.weight is None else spread(term.weight, 0)
-        source = term.source and term.source._replace(positions=None)
-        return replace(term, shape=(self.count, *term.shape), operands=operands, weight=weight, source=source)
+        return replace(term, shape=(self.count, *term.shape), operands=operands, weight=weight)
 
 
 def _queue(variable: Carried, places: Array, lag: int) -> list[State]:

@@ -12,8 +12,10 @@ from .... import graph as g
 from ....graph import Array, Expr, Shape
 from ....ir.problem import total
 from ....ir.recorded import Bracketed
+from ....ir.statements import Labels
+from ..arrays import numbering
 from .distributions import censored, log_probability
-from .values import Source, Term, pick, positions
+from .values import Term, pick, positions
 
 
 def _rows(x: Expr, rank: int, shape: Shape, rows: Array) -> Expr:
@@ -30,7 +32,7 @@ def rows_of(term: Term, rows: Array) -> Term:
     operands = tuple(_rows(x, rank, term.shape, rows) for x, rank in zip(term.operands, term.ranks, strict=True))
     weight = None if term.weight is None else _rows(term.weight, 0, term.shape, rows)
     starts = _starts(term)
-    source = term.source and Source(term.source.name, None if starts is None or term.ranks[0] else starts[rows])
+    source = term.source and term.source._replace(positions=None if starts is None or term.ranks[0] else starts[rows])
     return replace(term, shape=rows.shape, operands=operands, weight=weight, source=source)
 
 
@@ -87,9 +89,26 @@ def recorded(term: Term, values: Array) -> Array | Bracketed:
     return Bracketed(low, np.where(side > 0, np.inf, values), np.where(side > 0, low, values))
 
 
-def order_in_source(terms: Sequence[Term]) -> Array | None:
-    starts = [own for own in map(_starts, terms) if own is not None]
-    return np.argsort(np.concatenate(starts), kind="stable") if len(starts) == len(terms) > 1 else None
+def as_in_source(terms: Sequence[Term]) -> tuple[Term, Labels | None]:
+    """Terms of one law as one, in the order of their data. It has the data's shape if it takes each value once.
+
+    Otherwise the labels say which values it takes, if that is known.
+    """
+    found, source, rank = [own for own in map(_starts, terms) if own is not None], terms[0].source, terms[0].ranks[0]
+    if source is None or len(found) < len(terms):
+        return as_one(terms, None), None
+    order = np.argsort(starts := np.concatenate(found), kind="stable")
+    joined, y = as_one(terms, order), terms[0].operands[0]
+    shape, event = source.shape[: len(source.shape) - rank], y.shape[y.ndim - rank :]
+    if shape + event != source.shape:
+        return joined, None
+    rows = starts[order] // math.prod(event)
+    if np.array_equal(rows, np.arange(math.prod(shape))):
+        return reshaped(joined, shape), None
+    if not shape or not np.diff(rows).all():
+        return joined, None
+    subscripts = np.transpose(np.unravel_index(rows, shape)) + 1
+    return reshaped(joined, rows.shape), (tuple(str(row)[1:-1] for row in subscripts.tolist()), *numbering(event))
 
 
 def as_one(terms: Sequence[Term], order: Array | None) -> Term:

@@ -219,8 +219,8 @@ def normalised(function: str) -> str:
     return f"{function[:-4]}{function[-3:]}" if function.endswith(("_lupdf", "_lupmf")) else function
 
 
-def parts_of(whole: Statement | Node) -> Iterator[object]:
-    """Itself, and all the statements and expressions within it."""
+def parts_of(whole: object) -> Iterator[object]:
+    """Of a statement, an expression or a tuple of them: itself, and all those within it."""
     pending: list[object] = [whole]
     while pending:
         if type(part := pending.pop()) is tuple:

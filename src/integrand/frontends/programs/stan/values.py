@@ -147,6 +147,7 @@ class Source(NamedTuple):
 
     name: str
     positions: Array | None  # None if they are not known
+    shape: Shape
 
 
 class Summands(NamedTuple):
