@@ -25,6 +25,12 @@ def check_size(count: float, what: str) -> None:
         raise TooLargeError(f"{what} {count:,.0f}, which is past the limit of {MAX_ELEMENTS:,}. Check the numbers.")
 
 
+def element_name(name: str, shape: Shape, position: int) -> str:
+    """Of the element at a flat position, counted from 1 along each axis."""
+    index = ", ".join(str(i + 1) for i in np.unravel_index(position, shape))
+    return f"{name}[{index}]" if index else name
+
+
 def out_of_range(name: str, shape: Shape, axis: int, index: float, when: str = "") -> str:
     """The message for a subscript, counted from 1, that is not in an axis."""
     which = f"Subscript {axis + 1}" if len(shape) > 1 else "The subscript"
@@ -50,8 +56,7 @@ class NamedArray:
 
     def element(self, position: int) -> str:
         """Its name in the program."""
-        index = ", ".join(str(i + 1) for i in np.unravel_index(position, self.shape))
-        return f"{self.name}[{index}]" if index else self.name
+        return element_name(self.name, self.shape, position)
 
     def assign(self, positions: Array, x: Expr) -> None:
         """Define elements by an expression that broadcasts to their positions."""

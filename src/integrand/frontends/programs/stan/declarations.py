@@ -14,7 +14,7 @@ from ....distributions.supports import TOLERANCE
 from ....graph import Expr, Shape
 from ....ir.problem import Unknown
 from ....runtime.errors import DataError, ModelError
-from ..arrays import check_size
+from ..arrays import check_size, element_name
 from ..data import as_numbers
 from ..syntax import suggestion
 from . import transforms
@@ -25,10 +25,6 @@ from .tree import Declaration
 from .values import Source, Term, Value, positions, sizes
 
 HOLLOWNESS = 5  # keeps the vector behind a unit_vector from 0, where its direction jumps and trajectories diverge
-
-
-def _element(name: str, index: tuple[int, ...]) -> str:
-    return f"{name}[{', '.join(str(i + 1) for i in index)}]" if len(index) else name
 
 
 def _member(name: str, given: object, number: int) -> object:
@@ -57,10 +53,9 @@ def read_value(declaration: Declaration, shape: Shape, data: Mapping[str, object
         raise DataError(f"{name} is declared {f'of size {sizes(shape)}' if shape else 'as one number'}, but {found}.")
     values = values.reshape(shape)
     if declaration.type.kind == "int" and (is_bad := ~np.isfinite(values) | (values != np.floor(values))).any():
-        index = tuple(np.argwhere(is_bad)[0])
-        raise DataError(
-            f"{_element(name, index)} is {values[index]:.15g}, but it is declared int. Give a whole number."
-        )
+        element, found = element_name(name, shape, int(is_bad.argmax())), values[is_bad][0]
+        remedy = "Stan has no missing values, so leave that row out." if np.isnan(found) else "Give a whole number."
+        raise DataError(f"{element} is {found:.15g}, but it is declared int. {remedy}")
     return Value(g.wrap(values), declaration.type, source=Source(name, positions(shape), shape))
 
 
@@ -110,9 +105,11 @@ def check(declaration: Declaration, x: Expr, machine: Interpreter) -> list[Expr]
         if not event.is_constant:
             events.append(event)
         elif not event.value.all():
-            index = tuple(np.argwhere(event.value == 0)[0])
-            found = f" is {x.value[index]:.15g}, but it" if x.is_constant and event.shape == x.shape else ""
-            raise DataError(f"{_element(declaration.name, index)}{found} must be {need}, as it is declared.")
+            first = int(event.value.argmin())
+            found = f" is {x.value.flat[first]:.15g}, but it" if x.is_constant and event.shape == x.shape else ""
+            raise DataError(
+                f"{element_name(declaration.name, event.shape, first)}{found} must be {need}, as it is declared."
+            )
     return events
 
 

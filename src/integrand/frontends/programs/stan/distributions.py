@@ -13,6 +13,7 @@ import numpy as np
 from .... import distributions as d
 from .... import graph as g
 from ....graph import Expr, Shape
+from ....runtime.errors import ModelError
 from ..functions import inverse
 from ..source import Place
 from .operators import operate, product
@@ -241,7 +242,15 @@ def term(
         need(values)
         y, (plain, arguments) = values[0], _plain(name, [*values[1:]])
         law = LAWS[plain]
-        need((y.type.kind == "int" or not law.is_discrete) and y.rank >= law.ranks[0])
+        if law.is_discrete and y.type.kind != "int":
+            raise ModelError(
+                f"{name} is for whole numbers, but this is {y.describe()}. Declare it as int, or an array of them."
+            )
+        if "binomial" in plain and "neg" not in plain and arguments and arguments[0].type.kind != "int":
+            raise ModelError(
+                f"{name} takes the number of trials first, as an int, but this is {arguments[0].describe()}."
+            )
+        need(y.rank >= law.ranks[0])
         if "multinomial" in plain:
             arguments.append(Value(y.x.sum(-1), Type("int", y.rank - 1)))
         elif plain.startswith("lkj"):

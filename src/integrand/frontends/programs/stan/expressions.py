@@ -20,6 +20,7 @@ from ..source import Place
 from ..syntax import Call, Number, suggestion
 from . import distributions, library, operators, solvers, transforms
 from . import tree as t
+from .gaps import has_gap
 from .scans import Irregular, Trace, moves_in_step
 from .signatures import invoke
 from .terms import total_of
@@ -74,6 +75,7 @@ class Evaluator(ABC):
         self.sequential: set[t.For] = set()  # the loops that could not run all at once
         self.irregular: set[tuple[t.For, int]] = set()  # and could not be scanned from this step
         self.members: dict[Call, dict[int, Value]] = {}  # of tuples that were returned, and have yet to be used
+        self.gap: tuple[Place, Variable] | None = None  # the latest read of a NaN, since the latest term
         self.jacobian = g.wrap(0)  # of the declarations, if the program asks for target()
         self.steps, self.max_steps = 0, MAX_STEPS
         self.is_numeric = False  # whether there are no unknowns, so that generators give numbers
@@ -119,7 +121,7 @@ class Evaluator(ABC):
             if isinstance(node, Number):
                 value = Value(g.wrap(node.value), INT if node.is_integer else REAL)
             elif isinstance(node, Name):
-                value = self.variable(node.name).whole(batch)
+                value = self._noted(node, variable := self.variable(node.name), variable.whole(batch))
             elif isinstance(node, Member):
                 value = self._member(node, batch)
             else:
@@ -192,9 +194,13 @@ class Evaluator(ABC):
     def select(self, variable: Variable, subscripts: Sequence[Value | None], batch: Batch) -> Selection:
         return select(variable, subscripts, batch, self.trace.by_step if self.trace else lambda _: None)
 
+    def _noted(self, node: Node, variable: Variable, value: Value) -> Value:
+        self.gap = (node.place, variable) if has_gap(value.x) else self.gap
+        return value
+
     def _read(self, node: Index, batch: Batch) -> Value:
         variable, selection, rest = self._locate(node, batch)
-        value = self.read(variable, selection, batch)
+        value = self._noted(node, variable, self.read(variable, selection, batch))
         for group in rest:
             part = Variable.holding(f"this part of {variable.name}", value, batch)
             value = self.read(part, self.select(part, self._subscripts(group, part.shape, batch), batch), batch)
@@ -244,7 +250,7 @@ class Evaluator(ABC):
             return self.read(variable, self.select(variable, subscripts, batch), batch)
         if not own and name in library.SIZES and len(nodes) == 1 and isinstance(nodes[0], Name):  # this is no read
             variable = self.variable(nodes[0].name)
-            return library.FUNCTIONS[name](Value(g.broadcast_to(0, variable.shape), variable.type))
+            return invoke(name, library.FUNCTIONS[name], Value(g.broadcast_to(0, variable.shape), variable.type))
         values = [self.evaluate(node, batch) for node in nodes]
         is_built_in = name in library.FUNCTIONS or name in transforms.FUNCTIONS or distributions.split(name)
         if own and (self.overload(own, values) or not is_built_in):

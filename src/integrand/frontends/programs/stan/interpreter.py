@@ -17,6 +17,7 @@ from ..source import Place
 from . import distributions, library, operators
 from . import tree as t
 from .expressions import Evaluator, merged, user_density, user_name
+from .gaps import check_term
 from .loops import Loop
 from .scalars import log_diff_exp
 from .scans import Irregular
@@ -243,7 +244,10 @@ class Interpreter(Evaluator):
         if guard is not None:
             guard = Value(guard, INT).padded(len(term.shape) - len(batch.shape))
             term = replace(term, weight=guard if term.weight is None else term.weight * guard)
+        if self.gap and not self.trace:
+            check_term(term, *self.gap)
         self.terms.append(term)
+        self.gap = None
 
     def increment(self, place: Place, value: Value, batch: Batch) -> None:
         x = value.x

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ from ....ir import statements
 from ....ir.problem import Factor, substituted
 from ....ir.statements import Statement
 from ....queries.conditioning import check_inside
-from ....runtime.errors import ModelError
+from ....runtime.errors import Error, ModelError
 from ..arrays import numbering
 from ..data import DataLike, read_data
 from ..model import ProgramModel
@@ -70,7 +71,7 @@ def from_stan(program: PathLike, data: DataLike = None, inits: DataLike = None) 
     source = read_source(program, "program")
     try:
         check_names(parsed := parse(source))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _with_notes(parsed):
             reading = _Reading(parsed, read_data(data))
     except RecursionError:
         raise ModelError(f"{source.name} is nested too deeply to be read. Give names to the inner parts.") from None
@@ -96,10 +97,20 @@ def from_stan(program: PathLike, data: DataLike = None, inits: DataLike = None) 
     return model
 
 
+@contextmanager
+def _with_notes(program: Program) -> Iterator[None]:
+    """What is seldom meant may be the cause of an error."""
+    try:
+        yield
+    except Error as error:
+        error.args = ("\n".join([str(error), *program.notes]), *error.args[1:])
+        raise
+
+
 class _Reading:
     def __init__(self, program: Program, data: Mapping[str, object]) -> None:
         self.program, self.machine = program, Interpreter(program)
-        self.notes: list[str] = []
+        self.notes = [*program.notes]
         self._read_data(data)
         self._run("transformed data")
         if self.machine.rng:

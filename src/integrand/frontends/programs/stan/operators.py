@@ -21,7 +21,9 @@ def elementwise(function: Callable[..., Expr], *values: Value, keeps_integers: b
 
 
 def _mismatch(symbol: str, a: Value, b: Value) -> ModelError:
-    return ModelError(f"{symbol} cannot take {a.describe()} and {b.describe()}. Check their types and sizes.")
+    is_alike = symbol in "*/" and a.type == b.type and a.shape == b.shape
+    remedy = f"To work element by element, write .{symbol}" if is_alike else "Check their types and sizes."
+    return ModelError(f"{symbol} cannot take {a.describe()} and {b.describe()}. {remedy}")
 
 
 def _quotient(a: Value, b: Value) -> Value:

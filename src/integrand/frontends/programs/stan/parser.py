@@ -232,9 +232,11 @@ class _Parser(Tokens):
     # Statements.
 
     def _statements(self) -> tuple[Statement, ...]:
+        place, statements = self.place, list[Statement]()
         self.expect("{")
-        statements: list[Statement] = []
         while not self.accept("}"):
+            if self.kind == "end" or (self.token in ("parameters", "model") and self.following == "{"):
+                raise place.error("This brace is never closed. Add a } where its block ends.")
             is_type = self.token in _TYPE_WORDS and not self._is_declared(self.token)  # as `array` once could be
             if is_type or (self.block in ("data", "parameters") and self.token != ";"):
                 statements += self._declarations()
@@ -392,6 +394,10 @@ class _Parser(Tokens):
         node = self._unary()
         while (level := PRECEDENCE.get(self.token, -1)) >= least:
             node = Call(self.place, self.take(), (node, self._binary(level + 1)))
+            a, b = (f"{x.value:.0f}" if isinstance(x, t.Number) and x.is_integer else "" for x in node.arguments)
+            if node.name == "/" and a and b and 0 < float(a) < float(b):
+                note = f"{a} / {b} is 0, since it divides one int by another. For the fraction, write {a}.0 / {b}."
+                self.program.notes.append(f"Line {node.place.line}: {note}")
         return node
 
     def _unary(self) -> Node:

@@ -200,6 +200,7 @@ class Program:
     functions: dict[str, list[Function]] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)  # of functions, by name
     distributions: list[Call] = field(default_factory=list)  # after ~
+    notes: list[str] = field(default_factory=list)  # on what is valid, but seldom meant
 
     def declarations(self, block: str) -> list[Declaration]:
         return [statement for statement in self.blocks.get(block, ()) if isinstance(statement, Declaration)]
