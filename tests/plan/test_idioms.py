@@ -8,7 +8,7 @@ import integrand as ig
 from integrand import graph as g
 from integrand.ir.problem import Factor, Problem
 from integrand.ir.statements import problem_of
-from integrand.plan.fields import restate_fields
+from integrand.plan.restating import restated
 
 Y = np.array([0.3, -1.9, 2.4, 0.8])
 
@@ -39,11 +39,11 @@ def sticks():
 
 def test_sticks_that_are_broken_by_hand_keep_their_density():
     problem, shares = sticks()
-    restated, (step,) = restate_fields(problem)
+    changed, (step,) = restated(problem)
     (weights,) = g.variables(step.definitions[shares])
     w = np.array([0.4, 0.1, 0.3, 0.2])
     others = {x: 0.5 + g.positions(x.shape) for x in problem.unknowns if x is not shares}
-    new, v = g.evaluate_at([restated.log_density, step.definitions[shares]], others | {weights: w})
+    new, v = g.evaluate_at([changed.log_density, step.definitions[shares]], others | {weights: w})
     (old,) = g.evaluate_at([problem.log_density], others | {shares: v})
     np.testing.assert_allclose(v, [0.4, 1 / 6, 0.6])
     assert new == pytest.approx(old - np.log(0.6 * 0.5))  # the lengths left before the second and third breaks
@@ -52,4 +52,21 @@ def test_sticks_that_are_broken_by_hand_keep_their_density():
 def test_shares_that_have_another_use_are_left_alone():
     problem, shares = sticks()
     problem = Problem(problem.unknowns.values(), [*problem.factors, Factor("more", "term", shares[0])])
-    assert not restate_fields(problem)[1]
+    assert not restated(problem)[1]
+
+
+def test_a_flat_log_scale_is_conjugate():
+    m = ig.Model()
+    m.observe("y", ig.Normal(m.param("mu", ig.Flat()), ig.exp(log_sd := m.param("log_sd", ig.Flat()))), Y)
+    post = m.fit(seed=1)
+    assert post.method == "exact"
+    assert post.median(log_sd) == pytest.approx(0.5 * np.log(4 * Y.var() / stats.chi2.median(3)), abs=1e-3)
+
+
+def test_a_cholesky_factor_times_standard_normals_is_a_process():
+    m, x, y = ig.Model(), np.arange(6.0), np.array([0.5, 1.1, 0.9, -0.4, -1.3, -0.2])
+    z, length = m.param("z", ig.Normal(0, 1), 6), m.param("length", ig.Uniform(1.999, 2.001))
+    m.observe("y", ig.Normal(np.linalg.cholesky(ig.exp(-abs(x - x[:, None]) / length)) @ z, 0.3), y)
+    post, root = m.fit(seed=1), np.linalg.cholesky(np.exp(-abs(x - x[:, None]) / 2))
+    assert "the process that z makes" in post.explain()
+    assert post.mean(z) == pytest.approx(np.linalg.solve(root.T @ root + 0.09 * np.eye(6), root.T @ y), abs=2e-3)

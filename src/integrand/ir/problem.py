@@ -213,7 +213,9 @@ class Restatement:
 
     def applied(self, problem: Problem) -> Problem:
         unknowns = list(problem.unknowns.values())
-        at = next((k for k, x in enumerate(problem.unknowns) if x is self.old.value), len(unknowns))
+        places = {x: k for k, x in enumerate(problem.unknowns)}
+        after = [places[x] + 1 for factor in self.factors for x in factor.parameter_variables if x in places]
+        at = max([places.get(self.old.value, len(places)), *after])
         factors = [new for old in problem.factors for new in (self.factors if old is self.old else [old])]
         return Problem([*unknowns[:at], *self.unknowns, *unknowns[at:]], factors).replaced(self.replacements, {})
 

@@ -9,23 +9,12 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Expr
-from ..ir.problem import Elimination, Factor, Problem, Restatement, Unknown, total
-from .idioms import restate_idiom
+from ..ir.problem import Factor, Problem, Restatement, Unknown, total
 from .kriging import family_guard, restate_matern
 
 
-def restate_fields(problem: Problem) -> tuple[Problem, list[Elimination]]:
-    """With every field in a form that the rules and engines know, and the steps that give the old unknowns back."""
-    steps, done = [], set[str]()
-    while step := next(filter(None, (_restate(problem, factor, done) for factor in problem.factors)), None):
-        problem = step.applied(problem)
-        steps.append(
-            Elimination([], [], [], step.conditionals, " ".join(step.remarks), step.definitions or step.replacements)
-        )
-    return problem, steps
-
-
-def _restate(problem: Problem, factor: Factor, done: set[str]) -> Restatement | None:
+def restate_field(problem: Problem, factor: Factor, done: set[str]) -> Restatement | None:
+    """`done` names the factors that were restated in their own family, and so would match again."""
     family, x = factor.distribution, factor.value
     if isinstance(family, d.Matern) and factor.name not in done:
         done.add(factor.name)
@@ -42,7 +31,7 @@ def _restate(problem: Problem, factor: Factor, done: set[str]) -> Restatement | 
         )
     if isinstance(family, d.ZeroSumWalk) and factor.is_prior_of(x) and x in problem.unknowns:
         return _as_waves(factor, family)
-    return restate_idiom(problem, factor)
+    return None
 
 
 def _split_bym2(factor: Factor, family: d.BYM2) -> Restatement:

@@ -1,6 +1,6 @@
 """Priors that programs build by hand from simpler ones, restated in the families that they amount to.
 
-As they are written, each has modes that a sampler would have to find and weigh.
+As they are written, they have modes that a sampler would have to find and weigh, or hide a structure from the rules.
 """
 
 from __future__ import annotations
@@ -13,14 +13,19 @@ from ..distributions.halves import half_of
 from ..graph import Expr
 from ..ir.problem import Factor, Problem, Restatement, Unknown
 from ..runtime.random import stream
+from .processes import MIN_LENGTH
 
 
 def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
     x, family = prior.value, prior.distribution
     if not prior.is_prior_of(x) or x not in problem.unknowns or prior.weight is not None:
         return None
-    if (half := half_of(family)) and problem.unknowns[x].ranges_over(-np.inf, np.inf):
-        return _as_size(problem, prior, half)
+    if problem.unknowns[x].ranges_over(-np.inf, np.inf):
+        if x.size > 1:
+            return _as_process(problem, prior)
+        if type(family) is d.Flat:
+            return _as_logarithm(problem, prior)
+        return _as_size(problem, prior, half) if (half := half_of(family)) else None
     if type(family) is d.Beta and x.ndim == 1 and x.size > 1 and problem.unknowns[x].ranges_over(0, 1):
         return _as_sticks(problem, prior, *family.params.values())
     return None
@@ -32,12 +37,53 @@ def _uses(problem: Problem, prior: Factor) -> list[Expr]:
     return [x for f in others for x in (f.value, *(f.distribution.expressions() if f.distribution else ()))]
 
 
+def _only_reader(problem: Problem, prior: Factor) -> Expr | None:
+    """The one node through which the rest of the model sees the unknown, or a reshaped copy of it."""
+    node, uses = prior.value, _uses(problem, prior)
+    nodes = g.dependents(uses, [node])
+    while node not in set(uses) and len(readers := [y for y in nodes if node in set(y.args)]) == 1:
+        if not (node := readers[0]).applies(g.reshape):
+            return node
+    return None
+
+
+def _as_logarithm(problem: Problem, prior: Factor) -> Restatement | None:
+    """A flat x is used only as a scale, exp(x). That has a log-flat prior, which is conjugate."""
+    x, reader = prior.value, _only_reader(problem, prior)
+    forms = [f.distribution.location_scale for f in problem.touching(x) if f.role == "data" and f.distribution]
+    if reader is None or not reader.applies(g.exp) or not any(form and form.scale is reader for form in forms):
+        return None
+    scale = Unknown.declare(f"exp({x.name})", x.shape, (family := d.LogFlat()).support)
+    factor, definitions = Factor(prior.name, "prior", scale.variable, family), {x: g.log(scale.variable)}
+    return Restatement(prior, [scale], [factor], {reader: scale.variable} | definitions, definitions)
+
+
+def _as_process(problem: Problem, prior: Factor) -> Restatement | None:
+    """A standard normal z is used only as L z, for the Cholesky factor L of an unknown K. That is normal(0, K)."""
+    z, family = prior.value, prior.distribution
+    if type(family) is not d.Normal or z.ndim > 1 or z.size < MIN_LENGTH:
+        return None
+    is_standard = [*map(g.bounds, family.expressions())] == [(0, 0), (1, 1)]
+    product = _only_reader(problem, prior) if is_standard else None
+    if product is None or not product.applies(g.matmul) or not (root := product.args[0]).applies(g.cholesky):
+        return None
+    if (
+        root.ndim > 2
+        or z in set(g.variables(root))
+        or any(f.role == "prior" for f in problem.touching(z) if f is not prior)
+    ):
+        return None
+    field = Unknown.declare(f"the process that {z.name} makes", z.shape, d.Interval())
+    f, law = field.variable, d.MvNormal(np.zeros(z.size), root.args[0])
+    definitions = {z: g.solve_triangular(root, f)}
+    replacements = {product: f.reshape(product.shape)} | definitions
+    return Restatement(prior, [field], [Factor(prior.name, "prior", f, law)], replacements, definitions)
+
+
 def _as_size(problem: Problem, prior: Factor, half: d.Distribution) -> Restatement | None:
     """x is used only as |x|, as when a half-Cauchy is written abs(z) / sqrt(chi²). So its sign is a coin's toss."""
-    x = prior.value
-    if x.size > 1 or not (uses := _uses(problem, prior)):
-        return None
-    if x in set(uses) or not all(node.applies(g.abs) for node in g.walk(uses) if x in set(node.args)):
+    x, reader = prior.value, _only_reader(problem, prior)
+    if reader is None or not reader.applies(g.abs):
         return None
     size = Unknown.declare(f"the size of {x.name}", x.shape, half.support)
     is_up = Unknown.declare(f"the sign of {x.name}", x.shape, d.Integers(0, 1)).variable

@@ -10,7 +10,7 @@ from functools import partial
 from ..engines.protocol import Collapse
 from ..ir.problem import Declined, Elimination, Problem
 from ..runtime.errors import ImproperPosteriorError, listed
-from .fields import restate_fields
+from .restating import restated
 from .rules import RULES
 from .rules.discrete import finite_sums, selects_normals, ties_discrete
 from .rules.innovations import as_independent
@@ -83,9 +83,9 @@ def _collapsed(problem: Problem, collapse: Collapse, trust_cancellation: bool) -
     enough for the grid is summed only if too much turns out to be left beside it.
     """
     start = observed_likelihood(problem)
-    start.problem, restated = restate_fields(start.problem)
+    start.problem, restatements = restated(start.problem)
     start.problem, renamed = tighten(start.problem)
-    start.history += [*restated, Elimination([], [], [], {}, "", renamed)]
+    start.history += [*restatements, Elimination([], [], [], {}, "", renamed)]
     if collapse is not Collapse.DECLARED_SUMS:
         start.problem, thresholds = split_thresholds(start.problem)
         start.history.append(Elimination([], [], [], {}, "", thresholds))
