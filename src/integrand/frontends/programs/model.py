@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from functools import wraps
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from ...api.model import Model
+from ...api.posterior import Posterior
 from ...graph import Array
 from ...ir.snapshot import Recipe
+from ...runtime.errors import Error
 
 
 class ProgramModel(Model):
@@ -32,6 +37,20 @@ class ProgramModel(Model):
         """Remarks on how the program and its data were read."""
         return [*self.recipe["notes"], *super().notes()]
 
+    @wraps(Model.fit)
+    def fit(self, *args: Any, **kwargs: Any) -> Posterior:
+        try:
+            return super().fit(*args, **kwargs)
+        except Error as error:  # the engines count elements from 0
+            names = "|".join(re.escape(unknown.name) for s in self.statements for unknown in s.unknowns)
+            message = re.sub(rf"(?<![\w.])({names})\[(\d+(?:, \d+)*)\]", _from_one, str(error))
+            error.args = (message, *error.args[1:])
+            raise
+
     def _values(self, values: Mapping[str, ArrayLike] | None, argument: str) -> dict[str, Array]:
         given = super()._values(values, argument)
         return {**self.starts, **given} if argument == "init" else given
+
+
+def _from_one(element: re.Match[str]) -> str:
+    return f"{element[1]}[{', '.join(str(int(index) + 1) for index in element[2].split(','))}]"

@@ -59,6 +59,12 @@ def test_data_are_checked_against_their_declarations(change, message):
         ig.from_stan(program("real m;", "y ~ normal(m, 1);"), data)
 
 
+def test_a_refusal_counts_elements_from_one():
+    code = program("vector[2] b;", "target += -square(b[1]); target += log_inv_logit(b[2]) * inv_logit(b[1]);")
+    with pytest.raises(ig.ImproperPosteriorError, match=r"b\[2\]"):
+        ig.from_stan(code, DATA).fit(seed=1)
+
+
 TOKENS = [re.findall(r"\w+(?:\.\d+)?|[+<>=!.][=*]|\S", code) for code, _ in IDIOMS.values()]
 
 
