@@ -143,3 +143,22 @@ def test_what_is_undefined_in_some_draws_has_no_moments_and_says_so():
     found = m.fit(seed=1).estimates.moments(ig.sqrt(x) * noise)
     assert np.isnan([found.mean, found.sd]).all()
     assert float(re.search(r"undefined in (.*)% of the draws", found.reason)[1]) == pytest.approx(50, abs=1)
+
+
+def test_a_tail_at_zero_takes_no_moment_from_a_log_or_a_matrix():
+    m = ig.Model()
+    x = m.param("x", ig.Normal(1, 0.1))
+    post = m.fit(seed=1)
+    assert post.mean(ig.log(post.new(ig.Beta(ig.exp(x), 1)))) == pytest.approx(-np.exp(-0.995), rel=0.02)
+    assert np.isfinite(post.std(post.new(ig.Wishart(4, ig.exp(x) * np.eye(2))))).all()
+
+
+def test_a_vast_variance_leaves_the_mean_its_digits():
+    m, y = ig.Model(), stats.norm.ppf((np.arange(12) + 0.5) / 12, 1)
+    mu = m.param("mu", ig.Normal(0, 10))
+    m.observe("y", ig.Normal(mu, m.param("sd", ig.HalfCauchy(2))), y)
+    sds = np.geomspace(0.1, 1e5, 2001)
+    variance = 1 / (0.01 + 12 / sds**2)
+    mean = variance * y.sum() / sds**2
+    mass = np.exp((mean**2 / variance - y @ y / sds**2) / 2) * np.sqrt(variance) / sds**11 / (4 + sds**2)
+    assert m.fit(seed=1).mean(ig.exp(mu)) == pytest.approx(np.average(np.exp(mean + variance / 2), weights=mass), 1e-3)

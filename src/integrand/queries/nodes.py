@@ -69,7 +69,7 @@ def on_nodes(
             size = 2 * g.sqrt(g.square(centre) + usual)
             found = integral(g.log(size + centre)) - integral(g.log(size))
         squares = g.square(centre - np.nan_to_num(found)) + spread + usual
-        second = integral(g.log(squares)) - usual if wanted[1].flat[place] and np.isfinite(found) else np.inf
+        second = integral(g.log(squares), VAST**2) - usual if wanted[1].flat[place] and np.isfinite(found) else np.inf
         if np.isnan(found + second):  # a failure is slow, and the next element is likely to fail too
             break
         first.flat[place], sd.flat[place], settled.reshape(2, -1)[:, place] = found, np.sqrt(second), True
@@ -95,9 +95,8 @@ def in_box(source: Source, event: Expr) -> float:
     parts = source.solution.quadratures_of(used)
     if len(parts) != 1 or not used <= set(parts[0].variables) or not all(list(event_bounds(x)) for x in comparisons):
         return np.nan
-    return _integral(
-        parts[0], source, parts[0].grid.points[:0], g.where(reduce(g.logical_and, comparisons), 0, -np.inf)
-    )
+    constraint = g.where(reduce(g.logical_and, comparisons), 0, -np.inf)
+    return _integral(parts[0], source, parts[0].grid.points[:0], constraint)
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,8 @@ class _Sums:
     points: Points
     variances: Array
     missed: Witnesses
-    width: Array  # the mean distance from the heaviest node
-    missed_shares: Array  # of that, and of the mean squared distance: (2, points missed, *shape)
+    width: Array  # a usual distance from the mean, which no far variance inflates
+    missed_shares: Array  # of the mean distance, and of the mean squared one: (2, points missed, *shape)
 
     @classmethod
     @np.errstate(all="ignore")
@@ -121,11 +120,14 @@ class _Sums:
         means, variances = batches.evaluate(
             g.substitute(roots, part.values), {part.target.point: nodes}, source.threads
         )
-        distances = np.nan_to_num(np.hypot(means - means[weights.argmax()], np.sqrt(variances)), posinf=0)
-        terms = weights.reshape(-1, *[1] * (means.ndim - 1)) * distances
+        heaviest, weights = weights.argmax(), weights.reshape(-1, *[1] * (means.ndim - 1))
+        offsets = np.nan_to_num(np.abs(means - means[heaviest]), posinf=0)
+        width = np.asarray((weights * offsets).sum(0) + np.nan_to_num(np.sqrt(variances[heaviest]), posinf=1))
+        distances = np.nan_to_num(np.hypot(offsets, np.sqrt(variances)), posinf=0)
+        terms = weights * distances
         terms = np.array([terms, terms * distances])
         shares = np.nan_to_num(terms[:, len(grid.weights) :] / terms.sum(1, keepdims=True))
-        return cls(Points(means, weights), variances, missed, np.asarray(terms[0].sum(0)), shares)
+        return cls(Points(means, weights.ravel()), variances, missed, width, shares)
 
     def moments(self, far_mass: float) -> tuple[Array, Array, Array]:
         mean, sd, settled = map(np.array, weighted_moments(self.points, self.variances, far_mass))
@@ -151,7 +153,7 @@ def _missed(part: Quadrature, count: int) -> Witnesses:
     return known[count]
 
 
-def _integral(part: Quadrature, source: Source, starts: Array, term: Expr) -> float:
+def _integral(part: Quadrature, source: Source, starts: Array, term: Expr, cap: float = VAST) -> float:
     """The mean of exp(term), as a ratio of normalising constants: inf if it diverges, and NaN on failure.
 
     The search for modes begins afresh, so `starts` tell it of mass that it would miss again.
@@ -164,7 +166,7 @@ def _integral(part: Quadrature, source: Source, starts: Array, term: Expr) -> fl
     except Error as error:
         return np.inf if isinstance(error, ImproperPosteriorError) else np.nan
     (terms,) = Sample(solution, source.seed, source.count, source.threads).evaluate(term)
-    if np.mean(terms > np.log(VAST) * 2 / 3) > FAR_SHARE:  # it is still growing where floats end, if only as a log
+    if np.mean(terms > np.log(cap) * 2 / 3) > FAR_SHARE:  # it is still growing where floats end, if only as a log
         return np.inf
     return float(np.exp(solution.log_integral - part.grid.log_integral))
 

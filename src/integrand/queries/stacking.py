@@ -36,7 +36,7 @@ def stackable(source: Source, expressions: Sequence[Expr]) -> list[list[int]]:
 
 def each_of(source: Source, expressions: Sequence[Expr], estimate: Callable[[Expr], ArrayLike]) -> list[Array]:
     """An estimate of each expression, such as its sd or its quantiles, with the expression's axes last."""
-    found = {}
+    found: dict[int, Array] = {}
     for group in stackable(source, expressions):
         together = np.asarray(estimate(g.stack([expressions[i].reshape(()) for i in group])))
         found |= {i: together[..., k].reshape(together.shape[:-1] + expressions[i].shape) for k, i in enumerate(group)}

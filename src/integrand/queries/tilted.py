@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import graph as g
+from ..engines.protocol import UNCONSTRAINED
 from ..graph import Array, Expr
 from ..ir.problem import Factor, Problem, total
 from ..plan.propriety import MAX_RIDGE_DIMENSION
@@ -35,6 +36,8 @@ def tilted_sample(draws: Sample, has_variance: Callable[[Expr], Array]) -> Sampl
     part = draws.solution.sampled
     if part is None or part.problems or part.labelling or part.method == "laplace":
         return None
+    if any(name.startswith(UNCONSTRAINED) for name in part.values):  # the second run would keep only rounded values
+        return None
     continuous = [unknown.variable for unknown in part.unknowns if not unknown.is_discrete]
     if (
         sum(x.size for x in continuous) > MAX_RIDGE_DIMENSION
@@ -57,8 +60,8 @@ def tilted_sample(draws: Sample, has_variance: Callable[[Expr], Array]) -> Sampl
         return None
     if solution.sampled and (solution.sampled.problems or solution.sampled.labelling):
         return None
-    tilts, *values = Sample(solution, draws.seed, draws.count, draws.threads).evaluate(tilt, *part.variables)
-    moved = replace(part, values={x.name: each for x, each in zip(part.variables, values, strict=True)})
+    tilts, *drawn = Sample(solution, draws.seed, draws.count, draws.threads).evaluate(tilt, *part.variables)
+    moved = replace(part, values={x.name: each for x, each in zip(part.variables, drawn, strict=True)})
     sample = Sample(replace(draws.solution, sampled=moved), draws.seed, draws.count, draws.threads)
     sample.weights = 1 / tilts
     return sample

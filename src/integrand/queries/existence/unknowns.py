@@ -176,6 +176,8 @@ class Floor(AtLeast):
         if (side := _side(x, family, end)) is None:
             return BOUNDED
         found = self._at_extremes(family, side, x.ndim)
+        if end == -inf and isinstance(family.support, d.Covariance):  # a variance's lower tail lies at 0
+            found = BOUNDED.where(np.eye(x.shape[-1]), found)
         if family.is_constant or not isinf(end) or not family.has_closed_forms:
             return found
         mean = self.tail(family.moments()[0], end)
@@ -194,7 +196,8 @@ class Floor(AtLeast):
             return fixed
         tail = family.tails[side]
         values = [v.reshape(len(v), *[1] * (ndim + 1 - v.ndim), *v.shape[1:]) for v in self._region.range_of(*tail)]
-        rates = np.where(values[1] > 0, np.maximum(values[0], np.finfo(float).tiny), values[0])  # 0 is an underflow
+        is_positive = (values[1] > 0) | (g.bounds(tail.rate)[0] > 0)  # so that a rate of 0 is an underflow
+        rates = np.maximum(values[0], np.finfo(float).tiny * is_positive)
         found = Heaviness.declared(rates, values[1], values[2], BOUNDED).heaviest(axis=0)
         # With an index a that only approaches k, the k-th moment is about the mean of 1 / (a - k).
         least = round(float(np.min(found.tail_index)), 6)
