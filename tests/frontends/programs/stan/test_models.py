@@ -97,6 +97,18 @@ def test_generated_quantities_follow_their_distributions(conjugate):
         conjugate["unused"]
 
 
+def test_draws_that_do_not_feed_a_recurrence_stay_expressions():
+    rows = "real level = m; for (t in 1:(20 * i)) { z[i, t] = normal_rng(normal_rng(level, 0.6), 0.8); level += t; }"
+    extra = f"generated quantities {{ matrix[2, 40] z; for (i in 1:2) {{ {rows} }} }}"
+    model = ig.from_stan(program("real m;", "m ~ normal(0, 1);") + extra, DATA)
+    assert all(s.distribution.has_closed_forms for s in model.statements if s.distribution)
+    post = model.fit(seed=1)
+    noise = post["z"] - post["m"][:, None, None] - np.arange(40).cumsum()
+    assert np.isnan(noise[:, 0, 20:]).all()
+    assert stats.kstest(np.diff(noise[:, 1])[:, ::2].ravel() / np.sqrt(2), "norm").pvalue > 1e-6
+    assert stats.kstest(noise[:, 0, :20].ravel(), "norm").pvalue > 1e-6
+
+
 def test_a_saved_fit_answers_as_the_original_did(conjugate, tmp_path):
     conjugate.save(tmp_path / "fit")
     loaded = ig.load(tmp_path / "fit")

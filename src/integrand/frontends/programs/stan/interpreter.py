@@ -289,7 +289,7 @@ class Interpreter(Evaluator):
         return Value(g.where(is_inside, -mass, -np.inf), REAL)
 
     def draw(self, call: t.Call, family: d.Distribution, shape: Shape) -> Expr:
-        if self.trace:
+        if self.trace and self.is_numeric:
             raise Irregular
         self.calls_of_generators += 1
         if self.is_numeric:

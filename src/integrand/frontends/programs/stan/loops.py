@@ -173,14 +173,16 @@ class Loop:
 
     def _scan(self, batch: Batch, counter: Expr, start: int) -> bool:
         """From this step on. A variable with no fixed lag is then carried whole."""
-        machine, done, whole = self.machine, len(self.machine.terms), set[Variable]()
+        machine, whole = self.machine, set[Variable]()
+        terms, draws = len(machine.terms), len(machine.draws)
         while (self.node, start) not in machine.irregular:
             machine.trace = trace = Trace(batch, self.counts[batch.within(self.batch)] - start)
             try:
                 carried = [Carried(variable, trace, variable in whole) for variable in self.assigned]
                 with self.machine.undone_on_failure(self.assigned), self._standing_in([*carried]):
                     self.body(batch, Value(counter + trace.step, INT))
-                    machine.terms[done:] = trace.close(carried, machine.terms[done:])
+                    closed = trace.close(carried, machine.terms[terms:], machine.draws[draws:])
+                    machine.terms[terms:], machine.draws[draws:] = closed
                 return True
             except (
                 Error,

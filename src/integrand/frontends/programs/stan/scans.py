@@ -16,6 +16,8 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr
 from ....graph.batching import batched
+from ....ir import statements
+from ....ir.statements import Statement
 from ..arrays import UNDEFINED, check_size
 from .tree import Type
 from .values import Batch, Term, Value, pick
@@ -168,8 +170,10 @@ class Trace:
         x = variable.read(Selection(np.moveaxis(selection.places, 0, 1)[None], Type("real", rank)), batch)
         return self.row(g.moveaxis(x, -rank, 0))
 
-    def close(self, carried: list[Carried], terms: list[Term]) -> list[Term]:
-        """Run the scan, assign its results to the original variables, and return the terms of all its steps."""
+    def close(
+        self, carried: list[Carried], terms: list[Term], draws: list[Statement]
+    ) -> tuple[list[Term], list[Statement]]:
+        """Run the scan and assign its results to the originals. Returns the terms and draws of all its steps."""
         states: list[State] = []
         inputs: dict[Expr, Expr] = {}
         outputs: list[tuple[Carried, Array, Expr | State]] = []
@@ -189,11 +193,13 @@ class Trace:
                     parts.append((part, g.wrap(np.flatnonzero(lags == lag))))
                 inputs[x] = parts[0][0] if len(parts) == 1 else g.scatter(x.shape, parts)
         updates = g.substitute([state.update for state in states], inputs)
+        if draws and not {draw.expression for draw in draws}.isdisjoint(g.variables(*updates)):
+            raise Irregular  # each step would have to wait for the draws of the one before
         after: dict[Expr, Expr] = {}
         for group in self._stages([state._replace(update=x) for state, x in zip(states, updates, strict=True)]):
             after |= self._scan(group)
             self.sequences |= {x: g.concatenate([first[None], after[x][:-1]]) for x, first, _ in group}
-        rows = self.sequences
+        rows, draws = self.sequences, [self._drawn_at_all_steps(draw, inputs) for draw in draws]
         roots = [x for *_, x in outputs if isinstance(x, Expr)]
         roots += [x for term in terms for x in (*term.operands, term.weight) if x is not None]
         plain = g.substitute(roots, inputs)
@@ -202,7 +208,19 @@ class Trace:
             variable.finish(places, after[output.current] if isinstance(output, State) else stacked[output])
         moving = g.dependents(plain, rows)
         varying = {root: stacked[root] for root, x in zip(roots, plain, strict=True) if x in moving}
-        return [self._for_all_steps(term, varying) for term in terms]
+        return [self._for_all_steps(term, varying) for term in terms], draws
+
+    def _drawn_at_all_steps(self, draw: Statement, inputs: dict[Expr, Expr]) -> Statement:
+        def spread(x: Expr, rank: int) -> Expr:
+            if self.sequences.keys().isdisjoint(g.variables(*(plain := g.substitute([x], inputs)))):
+                return plain[0]
+            padding = (1,) * (len(draw.shape) + rank - x.ndim)
+            return batched(plain, self.sequences, self.count)[0].reshape((self.count, *padding, *x.shape))
+
+        assert draw.distribution
+        whole = statements.param(draw.name, draw.distribution.map_batch(spread), (self.count, *draw.shape), None, False)
+        self.sequences[draw.expression] = whole.expression
+        return whole
 
     def _stages(self, states: list[State]) -> list[list[State]]:
         """Those that only data reach are run first, so that they stay numbers."""
