@@ -186,7 +186,10 @@ class Interpreter(Evaluator):
         guarded = 0
         while live:
             self.spend(WHILE_COST)
-            if (guarded := guarded + (live.guard(batch) is not None)) > MAX_GUARDED:
+            guarded += live.guard(batch) is not None
+            if guarded and self.trace:  # written out, the steps may each know how long it is
+                raise Irregular
+            if guarded > MAX_GUARDED:
                 raise UnsupportedError(
                     f"A while loop whose length depends on unknowns is supported only if a count ends it within "
                     f"{MAX_GUARDED} iterations. Add one to its condition."

@@ -208,8 +208,8 @@ FUNCTIONS: dict[str, Function] = {
     ),
     # Along a vector.
     "cumulative_sum": typed("1d -> same", lambda x: x.cumsum(-1)),
-    "softmax": typed("vector -> same", lambda x: g.softmax(x) if x.size else x),
-    "log_softmax": typed("vector -> same", lambda x: x - g.logsumexp(x, -1, keepdims=True) if x.size else x),
+    "softmax": typed("1d -> same", lambda x: g.softmax(x) if x.size else x),
+    "log_softmax": typed("1d -> same", lambda x: x - g.logsumexp(x, -1, keepdims=True) if x.size else x),
     "sort_asc": typed("1d -> same", partial(_sorted, "sort", 1)),
     "sort_desc": typed("1d -> same", partial(_sorted, "sort", -1)),
     "sort_indices_asc": typed("1d -> ints", partial(_sorted, "order", 1)),
