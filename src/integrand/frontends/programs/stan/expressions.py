@@ -77,7 +77,7 @@ class Evaluator(ABC):
         self.members: dict[Call, dict[int, Value]] = {}  # of tuples that were returned, and have yet to be used
         self.gap: tuple[Place, Variable] | None = None  # the latest read of a NaN, since the latest term
         self.jacobian = g.wrap(0)  # of the declarations, if the program asks for target()
-        self.steps, self.max_steps = 0, MAX_STEPS
+        self.steps, self.iteration_cost = 0, 1  # in steps, of one that is written out
         self.is_numeric = False  # whether there are no unknowns, so that generators give numbers
 
     @abstractmethod
@@ -93,7 +93,7 @@ class Evaluator(ABC):
         """The result of a generator."""
 
     def spend(self, steps: int, is_forecast: bool = False) -> None:
-        if self.steps + steps > self.max_steps:
+        if self.steps + steps > MAX_STEPS:
             raise UnsupportedError(
                 f"The iterations that must run one by one are past the limit of {MAX_STEPS:,}. Check that the loop "
                 "ends, write it with vectors, or do the work before giving the data."
@@ -254,11 +254,8 @@ class Evaluator(ABC):
         values = [self.evaluate(node, batch) for node in nodes]
         is_built_in = name in library.FUNCTIONS or name in transforms.FUNCTIONS or distributions.split(name)
         if own and (self.overload(own, values) or not is_built_in):
-            return (
-                self.density(call.place, own, values, batch)
-                if own.endswith(("_lpdf", "_lpmf"))
-                else self.result_of(own, values, batch)
-            )
+            is_density = own.endswith(("_lpdf", "_lpmf"))
+            return self.density(call.place, own, values, batch) if is_density else self.result_of(own, values, batch)
         if name in library.FUNCTIONS:
             result = invoke(name, library.FUNCTIONS[name], *values)
             return replace(result, summands=distributions.mixture(values, batch)) if name == "log_mix" else result

@@ -30,7 +30,7 @@ from .values import Batch, UnsupportedError, Value
 from .variables import Variable
 
 BLOCK = "generated quantities"
-MOST_WRITTEN_OUT = 16  # steps of one statement, past which running it on the draws is quicker
+MOST_WRITTEN_OUT = 32  # iterations of one statement, past which running it on the draws is quicker
 ELEMENTS_AT_ONCE = 4_000_000  # of its results, over the draws that run together
 
 
@@ -63,10 +63,8 @@ def _run(machine: Interpreter, number: int, statement: t.Statement) -> None:
     calls = program.reached_from(statement) - program.functions.keys()
     is_unsupported = any(map(library.LEFT_OUT.fullmatch, calls))
     # A solver takes one draw at a time, so it stays an expression however long that is.
-    machine.steps, machine.max_steps = (
-        0,
-        MAX_STEPS if is_unsupported or calls & {*solvers.SOLVERS} else MOST_WRITTEN_OUT,
-    )
+    has_no_choice = is_unsupported or calls & {*solvers.SOLVERS}
+    machine.steps, machine.iteration_cost = 0, 1 if has_no_choice else MAX_STEPS // MOST_WRITTEN_OUT
     try:
         with machine.undone_on_failure(changed):
             machine.execute(statement, root)

@@ -185,7 +185,7 @@ class Interpreter(Evaluator):
         live: Batch | None = batch
         guarded = 0
         while live:
-            self.spend(WHILE_COST)
+            self.spend(WHILE_COST * self.iteration_cost)
             guarded += live.guard(batch) is not None
             if guarded and self.trace:  # written out, the steps may each know how long it is
                 raise Irregular

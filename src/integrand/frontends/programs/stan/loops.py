@@ -167,8 +167,8 @@ class Loop:
             if can_scan and step in PEELED and count - step >= least and self._scan(live, counter, step):
                 return
             if step == PEELED[-1] and not self.node.can_stop:
-                self.machine.spend(count - step, is_forecast=True)
-            self.machine.spend(1)
+                self.machine.spend((count - step) * self.machine.iteration_cost, is_forecast=True)
+            self.machine.spend(self.machine.iteration_cost)
             live = self.body(live, Value(counter, INT))
 
     def _scan(self, batch: Batch, counter: Expr, start: int) -> bool:
@@ -184,10 +184,7 @@ class Loop:
                     closed = trace.close(carried, machine.terms[terms:], machine.draws[draws:])
                     machine.terms[terms:], machine.draws[draws:] = closed
                 return True
-            except (
-                Error,
-                Irregular,
-            ) as error:  # a fault of the program's comes again when it is written out
+            except (Error, Irregular) as error:  # the program's own faults come again when it is written out
                 is_last_chance = start == PEELED[-1] or trace.count < LEAST_SCANNED + PEELED[-1]
                 variable = error.variable if isinstance(error, NoLag) and error.is_small else None
                 if variable and variable not in whole and (is_last_chance or variable.size < trace.count):
