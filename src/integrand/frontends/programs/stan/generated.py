@@ -30,7 +30,7 @@ from .values import Batch, UnsupportedError, Value
 from .variables import Variable
 
 BLOCK = "generated quantities"
-MOST_WRITTEN_OUT = 32  # iterations of one statement, past which running it on the draws is quicker
+MOST_WRITTEN_OUT = 24  # iterations of one statement, past which running it on the draws is quicker
 ELEMENTS_AT_ONCE = 4_000_000  # of its results, over the draws that run together
 
 
