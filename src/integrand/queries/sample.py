@@ -153,6 +153,8 @@ class Sample:
             given = {x: value[rows] for x, value in values.items()}
             return draw(family, given, shape, rows.stop - rows.start, stream(seed, *key, chunk))
 
+        if not family.has_closed_forms:  # a program's statement is dear to start, and parts the draws itself
+            return make(0, slice(0, self.count))
         width = max([1, *(x.size for x in encoded if not x.is_constant)])
         return in_chunks(make, self.count, shape + family.event_shape, self.threads, width)
 
