@@ -47,10 +47,11 @@ class _UnknownWord(Exception):
     """The file is sound, but uses something that this release lacks."""
 
 
-def read(path: PathLike, build_model: BuildModel) -> Fit:
-    """`build_model` takes the statements and the recipe."""
+def read(path: PathLike, builder_for: Callable[[Recipe | None], BuildModel]) -> Fit:
+    """The builder is found first, since importing it may define families that the file uses."""
     try:
         document, arrays = read_archive(path)
+        build_model = builder_for(document["recipe"])
         return _Reader(document, arrays).posterior(document, build_model)
     except FileError:
         raise

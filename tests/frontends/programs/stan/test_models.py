@@ -5,6 +5,8 @@ The log densities in tests/data/stan-idioms.json, which have no Jacobians, were 
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +117,13 @@ def test_a_saved_fit_answers_as_the_original_did(conjugate, tmp_path):
     np.testing.assert_array_equal(loaded["again"], conjugate["again"])
     np.testing.assert_array_equal(loaded["walk"], conjugate["walk"])
     assert str(loaded) == str(conjugate)
+
+
+@pytest.mark.slow
+def test_a_saved_fit_opens_in_a_process_that_has_read_no_program(conjugate, tmp_path):
+    conjugate.save(tmp_path / "fit")
+    code = "import sys, integrand as ig; print(ig.load(sys.argv[1])['above'].sum())"
+    assert float(subprocess.check_output([sys.executable, "-c", code, tmp_path / "fit"])) == conjugate["above"].sum()
 
 
 def test_there_is_no_evidence_where_a_bound_cuts_a_prior():
