@@ -67,11 +67,8 @@ def _as_process(problem: Problem, prior: Factor) -> Restatement | None:
     product = _only_reader(problem, prior) if is_standard else None
     if product is None or not product.applies(g.matmul) or not (root := product.args[0]).applies(g.cholesky):
         return None
-    if (
-        root.ndim > 2
-        or z in set(g.variables(root))
-        or any(f.role == "prior" for f in problem.touching(z) if f is not prior)
-    ):
+    is_parent = any(factor.role == "prior" for factor in problem.touching(z) if factor is not prior)
+    if root.ndim > 2 or z in set(g.variables(root)) or is_parent:
         return None
     field = Unknown.declare(f"the process that {z.name} makes", z.shape, d.Interval())
     f, law = field.variable, d.MvNormal(np.zeros(z.size), root.args[0])
