@@ -1,7 +1,10 @@
 """Partitioned tables, against the fit in memory. The limits are lowered, so that a small table counts as large."""
 
+import os
+
 import dask
 import dask.dataframe as dd
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -214,3 +217,21 @@ def test_prediction_is_mapped_over_partitions(fits):
     assert predicted.index.equals(rows.index)
     assert predicted.expected.isna().equals(rows.x.isna())
     np.testing.assert_allclose(predicted.expected.dropna(), np.median(post[post.expected(rows.dropna())], 0))
+
+
+def test_a_cluster_gives_the_same_digits_though_a_worker_is_killed(tmp_path, monkeypatch):
+    def fatal_in_the_second_pass(part):
+        (tmp_path / f"read {len(list(tmp_path.glob('read *')))}").touch()
+        if (tmp_path / "read 4").exists() and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os._exit(1)
+        return part
+
+    monkeypatch.undo()  # the workers have the true limits
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(120_000, 2)), columns=["x", "y"])
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster, distributed.Client(cluster) as client, dask.config.set(scheduler=client):
+        remote = ig.regression("y ~ x", parted(table).map_partitions(fatal_in_the_second_pass, meta=table)).fit(seed=1)
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_array_equal(remote["x"], ig.regression("y ~ x", parted(table)).fit(seed=1)["x"])

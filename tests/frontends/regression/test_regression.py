@@ -11,8 +11,8 @@ from formulaic import model_matrix
 from scipy import special, stats
 
 import integrand as ig
-from integrand import graph
 from integrand.codegen import compile_kernel, jit
+from integrand.graph import gradient
 from integrand.ir.statements import problem_of
 
 ROWS = 120
@@ -207,6 +207,6 @@ def test_tables_of_differing_sizes_share_their_code(table):
     for rows in (112, 97, 80, 70, 119, 101):  # one that fills the vector lanes, one that does not, and more of each
         problem = problem_of(ig.regression("count ~ x + g + (1 | s)", table[:rows], "poisson").statements)
         density, unknowns = problem.log_density, list(problem.unknowns)
-        compile_kernel([density, *graph.gradient(density, unknowns)], unknowns)
+        compile_kernel([density, *gradient(density, unknowns)], unknowns)
         counts.append(len(jit._loaded))
     assert len(set(counts[1:])) == 1

@@ -40,9 +40,10 @@ class PartitionedModel(RegressionModel):
 
     stand_in: Table | None = None  # a loaded model has none
     passes: Passes | None = None  # nor has it these, and neither has one that was sent to another process
+    _few_draws: dict[Expr, Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"passes": None}
+        return vars(self) | {"passes": None, "_few_draws": None}
 
     def fit(self, *args: Any, **options: Any) -> Posterior:
         """As `Model.fit`."""
@@ -87,6 +88,10 @@ class PartitionedModel(RegressionModel):
         """Those that were found from the whole table, by the question."""
         return {}
 
+    def _draws(self, posterior: Fit) -> dict[Expr, Array]:
+        self._few_draws = self._few_draws or saving.few_draws(posterior)
+        return self._few_draws
+
     def _answer(self, posterior: Fit, key: str, ask: Callable[[], Quantity]) -> Quantity:
         if self.recipe["is_whole"]:
             return ask()
@@ -94,7 +99,11 @@ class PartitionedModel(RegressionModel):
             self._answers[key] = ask()
         if key in self._answers:
             return self._answers[key]
-        record = self.recipe["answers"].get(key) if self.stand_in is None else saving.linearised(posterior, ask())
+        record = (
+            self.recipe["answers"].get(key)
+            if self.stand_in is None
+            else saving.linearised(ask(), self._draws(posterior))
+        )
         if record is None:
             raise ModelError(
                 f"{NO_ROWS} A saved fit has the {key} only if that was asked for before saving, and is near normal."
@@ -105,7 +114,8 @@ class PartitionedModel(RegressionModel):
         """Put in the recipe those that were asked for, and from the stand-in the usual others."""
         if self.recipe["is_whole"] or self.stand_in is None:
             return
-        detached, rows = copy.copy(self), self._fitted()
+        draws, detached, rows = self._draws(posterior), copy.copy(self), self._fitted()
+        detached.passes, detached._few_draws = None, draws
         usual = {"R²": partial(RegressionModel.r2, detached, posterior)} | {
             _effect_key(name, None): partial(RegressionModel.effect, detached, posterior, name)
             for name in self.specification.without_groups().whole.predictors()
@@ -115,7 +125,7 @@ class PartitionedModel(RegressionModel):
         for key in (key for key in usual if key not in found):
             with contextlib.suppress(ModelError):  # as for the slope of a step
                 found[key] = usual[key]()
-        self.recipe["answers"] = {key: saving.linearised(posterior, quantity) for key, quantity in found.items()}
+        self.recipe["answers"] = {key: saving.linearised(quantity, draws) for key, quantity in found.items()}
 
     def _fitted(self) -> FittedRows:
         rows = super()._fitted()
@@ -128,10 +138,10 @@ class PartitionedModel(RegressionModel):
         """
         terms = terms_of(rows := self._fitted())
         found, variables = terms.average(), g.variables(*terms.values)
-        errors = {x: np.zeros(x.shape) for x in variables if x.name == saving.ERROR}
         if self.recipe["is_whole"] or not variables:
             return found
-        point = saving.posterior_means(posterior, [x for x in variables if x not in errors]) | errors
+        draws = self._draws(posterior)
+        point = {x: draws[x].mean(0) if x in draws else np.zeros(x.shape) for x in variables}
         value, *by_row = g.evaluate_at([found.expression, *terms.values], point)
         deviations = [x - np.average(x, 0, terms.weights) for x in by_row]
         if all(np.abs(x).max() <= ROUNDING * np.abs(value).max() for x in deviations):  # the same in every row

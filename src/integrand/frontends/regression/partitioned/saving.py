@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from .... import graph as g
 from ....graph import Array, Expr
 from ....ir.snapshot import Quantity
 from ....queries.fit import Fit
+from ....queries.source import Source
 from ....tables.table import Column, Places, Table
 from ..model import draws_of, new_normals
 from ..saved_rows import Record, pack, unpack
-from .likelihood import MAX_ERROR, POINTS
+from .likelihood import DRAWS, MAX_ERROR, POINTS
 
 QUANTILES = 1001
 ERROR = "sampling error"  # the name of its variables
@@ -36,26 +38,29 @@ def margins(table: Table) -> Table:
     return Table(table.names, columns, Places("quantile", np.arange(count)), weights=weights)
 
 
-def posterior_means(posterior: Fit, unknowns: list[Expr]) -> dict[Expr, Array]:
-    return {x: draws.mean(0) for x, draws in draws_of(posterior, unknowns).items()}
+def few_draws(posterior: Fit) -> dict[Expr, Array]:
+    """Of every unknown. Group effects may be too many to draw thousands of times."""
+    if not posterior.solution.sampled:
+        posterior = replace(posterior, source=Source(posterior.solution, posterior.source.seed, DRAWS, None))
+    draws = draws_of(posterior, list(_unknowns(posterior).values()))
+    return {x: own[:: max(len(own) // DRAWS, 1)].copy() for x, own in draws.items()}
 
 
-def linearised(posterior: Fit, quantity: Quantity) -> Record | None:
-    """An average over rows as a linear function of the unknowns, or None if its draws show that it is none.
+def linearised(quantity: Quantity, draws: dict[Expr, Array]) -> Record | None:
+    """An average over rows as a linear function of the unknowns, or None if the draws show that it is none.
 
-    Any variables that are not the model's are standard normal errors.
+    Any variables that have no draws are standard normal errors.
     """
-    x, known = quantity.expression, _unknowns(posterior)
-    unknowns = [v for v in g.variables(x) if known.get(v.name) is v]
-    errors = {v: np.zeros((1, *v.shape)) for v in g.variables(x) if known.get(v.name) is not v}
-    draws, direction = draws_of(posterior, unknowns), g.variable("direction", x.shape)
-    centre = {v: own.mean(0, keepdims=True) for v, own in draws.items()} | errors
+    x, direction = quantity.expression, g.variable("direction", quantity.expression.shape)
+    unknowns = [v for v in g.variables(x) if v in draws]
+    errors = {v: np.zeros((1, *v.shape)) for v in g.variables(x) if v not in draws}
+    centre = {v: draws[v].mean(0, keepdims=True) for v in unknowns} | errors
     directions = {direction: np.eye(x.size).reshape(x.size, *x.shape)}
     found = g.evaluate(g.gradient(x, list(centre), direction), centre | directions)
-    slopes = {v: each.reshape(len(each), -1) * np.ones((x.size, 1)) for v, each in zip(centre, found, strict=True)}
+    slopes = {v: each.reshape(x.size, -1) for v, each in zip(centre, found, strict=True)}
     root = np.linalg.qr(np.hstack([np.zeros((x.size, 1)), *(slopes[v] for v in errors)]).T, mode="r")
 
-    some = {v: own[:: max(len(own) // POINTS, 1)] for v, own in draws.items()}
+    some = {v: draws[v][:: DRAWS // POINTS] for v in unknowns}
     exact = g.evaluate([x], some | errors)[0].reshape(-1, x.size)
     misses = exact - sum((some[v] - centre[v]).reshape(len(exact), -1) @ slopes[v].T for v in unknowns)
     value, sds = misses.mean(0), np.hypot(exact.std(0), np.linalg.norm(root, axis=0))
