@@ -22,8 +22,13 @@ def is_dask_frame(data: Data) -> bool:
     return hasattr(data, "map_partitions") and hasattr(data, "columns")
 
 
-def as_table(data: Data, wanted: Collection[str] = (), everything: bool = False) -> Table:
-    """The wanted columns, or all of them, of a pandas or Polars frame or of a mapping from names to sequences."""
+def as_table(
+    data: Data, wanted: Collection[str] = (), everything: bool = False, measured: Collection[str] = ()
+) -> Table:
+    """The wanted columns, or all of them, of a pandas or Polars frame or of a mapping from names to sequences.
+
+    The `measured` ones are never compared or printed, so narrow floats in them are spared the search for decimals.
+    """
     if isinstance(data, Table):
         renamed = dict(zip(data.names, names := header_as_wanted(data.names, wanted), strict=True))
         return replace(data, names=names, columns={renamed.get(name, name): x for name, x in data.columns.items()})
@@ -44,7 +49,9 @@ def as_table(data: Data, wanted: Collection[str] = (), everything: bool = False)
         if (everything or name in wanted) and names.count(name) == 1
     }
     chosen, index = _aligned(chosen)
-    columns = {name: _column(name, _series(name, values)) for name, values in chosen.items()}
+    series = {name: _series(name, values) for name, values in chosen.items()}
+    series |= {name: x.astype(float) for name, x in series.items() if name in measured and x.dtype == np.float32}
+    columns = {name: _column(name, x) for name, x in series.items()}
     lengths = {name: len(column.codes) for name, column in columns.items()}
     if len(set(lengths.values())) > 1:
         raise DataError(f"The columns differ in length: {listed(f'{k} has {n}' for k, n in lengths.items())}.")

@@ -33,8 +33,11 @@ PARQUET_CELLS = 2**24  # a file's row groups are read together up to this size
 HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
 
 
+@dataclass(frozen=True, kw_only=True)
 class Partitions(ABC):
     """A table that is too large to hold."""
+
+    measured: tuple[str, ...] = ()  # see `as_table`
 
     @abstractmethod
     def parts(self, wanted: Collection[str], everything: bool) -> dict[str, Delayed]:
@@ -53,32 +56,28 @@ class Partitions(ABC):
         """One pass. Results merge in a fixed order, so that neither the workers nor their deaths change a digit."""
         from dask import delayed
 
-        parts, shared = self.parts(wanted, False), delayed((summarise, merge), traverse=False)
-        level = [delayed(_summarise)(shared, part, name, list(wanted)) for name, part in parts.items()]
+        parts, each = self.parts(wanted, False), delayed(partial(_summarise, summarise, list(wanted), self.measured))
+        level, merged = [each(part, name) for name, part in parts.items()], delayed(merge)
         while len(level) > 1:
-            level = [
-                delayed(_merge)(shared, *level[i : i + MERGED_AT_ONCE]) for i in range(0, len(level), MERGED_AT_ONCE)
-            ]
+            level = [merged(level[i : i + MERGED_AT_ONCE]) for i in range(0, len(level), MERGED_AT_ONCE)]
         return _computed(level[0], parts)
 
 
-def _summarise(shared: tuple[Callable[[Table], Result], Any], data: Data, name: str, wanted: list[str]) -> Result:
+def _summarise(
+    summarise: Callable[[Table], Result], wanted: list[str], measured: Collection[str], data: Data, name: str
+) -> Result:
     try:
-        table = as_table(data, wanted)
+        table = as_table(data, wanted, measured=measured)
         sources = np.broadcast_to(np.array(name, dtype=object), len(table))
         with one_blas_thread():
-            return shared[0](replace(table, places=replace(table.places, sources=sources)))
+            return summarise(replace(table, places=replace(table.places, sources=sources)))
     except DataError as error:
         raise error if name in str(error) else DataError(f"In {name}: {error}") from None
 
 
-def _merge(shared: tuple[Any, Callable[[Sequence[Result]], Result]], *results: Result) -> Result:
-    return shared[1](results)
-
-
 def _computed(task: Delayed, parts: dict[str, Delayed]) -> Any:
     """Dask's own errors do not say which part they are from, so after one the parts are read in turn."""
-    from dask import delayed
+    from dask import config, delayed
     from dask.base import get_scheduler
 
     client = getattr(get_scheduler(), "__self__", None)
@@ -88,7 +87,8 @@ def _computed(task: Delayed, parts: dict[str, Delayed]) -> Any:
             file=sys.stderr,
         )
     try:
-        return task.compute()
+        with config.set({"optimization.fuse.delayed": True}):  # so that a worker holds one part at a time
+            return task.compute()
     except Error:
         raise
     except Exception as error:
@@ -155,31 +155,35 @@ class FilePartitions(Partitions):
             keys = dict(map(unquote, name.split("=", 1)) for name in path.parts[:-1] if "=" in name)
             keys = dict(zip(header_as_wanted(list(keys), wanted), keys.values(), strict=True))
             own = [name for name in wanted if name not in keys]
-            readers = _readers(path, own, everything, self.options)
+            readers = self._readers(path, own, everything)
             for number, reader in enumerate(readers, 1):
                 name = f"{path}{f' (part {number})' * (len(readers) > 1)}"
-                parts[name] = delayed(partial(_read, reader, name, keys), name=None)()
+                parts[name] = delayed(partial(_read, reader, name, keys))()
         return parts
 
+    def _readers(self, path: Path, wanted: list[str], everything: bool) -> list[Callable[[], Table]]:
+        from pyarrow import ArrowException, parquet
 
-def _readers(path: Path, wanted: list[str], everything: bool, options: dict[str, Any]) -> list[Callable[[], Table]]:
-    from pyarrow import ArrowException, parquet
+        try:
+            with path.open("rb") as stream:
+                if not re.match(PARQUET_START, stream.read(8)):
+                    return [partial(read_table, path.absolute(), wanted, everything, **self.options)]
+            metadata = parquet.read_metadata(path)
+        except (OSError, ArrowException) as error:
+            raise DataError(f"Cannot read {path}: {error}") from None
+        sizes = np.array([metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)], dtype=int)
+        starts, width = sizes.cumsum() - sizes, metadata.num_columns if everything else len(wanted)
+        batches = starts * width // PARQUET_CELLS
+        groups = [np.flatnonzero(batches == batch).tolist() for batch in np.unique(batches)]
+        return [
+            partial(_row_groups, path.absolute(), some, starts[some[0]], wanted, everything, self.measured)
+            for some in groups
+        ]
 
-    try:
-        with path.open("rb") as stream:
-            if not re.match(PARQUET_START, stream.read(8)):
-                return [partial(read_table, path.absolute(), wanted, everything, **options)]
-        metadata = parquet.read_metadata(path)
-    except (OSError, ArrowException) as error:
-        raise DataError(f"Cannot read {path}: {error}") from None
-    sizes = np.array([metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)], dtype=int)
-    starts, width = sizes.cumsum() - sizes, metadata.num_columns if everything else len(wanted)
-    batches = starts * width // PARQUET_CELLS
-    groups = [np.flatnonzero(batches == batch).tolist() for batch in np.unique(batches)]
-    return [partial(_row_groups, path.absolute(), some, starts[some[0]], wanted, everything) for some in groups]
 
-
-def _row_groups(path: Path, groups: list[int], start: int, wanted: list[str], everything: bool) -> Table:
+def _row_groups(
+    path: Path, groups: list[int], start: int, wanted: list[str], everything: bool, measured: Collection[str]
+) -> Table:
     from pyarrow import parquet, types
 
     with parquet.ParquetFile(path) as file:
@@ -192,7 +196,7 @@ def _row_groups(path: Path, groups: list[int], start: int, wanted: list[str], ev
         for key, x in zip(read.column_names, read.columns, strict=True)
     }
     places = Places("row", np.arange(start, start + read.num_rows))
-    return replace(as_table(columns, wanted, everything), names=names, places=places)
+    return replace(as_table(columns, wanted, everything, measured), names=names, places=places)
 
 
 def _read(reader: Callable[[], Table], name: str, keys: dict[str, str]) -> Table:

@@ -104,6 +104,12 @@ class Formula:
         stepped = [term.arguments(1)[0] for term in self.specials if term.callee == "mo"]
         return [*self.declared_factors(), *self.declared_distinct(), *columns_of(*groupings, *stepped)]
 
+    def measured(self) -> tuple[str, ...]:
+        """The columns that are only ever multiplied by a coefficient, if they hold numbers."""
+        calls = [atom for atom in self.atoms() if not isinstance(atom.tree, ast.Name)]
+        others = {*self.labelled(), *self.response.columns(), *columns_of(*calls)}
+        return tuple(name for name in self.predictors() if name not in others)
+
     def wanted(self) -> list[str]:
         """The columns that the text names."""
         return [name for name in dict.fromkeys([*self.columns(), *self.named]) if name != "."]

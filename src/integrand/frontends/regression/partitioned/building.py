@@ -29,6 +29,7 @@ def partitioned_regression(request: Request, partitions: Partitions) -> Partitio
         remarks = first.remarks
     formula, family = joined(formulas), FAMILIES[request.family]
     _refuse_tied_rows(formula)
+    partitions = replace(partitions, measured=formula.measured())
     table, tally, is_whole = Surveyor(formula, family).survey(partitions)
     if not is_whole and not family.is_smooth:
         raise ModelError(

@@ -16,6 +16,7 @@ from scipy.linalg import blas
 
 from .... import graph as g
 from ....checking.likelihood import pointwise
+from ....codegen import compile_kernel
 from ....graph import Array, Expr
 from ....ir import statements
 from ....ir.problem import total
@@ -35,9 +36,9 @@ WHITENING_FLOOR = 1e-7  # the share of a column that is taken to be its own, how
 
 @dataclass(frozen=True)
 class Expansion:
-    """About a centre. `slopes` has a row for the centre, and then one for each of any other points."""
+    """At some points. `slopes` has a row for each, and `information` is the mean over them."""
 
-    value: float
+    value: float  # of a single point; a batch is spared it
     slopes: Array
     information: sparse.csr_array  # minus the second derivatives
 
@@ -106,7 +107,7 @@ class Expander:
 
     @np.errstate(all="ignore")
     def expand(self, design: Design, columns: list[Columns], points: Array, predictors: Array) -> Expansion:
-        """About the first of the points. The offsets are added to `predictors` in place."""
+        """The offsets are added to `predictors` in place."""
         own = points[:, columns[-1].span.stop :]
         for place, part in enumerate(self.spec.parts):
             if part.formula.offsets:
@@ -151,7 +152,10 @@ class Expander:
         second = [y for x in first[:parts] for y in g.gradient(-x.sum(), etas)]
         second += [y for j in range(width) for y in g.gradient(-first[-1][j], inputs)]
         points = np.hstack([predictors.reshape(count, -1), own]) if width else predictors.reshape(count, -1)
-        slopes, (found,) = _at_each(first, inputs, points), _at_each([whole, *second], inputs, points[:1])
+        slopes, found = (
+            _at_each(first, inputs, points),
+            _mean([whole if count == 1 else g.wrap(0), *second], inputs, points),
+        )
         curvatures, mixed = np.split(found[1:], [parts**2 * rows])
         crossed, own_curvatures = np.hsplit(mixed.reshape(width, points.shape[1]), [parts * rows])
         by_row, own_slopes = np.hsplit(slopes, [parts * rows])
@@ -184,11 +188,19 @@ def log_likelihood(observed: Statement) -> Expr:
 
 def _at_each(outputs: list[Expr], inputs: list[Expr], points: Array) -> Array:
     """A row of joined outputs for each row of joined inputs."""
-    from ....codegen import compile_kernel
-
     kernel = compile_kernel(outputs, inputs)
     kernel.at_each(points, results := np.empty((len(points), kernel.output_size)), kernel.workspace())
     return results
+
+
+def _mean(outputs: list[Expr], inputs: list[Expr], points: Array) -> Array:
+    """Of those rows, which may be too many numbers to hold."""
+    kernel = compile_kernel(outputs, inputs)
+    workspace, total, row = kernel.workspace(), np.zeros(kernel.output_size), np.empty((1, kernel.output_size))
+    for point in points:
+        kernel.at_each(point[None], row, workspace)
+        total += row[0]
+    return total / len(points)
 
 
 def _pieces(model: Snapshot, spec: Specification, design: Design) -> Iterator[tuple[int, Piece]]:

@@ -146,6 +146,10 @@ class Summariser:
             step = self._damped(here.information).solve(here.slopes[0])
             if step @ here.slopes[0] < near**2 * len(point):
                 return point, here, step
+            for own in (
+                self.effects if not self.expander.working_sd else ()
+            ):  # or a small group overshoots, unseen in the sum
+                step[own] = step[own].clip(-(most := self.damping[own] ** -0.5 / REACH), most)
             for size in 0.5 ** np.arange(MAX_HALVINGS // 4):
                 if _is_finite(there := expand(point + size * step)) and there.value > here.value:
                     break
@@ -192,8 +196,10 @@ class Summariser:
             exact = sum((self._here(table, points) for table in batch.kept), summed)
             if not _is_finite(summed):
                 break
-            quadratic = Quadratic.of(points[0], summed.slopes[1:].mean(0), summed.information, batch.kept)
-            error = self._error(last, exact, points, metric) if batch.expansions else 0.0
+            quadratic = Quadratic.of(points.mean(0), summed.slopes.mean(0), summed.information, batch.kept)
+            if not batch.expansions:
+                return self._factors(quadratic), f"All the rows were brought back, after {self.passes.count} passes."
+            error = self._error(last, exact, points, metric)
             if error < MAX_ERROR:
                 kept = "".join(f", and exact in {len(table):,} rows" for table in batch.kept)
                 return self._factors(quadratic), (
@@ -212,25 +218,28 @@ class Summariser:
         return [*self._normal_rows(quadratic, 1.0, g.wrap(1)), *exact]
 
     def _draw(self, quadratic: Quadratic) -> Array:
-        """The posterior mean of the coordinates, followed by draws that have that mean."""
+        """Draws of the coordinates, moved to have the mean of many more."""
         model = Model.from_statements(
             [*self.expander.model.statements, as_statement(self.spec, self._factors(quadratic))]
         )
         draws = model.fit(DRAWS, seed=0, check=False)[self.values] @ self.transform.T
-        centre, points = draws.mean(0), draws[:: DRAWS // POINTS]
-        return np.vstack([centre, points - points.mean(0) + centre])
+        points = draws[:: DRAWS // POINTS]
+        return points - points.mean(0) + draws.mean(0)
 
     def _error(self, quadratic: Quadratic, exact: Expansion, points: Array, information: sparse.csr_array) -> float:
         """How far the exact slopes would move any one coordinate at a typical draw, in its sds given the others.
 
         Each group's variance is wrong by about the square of that. Those errors have one sign, so over many groups they
-        add up in the groups' sd, the more so as the prior weighs more against the rows.
+        add up in the groups' sd, the more so as the prior weighs more against the rows. A single group's error counts
+        by half, since the largest of many noisy estimates is well above the truth.
         """
         slopes = (quadratic.target - (points - quadratic.centre) @ quadratic.matrix.T) @ quadratic.matrix
         slopes = slopes + sum(self._here(table, points).slopes for table in quadratic.kept)
-        errors = np.abs(self._damped(information).whiten((exact.slopes - slopes)[1:].T)).mean(1)
+        errors = np.abs(self._damped(information).whiten((exact.slopes - slopes).T)).mean(1)
         precisions = np.abs(information.diagonal()) + self.damping
-        shared = [errors[own] ** 2 / (precisions[own] * np.square(points[1:, own]).mean()) for own in self.effects]
+        shared = [errors[own] ** 2 / (precisions[own] * np.square(points[:, own]).mean()) for own in self.effects]
+        for own in self.effects:
+            errors[own] /= 2
         return float(np.max([errors.max(), *(np.linalg.norm(np.nan_to_num(each)) for each in shared)]))
 
 
@@ -253,7 +262,7 @@ def _of_chunk(expander: Expander, points: Array, limits: list[float] | None, tab
     columns = expander.columns(design := expander.design(table))
     predictors, is_kept = expander.predictors(columns, points), np.zeros(len(table), bool)
     if limits:
-        variances = np.einsum("kpn,kpn->np", predictors[1:], predictors[1:]) / POINTS - np.square(predictors[0].T)
+        variances = np.einsum("kpn,kpn->np", predictors, predictors) / POINTS - np.square(predictors.mean(0).T)
         is_kept = (variances > np.square(limits)).any(1)
     if not is_kept.any():
         return Batch([expander.expand(design, columns, points, predictors)], [])

@@ -21,7 +21,7 @@ from ..rows import Tally, usable_rows
 
 Result = TypeVar("Result")
 
-CHUNK_ROWS = 2**17  # are turned into matrices at a time, or more if matching their many labels would take longer
+CHUNK_ROWS = 2**16  # are turned into matrices at a time, or more if matching their many labels would take longer
 
 
 def inner(atom: Atom) -> Atom:
