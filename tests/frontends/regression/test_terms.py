@@ -109,3 +109,23 @@ def test_imputing_undoes_the_bias_of_dropping_rows_by_their_response():
     imputed, dropped = (ig.regression(f"y ~ {term} + z", table).fit(seed=1) for term in ("mi(x)", "x"))
     assert abs(imputed.mean("mi(x)") - 1) < 2.5 * imputed.std("mi(x)") < 1 - dropped.mean("x")
     assert imputed.mean(imputed.effect("x")) == pytest.approx(imputed.mean("mi(x)"), abs=0.01)
+
+
+@pytest.mark.slow
+def test_strata_agree_with_the_stratified_partial_likelihood():
+    """The strata's hazards differ in shape, so that one baseline for all of them would shrink the coefficient."""
+    from statsmodels.duration.hazard_regression import PHReg
+
+    rng, site = np.random.default_rng(0), np.arange(450) % 3
+    x = rng.normal(site / 2)
+    time = (rng.exponential(np.exp(-0.8 * x))) ** np.array([3, 1, 0.3])[site]
+    table = {"time": np.minimum(time, 2), "died": time < 2, "x": x, "site": site}
+    post = ig.regression("Surv(time, died) ~ x + strata(site)", table, "cox").fit(1000, seed=1)
+    reference = PHReg(table["time"], x[:, None], table["died"], strata=site).fit()
+    assert post.model.shown() == ["x"]
+    assert post.mean("x") == pytest.approx(reference.params[0], abs=0.35 * reference.bse[0])
+    assert post.std("x") == pytest.approx(reference.bse[0], rel=0.1)
+    chances = post.mean(post.survival([0.5], {"x": [0, 0, 0], "site": [0, 1, 2]}))[:, 0]
+    np.testing.assert_allclose(chances, np.exp(-(0.5 ** np.array([1 / 3, 1, 1 / 0.3]))), atol=0.08)
+    with pytest.raises(ig.ModelError, match="needs the cox family"):
+        ig.regression("time ~ x + strata(site)", table)

@@ -31,7 +31,7 @@ FIELDS = ("icar", "bym2")
 # Calls that are whole terms: how many columns each takes, and its options. Those in COLUMN_OPTIONS name columns too.
 WHOLE_TERMS = {
     "s": ((1, 2), ("by", "k", "bs")), "gp": ((1, 2), ("by", "k")), "mo": ((1,), ()), "mi": ((1,), ()),
-    "ar": ((0, 1, 2), ("time", "gr", "p")),
+    "strata": ((1,), ()), "ar": ((0, 1, 2), ("time", "gr", "p")),
 }  # fmt: skip
 COLUMN_OPTIONS = ("by", "time", "gr")
 LEFT_SIDES = ("Surv", "censored", "truncated", "weighted", "se", "cbind")

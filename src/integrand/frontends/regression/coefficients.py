@@ -121,7 +121,7 @@ def _declare_intercept(declare: Declarer, common: Common, sizes: Sizes, sd: floa
 
     def unknown(name: str) -> Expr:
         return (
-            declare.vector(name, default, sizes.thresholds, True) if sizes.thresholds else declare.param(name, default)
+            declare.array(name, default, [sizes.thresholds], True) if sizes.thresholds else declare.param(name, default)
         )
 
     if declare.choice(name) or not common.matrix.size:

@@ -167,7 +167,8 @@ def _declare_family(declare: Declarer, spec: Specification, sd: float) -> None:
         declare.scale(name, spec.family.others[name].prior(sd))
     if spec.family.kind == "hazard":
         ends = [f"to {time:.6g}" for time in np.exp(spec.fixed["knots"])]
-        declare.vector("baseline_shape", d.LogNormal(0, 2), [*ends, "later"])
+        levels = [declare.design.known_levels(strata)[0]] if (strata := spec.whole.strata()) else []
+        declare.array("baseline_shape", d.LogNormal(0, 2), [*levels, [*ends, "later"]])
         declare.hide("Intercept", "baseline_shape")
     if term := spec.formulas[0].serial:
         is_plain = (spec.name, spec.link, spec.constant_parameters()) == ("gaussian", "identity", ["sigma"])

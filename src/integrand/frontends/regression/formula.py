@@ -69,7 +69,7 @@ class Formula:
     groups: tuple[Grouped, ...]
     offsets: tuple[Atom, ...]
     fields: tuple[Atom, ...]
-    specials: tuple[Atom, ...]  # s(), gp(), mo() and mi()
+    specials: tuple[Atom, ...]  # s(), gp(), mo(), mi() and strata()
     serial: Atom | None  # ar()
     has_dot: bool
     named: tuple[str, ...] = ()  # the columns that the text names as terms, even if only to remove them
@@ -100,9 +100,16 @@ class Formula:
 
     def labelled(self) -> list[str]:
         """The columns whose numbers may serve as labels."""
-        groupings = [atom for group in self.groups for atom in group.factor]
-        stepped = [term.arguments(1)[0] for term in self.specials if term.callee == "mo"]
-        return [*self.declared_factors(), *self.declared_distinct(), *columns_of(*groupings, *stepped)]
+        return [*self.declared_factors(), *self.declared_distinct(), *columns_of(*self.groupings())]
+
+    def groupings(self) -> list[Atom]:
+        """The atoms that are taken for levels without being inside C()."""
+        inputs = [term.arguments(1)[0] for term in self.specials if term.callee in ("mo", "strata")]
+        return [*(atom for group in self.groups for atom in group.factor), *inputs]
+
+    def strata(self) -> Atom | None:
+        """What gives each of its levels a baseline hazard of its own."""
+        return next((term.arguments(1)[0] for term in self.specials if term.callee == "strata"), None)
 
     def measured(self) -> tuple[str, ...]:
         """The columns that are only ever multiplied by a coefficient, if they hold numbers."""
@@ -329,8 +336,8 @@ def _by_kind(response: Response, terms: list[tuple[Any, ...]], has_dot: bool) ->
             plain.append(term)
         elif len(term) > 1:
             raise ModelError(
-                "A group effect, an offset, a spatial term, s(), gp(), mo(), mi() or ar() cannot be part of an "
-                "interaction. Add it with +; for a curve at each level, write g + s(x, by=g)."
+                "A group effect, an offset, a spatial term, s(), gp(), mo(), mi(), ar() or strata() cannot be "
+                "part of an interaction. Add it with +; for a curve at each level, write g + s(x, by=g)."
             )
         elif not isinstance(term[0], Atom):
             groups += term[0]
@@ -344,5 +351,7 @@ def _by_kind(response: Response, terms: list[tuple[Any, ...]], has_dot: bool) ->
         raise ModelError("The formula has no term to estimate. For an intercept alone, write y ~ 1.")
     if len(serial) > 1:
         raise ModelError("The residuals can follow only one ar() term.")
+    if sum(atom.callee == "strata" for atom in specials) > 1:
+        raise ModelError("A formula takes one strata() term. Make a column of the combinations of levels.")
     kinds = tuple(plain), tuple(groups), tuple(offsets), tuple(fields), tuple(specials)
     return Formula(response, *kinds, next(iter(serial), None), has_dot)

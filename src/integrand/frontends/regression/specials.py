@@ -1,4 +1,4 @@
-"""Terms with unknowns of their own beside a coefficient: smooths, processes, monotonic effects and imputed columns."""
+"""Terms with unknowns of their own beside a coefficient: smooths, processes, monotonic effects, gaps and strata."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _even_steps(term: Atom, design: Design) -> dict[str, Block]:
 
 def _declare_steps(term: Atom, declare: Declarer) -> None:
     levels = _ranks(term, declare.design)[0]
-    declare.vector(f"{term.name}_shares", d.Dirichlet(np.ones(len(levels) - 1)), levels[1:])
+    declare.array(f"{term.name}_shares", d.Dirichlet(np.ones(len(levels) - 1)), [levels[1:]])
 
 
 def _uneven_steps(term: Atom, design: Design, scope: Scope) -> Piece:
@@ -96,9 +96,23 @@ def _imputed(term: Atom, design: Design, scope: Scope) -> Piece:
     return Piece(None, g.scatter((len(design.table),), [(scope[term.name] * departures, g.wrap(rows))]))
 
 
+def _stratum_levels(term: Atom, design: Design) -> dict[str, Block]:
+    """Each stratum's log cumulative hazard at the middle knot, against the first's."""
+    levels, codes = design.known_levels(term.arguments(1)[0])
+    if not 1 < len(levels) <= MAX_BASIS:
+        raise DataError(f"{term.name} has {len(levels):,} levels, but it needs from 2 to {MAX_BASIS}.")
+    return {term.name: Block.indicators(codes, levels).without(0)}
+
+
+def _declare_strata(term: Atom, declare: Declarer) -> None:
+    """The family has declared their shapes. Like the rest of a baseline, they are not shown."""
+    declare.hide(term.name)
+
+
 SPECIALS = {
     "s": Special(smooths.spline_lines, smooths.declare_spline, smooths.spline),
     "gp": Special(lambda term, design: {}, smooths.declare_process, smooths.process),
     "mo": Special(_even_steps, _declare_steps, _uneven_steps),
+    "strata": Special(_stratum_levels, _declare_strata, lambda term, design, scope: Piece(None, g.wrap(0))),
     "mi": Special(_filled, _declare_gaps, _imputed),
 }

@@ -66,6 +66,10 @@ class Specification:
         main = self.formulas[0]
         if self.family.kind in ("ordinal", "hazard") and () not in main.terms:
             raise ModelError(f"The {self.name} family has its own baseline, so the formula takes no 0 or - 1.")
+        if self.whole.strata() and self.family.kind != "hazard":
+            raise ModelError(
+                f"strata() gives each level a baseline hazard, so it needs the cox family, not {self.name}."
+            )
         prefixes = [f"{category}: " for category in self.categories[1:]] if self.family.kind == "nominal" else [""]
         parts = [Part(MEAN, main, prefix) for prefix in prefixes]
         for formula in self.formulas[1:]:
@@ -108,7 +112,7 @@ class Specification:
             )
         return found
 
-    def parameters(self, model: Snapshot, predictors: Sequence[Expr]) -> tuple[Expr, dict[str, Any]]:
+    def parameters(self, model: Snapshot, design: Design, predictors: Sequence[Expr]) -> tuple[Expr, dict[str, Any]]:
         """What the family's law takes, less what the table gives: the mean, and the others by name."""
         family, others = self.family, {name: model[name] for name in self.constant_parameters()} | dict(self.fixed)
         main = [eta for part, eta in zip(self.parts, predictors, strict=True) if part.parameter == MEAN]
@@ -121,12 +125,15 @@ class Specification:
                 threshold = model["threshold" + CENTRED * ("threshold" + CENTRED in model)]
                 return main[0], others | {"threshold": threshold, "link": self.link}
             case "hazard":
-                return main[0], others | {"baseline_shape": model["baseline_shape"]}
+                shapes, strata = model["baseline_shape"], self.whole.strata()
+                return main[0], others | {
+                    "baseline_shape": shapes[design.known_levels(strata)[1]] if strata else shapes
+                }
         return LINKS[self.link].invert(main[0]), others
 
     def law(self, model: Snapshot, design: Design, predictors: Sequence[Expr], is_fitting: bool = False) -> Any:
         """The distribution of each row's response. In fitting, it is given the row's start and any row before it."""
-        mean, others = self.parameters(model, predictors)
+        mean, others = self.parameters(model, design, predictors)
         if term := self.formulas[0].serial:
             mean, others["sigma"] = serial.mean_and_sd(term, self.response, model, design, mean, is_fitting)
         law: Any = self.family.law(mean, **others, **known_parameters(self.response, self.name, design))
@@ -138,7 +145,7 @@ class Specification:
         predictors, rows = self.predictors(model, design, noise), len(design.table)
         if self.response.low or self.response.high:
             return g.broadcast_to(self.law(model, design, predictors).moments()[0], (rows,))
-        mean, others = self.parameters(model, predictors)
+        mean, others = self.parameters(model, design, predictors)
         if self.family.mean_is_expected and not self.family.has_categories:
             return g.broadcast_to(mean, (rows,))
         law: d.Distribution = self.family.law(mean, **others, **({"trials": 1} if self.family.kind == "trials" else {}))

@@ -108,10 +108,11 @@ class Declarer:
             raise ModelError(f"{name} cannot be negative, so it needs a prior such as HalfNormal, not {prior}.")
         return x
 
-    def vector(self, name: str, default: d.Distribution, labels: Sequence[str], ordered: bool = False) -> Expr:
-        """An unknown with an element for each label."""
+    def array(self, name: str, default: d.Distribution, labels: list[Sequence[str]], ordered: bool = False) -> Expr:
+        """An unknown with an axis for each list of labels."""
         prior = self._prior(name, default)
-        return self.model.param(self._unused(name), prior, () if prior.event_shape else len(labels), labels, ordered)
+        shape = tuple(map(len, labels))[: len(labels) - len(prior.event_shape)]
+        return self.model.param(self._unused(name), prior, shape, labels, ordered)
 
     def effects(self, name: str, prior: d.Distribution, shape: g.Shape = (), labels: Axes | None = None) -> Expr:
         """Unknowns whose prior is part of the model's structure. A summary shows them only on request."""

@@ -72,7 +72,7 @@ class Expander:
     @classmethod
     def of(cls, model: Snapshot, spec: Specification, design: Design, working_sd: float | None) -> Expander:
         uppers = [_upper(piece.matrix, design.table.repeats) for _, piece in _pieces(model, spec, design)]
-        others = spec.parameters(model, [g.wrap(0)] * len(spec.parts))[1].values()
+        others = spec.parameters(model, design, [g.wrap(0)] * len(spec.parts))[1].values()
         own = [] if working_sd else g.variables(*(x for x in others if isinstance(x, Expr)))
         return cls(model, spec, design.states, uppers, own, working_sd)
 

@@ -178,7 +178,7 @@ class Summariser:
         remark = f"The rows were summed exactly, in {self.passes.count} passes."
         if self.spec.response.errors:
             return self._normal_rows(quadratic, 1.0, g.wrap(1)), remark
-        sigma = g.constant(self.spec.parameters(self.expander.model, [g.wrap(0)])[1]["sigma"])
+        sigma = g.wrap(self.spec.fixed["sigma"]) if "sigma" in self.spec.fixed else self.expander.model["sigma"]
         (rows,) = self._normal_rows(quadratic, scale, sigma)
         squares = max(-2 * whole.value - quadratic.target @ quadratic.target, 0) * scale**2
         rest = (rows.value.size - self.stand_in.repeats.sum()) * g.log(sigma) - 0.5 * squares / g.square(sigma)

@@ -34,8 +34,7 @@ def label_atoms(formula: Formula, family: Family) -> list[Atom]:
     response = formula.response
     return [
         *(atom for atom in (response.value, *formula.atoms()) if atom.callee in CODINGS),
-        *(atom for group in formula.groups for atom in group.factor),
-        *(term.arguments(1)[0] for term in formula.specials if term.callee == "mo"),
+        *formula.groupings(),
         *formula.fields,
         *[response.value] * (family.has_categories or response.success is not None),
         *filter(None, [response.status]),
