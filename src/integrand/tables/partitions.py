@@ -77,7 +77,7 @@ def _summarise(
 
 def _computed(task: Delayed, parts: dict[str, Delayed]) -> Any:
     """Dask's own errors do not say which part they are from, so after one the parts are read in turn."""
-    from dask import config, delayed
+    from dask import delayed
     from dask.base import get_scheduler
 
     client = getattr(get_scheduler(), "__self__", None)
@@ -87,8 +87,7 @@ def _computed(task: Delayed, parts: dict[str, Delayed]) -> Any:
             file=sys.stderr,
         )
     try:
-        with config.set({"optimization.fuse.delayed": True}):  # so that a worker holds one part at a time
-            return task.compute()
+        return task.compute()
     except Error:
         raise
     except Exception as error:
@@ -152,8 +151,9 @@ class FilePartitions(Partitions):
 
         parts = {}
         for path in self.paths:
-            keys = dict(map(unquote, name.split("=", 1)) for name in path.parts[:-1] if "=" in name)
-            keys = dict(zip(header_as_wanted(list(keys), wanted), keys.values(), strict=True))
+            pairs = [folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder]
+            names = header_as_wanted([unquote(key) for key, _ in pairs], wanted)
+            keys = {key: unquote(value) for key, (_, value) in zip(names, pairs, strict=True)}
             own = [name for name in wanted if name not in keys]
             readers = self._readers(path, own, everything)
             for number, reader in enumerate(readers, 1):

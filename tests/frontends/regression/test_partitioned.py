@@ -82,6 +82,7 @@ EXACT, SAMPLED = 0.02, 0.15  # in sds: the priors differ a little, and draws add
         ("days ~ z + f", "gamma", SAMPLED),
         ("Surv(days, died) ~ x", "weibull", SAMPLED),
         ("grade ~ x", "cumulative", SAMPLED),
+        ("y ~ 1", "asymmetriclaplace", SAMPLED),  # brought back whole
         (["y ~ x", "sigma ~ z"], "gaussian", SAMPLED),
     ],
 )
@@ -160,26 +161,21 @@ def test_a_frame_that_changes_between_passes_is_refused():
     ],
 )
 def test_refusals(formula, family, message, monkeypatch):
-    monkeypatch.setattr(likelihood, "MAX_KEPT", 5 if "keep" in message else ROWS)
+    monkeypatch.setattr(likelihood, "MAX_KEPT", 5 if "keep" in message else ROWS // 2)
     with pytest.raises(ig.Error, match=message):
         ig.regression(formula, parted(), family)
 
 
-@pytest.fixture
-def fits():
-    return [ig.regression("ill ~ x * f", data, "bernoulli").fit(1000, seed=1) for data in (parted(), TABLE)]
-
-
-def test_averages_are_over_all_the_rows(fits):
-    ours, rows = fits[0], TABLE.dropna()[::2]
-    post = ig.regression("ill ~ x * f", parted(rows), "bernoulli").fit(400, seed=1)
+def test_averages_are_over_all_the_rows():
+    rows = TABLE.dropna()
+    post, whole = (ig.regression("ill ~ x * f", x, "bernoulli").fit(1000, seed=1) for x in (parted(rows), rows))
     chances = post[post.expected(rows)]
     slopes = (
         chances * (1 - chances) * (post["x"][:, None] + np.insert(post["x:f"], 0, 0, 1)[:, rows.f.map("abc".index)])
     )
     by_level = np.column_stack([slopes[:, rows.f == level].mean(1) for level in "abc"])
     np.testing.assert_allclose(post[post.effect("x", by="f")], by_level, atol=0.3 * by_level.std(0).min())
-    assert_alike(*(x.summary(x.effect("f"), x.r2()) for x in (ours, fits[1])), 0.25)
+    assert_alike(*(x.summary(x.effect("f"), x.r2()) for x in (post, whole)), 0.25)
 
 
 def test_a_loaded_fit_owns_to_its_sampling_error(tmp_path, monkeypatch):
@@ -211,8 +207,8 @@ def test_a_saved_fit_keeps_its_answers_and_no_record(tmp_path):
     assert len(loaded.model.conditional("x", by="f").curves) == 3
 
 
-def test_prediction_is_mapped_over_partitions(fits):
-    post, rows = fits[0], TABLE[45:60]
+def test_prediction_is_mapped_over_partitions():
+    post, rows = ig.regression("y ~ x", parted()).fit(200, seed=1), TABLE[45:60]
     predicted = post.predict(data=of_parts(rows[:0], rows[:5], rows[5:])).compute()
     assert predicted.index.equals(rows.index)
     assert predicted.expected.isna().equals(rows.x.isna())

@@ -55,7 +55,7 @@ def invert(matrix: Matrix, weights: Array) -> Inverse:
     scaled = information * scale * scale[:, None]
     if len(scale) > MAX_DENSE and sparse.issparse(scaled):
         return _sparse_inverse(sparse.csr_array(scaled), scale)
-    values, vectors = np.linalg.eigh(scaled.toarray() if sparse.issparse(scaled) else scaled)
+    values, vectors = np.linalg.eigh(scaled if isinstance(scaled, np.ndarray) else scaled.toarray())
     is_null = values <= COLLINEAR * values.max(initial=0)
     root = scale[:, None] * vectors[:, ~is_null] / np.sqrt(values[~is_null])
     is_collinear = np.square(vectors[:, is_null]).sum(1) > np.sqrt(COLLINEAR)

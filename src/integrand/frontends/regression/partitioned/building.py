@@ -12,7 +12,7 @@ from ..families import FAMILIES
 from ..formula import Formula, joined, parse
 from ..rows import read_formulas
 from ..saved_rows import to_record
-from .likelihood import REMEDY, Summariser, as_statement, exact_factors, is_normal
+from .likelihood import REMEDY, Likelihood, as_statement, exact_factors, summarise
 from .marginals import learn_states
 from .model import KIND, NO_CHECKS, PartitionedModel
 from .passes import Passes
@@ -31,21 +31,18 @@ def partitioned_regression(request: Request, partitions: Partitions) -> Partitio
     _refuse_tied_rows(formula)
     partitions = replace(partitions, measured=formula.measured())
     table, tally, is_whole = Surveyor(formula, family).survey(partitions)
-    if not is_whole and not family.is_smooth:
-        raise ModelError(
-            f"The {request.family} likelihood has corners, and so no curvature to sum over partitions. {REMEDY}"
-        )
     model, passes = PartitionedModel(), Passes(partitions, formula, family, tally.fitted)
     design = Design(replace(table, remarks=remarks + table.remarks), {} if is_whole else learn_states(passes, table))
     sizes, spec = draft(model, request, formulas, header, design, tally).sizes, model.specification
     if is_whole:
-        factors, remark = exact_factors(model, spec, design), f"Equal rows were pooled, which left {len(table):,}."
+        pooled = f"Equal rows were pooled, which left {len(table):,}."
+        likelihood = Likelihood(exact_factors(model, spec, design), pooled)
     else:
-        factors, remark = Summariser(model, spec, design, sizes, passes).summarise()
-    model._add(as_statement(spec, factors))
-    model.recipe["remarks"].append(remark)
+        likelihood = summarise(model, spec, design, sizes, passes)
+    model._add(as_statement(spec, likelihood.factors))
+    model.recipe["remarks"].append(likelihood.remark)
     model.recipe |= {"kind": KIND, "answers": {}, "no_rows": NO_CHECKS, "no_evidence": NO_CHECKS}
-    model.recipe |= {"is_whole": is_whole, "is_approximate": not is_whole and not is_normal(spec)}
+    model.recipe |= {"is_whole": is_whole, "is_approximate": likelihood.is_approximate}
     if not is_whole:
         model.recipe["table"] = to_record(margins(table), formula.columns(), formula.labelled())
     model.stand_in, model.passes = table, passes

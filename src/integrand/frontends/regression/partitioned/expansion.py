@@ -132,7 +132,7 @@ class Expander:
     def _of_normal_rows(self, outcome: Outcome, means: Array) -> _Rows:
         """The value is minus half the sum of squares, with no constant in which that could be lost."""
         y = np.log(outcome.values) if self.spec.family.is_on_logs else outcome.values
-        precisions = outcome.repeats / np.square(outcome.known.get("sigma", self.working_sd))
+        precisions = outcome.repeats / np.square(outcome.known.get("sigma", self.working_sd or 1.0))
         slopes = precisions * (residuals := y - means)
         value = -0.5 * slopes[0, 0] @ residuals[0, 0]
         return _Rows(value, slopes, means[:, 0, :0], precisions[None, None], means[:0], np.zeros((0, 0)))
@@ -217,7 +217,7 @@ def _upper(matrix: Array | Block | None, weights: Array) -> Array | None:
         return None
     lengths = np.linalg.norm(weighted := matrix * np.sqrt(weights / weights.sum())[:, None], axis=0)
     floor = np.diag(np.where(lengths > 0, WHITENING_FLOOR * lengths, 1))
-    return np.linalg.qr(np.vstack([weighted, floor]), mode="r")
+    return np.asarray(np.linalg.qr(np.vstack([weighted, floor]), mode="r"))
 
 
 def unbounded(x: Expr, value: Expr) -> Expr:

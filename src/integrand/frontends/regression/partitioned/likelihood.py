@@ -24,7 +24,7 @@ from ....ir import statements
 from ....ir.problem import Factor, total
 from ....ir.snapshot import Snapshot
 from ....ir.statements import Statement
-from ....runtime.errors import ModelError, UnreliableFitError
+from ....runtime.errors import Error, UnreliableFitError
 from ....tables.joining import end_to_end
 from ....tables.table import Table
 from ..design import Design
@@ -46,6 +46,30 @@ MAX_WORK = 3e8  # indexed updates, to factorise the information
 REMEDY = "Fit the table in memory, or a sample of its rows or groups, or simplify the model."
 
 
+@dataclass(frozen=True)
+class Likelihood:
+    factors: list[Factor]
+    remark: str  # on how they were found
+    is_approximate: bool = False
+
+
+def summarise(model: Snapshot, spec: Specification, design: Design, sizes: list[Sizes], passes: Passes) -> Likelihood:
+    """`design` is the stand-in's. Where sums will not do, a table that is small enough is brought back whole."""
+    try:
+        if not spec.family.is_smooth:
+            raise _Unsuited(f"The {spec.name} likelihood has corners, and so no curvature to sum over partitions.")
+        return _Summariser(model, spec, design, sizes, passes).summarise()
+    except _Unsuited as reason:
+        if passes.rows > MAX_KEPT:
+            raise UnreliableFitError(f"{reason} {REMEDY}") from None
+    rows = Design(passes.run(lambda table: table, end_to_end), dict(design.states))
+    return Likelihood(exact_factors(model, spec, rows), "No sum over the rows would do, so all were brought back.")
+
+
+class _Unsuited(Error):
+    """The message says why sums will not do."""
+
+
 def exact_factors(model: Snapshot, spec: Specification, design: Design) -> list[Factor]:
     """Of rows that are at hand."""
     outcome = read_outcome(spec.response, spec.name, design)
@@ -60,7 +84,7 @@ def as_statement(spec: Specification, factors: Sequence[Factor]) -> Statement:
     return Statement(f"the likelihood of {spec.observed}", "factor", density, factors=tuple(factors))
 
 
-def is_normal(spec: Specification) -> bool:
+def _is_normal(spec: Specification) -> bool:
     """Whether the log likelihood is exactly quadratic in the coefficients."""
     is_plain = spec.link == "identity" and len(spec.parts) == 1 and not spec.response.is_incomplete
     return is_plain and spec.name in ("gaussian", "lognormal")
@@ -89,7 +113,7 @@ class Quadratic:
         return cls(root.matrix, root.whiten(slope), centre, kept)
 
 
-class Summariser:
+class _Summariser:
     """Makes the passes. It starts from the stand-in's own estimates, so that few are needed."""
 
     def __init__(
@@ -97,7 +121,7 @@ class Summariser:
     ) -> None:
         self.spec, self.passes, self.stand_in = spec, passes, design.table
         unknowns = Model.from_statements(model.statements)
-        self.expander = Expander.of(unknowns, spec, design, sizes[0].sd if is_normal(spec) else None)
+        self.expander = Expander.of(unknowns, spec, design, sizes[0].sd if _is_normal(spec) else None)
         self.transform, self.values = self.expander.coordinates(design)
         self.units = [size.unit for size in sizes]
 
@@ -108,6 +132,7 @@ class Summariser:
         left = [np.full(len(shares), size.level) for size in sizes]
         for each in columns:
             largest = sparse.coo_array(abs(each.matrix).max(0)).toarray().ravel()
+            largest[largest == 0] = 1
             if isinstance(each.matrix, np.ndarray):  # and so orthonormal
                 self.start[each.span], largest = shares * left[each.part] @ each.matrix, np.maximum(largest, 1)
                 left[each.part] -= each.matrix @ self.start[each.span]
@@ -120,12 +145,11 @@ class Summariser:
             return np.asarray(self.spec.family.others[x.name].prior(sd).median())
         return np.linspace(-1, 1, x.size) if self.spec.family.kind == "ordinal" else np.ones(x.shape)
 
-    def summarise(self) -> tuple[list[Factor], str]:
-        """The factors of the likelihood, and a sentence on how they were found."""
+    def summarise(self) -> Likelihood:
         weights = self.stand_in.repeats
         sample = replace(self.stand_in, weights=weights * min(len(weights) / self.passes.rows, 1))
         centre, _, step = self._climb(lambda point: self._here(sample, point[None]), self.start, 1.0)
-        return self._sum_squares(centre + step) if is_normal(self.spec) else self._approximate(centre + step)
+        return self._sum_squares(centre + step) if self.expander.working_sd else self._approximate(centre + step)
 
     # Expansions.
 
@@ -146,9 +170,7 @@ class Summariser:
             step = self._damped(here.information).solve(here.slopes[0])
             if step @ here.slopes[0] < near**2 * len(point):
                 return point, here, step
-            for own in (
-                self.effects if not self.expander.working_sd else ()
-            ):  # or a small group overshoots, unseen in the sum
+            for own in () if self.expander.working_sd else self.effects:  # a small group can overshoot unseen
                 step[own] = step[own].clip(-(most := self.damping[own] ** -0.5 / REACH), most)
             for size in 0.5 ** np.arange(MAX_HALVINGS // 4):
                 if _is_finite(there := expand(point + size * step)) and there.value > here.value:
@@ -156,9 +178,9 @@ class Summariser:
             else:
                 break
             point, here = point + size * step, there
-        raise UnreliableFitError(
+        raise _Unsuited(
             f"No maximum of the likelihood was found. The {self.spec.link} link may give some rows a mean that the "
-            f"{self.spec.name} family cannot have. Try another link. {REMEDY}"
+            f"{self.spec.name} family cannot have. Try another link."
         )
 
     # The two kinds of likelihood.
@@ -171,45 +193,41 @@ class Summariser:
         fitted = times(matrix[rows], steps) if self.effects else matrix[rows].toarray() @ steps
         return [Factor(self.spec.observed, "data", g.wrap(quadratic.target[rows] * scale), d.Normal(fitted, sd))]
 
-    def _sum_squares(self, centre: Array) -> tuple[list[Factor], str]:
+    def _sum_squares(self, centre: Array) -> Likelihood:
         """The sum of squares is that of the rows of the root, plus what no coefficient can explain."""
         (whole,), scale = self._everywhere(centre[None]).expansions, self.expander.working_sd or 1.0
         quadratic = Quadratic.of(centre, whole.slopes[0], whole.information, [])
         remark = f"The rows were summed exactly, in {self.passes.count} passes."
         if self.spec.response.errors:
-            return self._normal_rows(quadratic, 1.0, g.wrap(1)), remark
+            return Likelihood(self._normal_rows(quadratic, 1.0, g.wrap(1)), remark)
         sigma = g.wrap(self.spec.fixed["sigma"]) if "sigma" in self.spec.fixed else self.expander.model["sigma"]
         (rows,) = self._normal_rows(quadratic, scale, sigma)
         squares = max(-2 * whole.value - quadratic.target @ quadratic.target, 0) * scale**2
         rest = (rows.value.size - self.stand_in.repeats.sum()) * g.log(sigma) - 0.5 * squares / g.square(sigma)
-        return [rows, Factor(self.spec.observed, "data", rest)], remark
+        return Likelihood([rows, Factor(self.spec.observed, "data", rest)], remark)
 
-    def _approximate(self, start: Array) -> tuple[list[Factor], str]:
+    def _approximate(self, start: Array) -> Likelihood:
         """Each round measures the error of the last quadratic at its own draws, and corrects it by the mean error."""
         centre, whole, _ = self._climb(lambda point: self._everywhere(point[None]).expansions[0], start, NEAR)
-        quadratic, metric = Quadratic.of(centre, whole.slopes[0], whole.information, []), whole.information
+        quadratic = Quadratic.of(centre, whole.slopes[0], whole.information, [])
         for spread in SPREADS:
             points, last = self._draw(quadratic), quadratic
             batch = self._everywhere(points, spread)
-            nothing = Expansion(0.0, 0 * points, 0 * metric)
-            summed = sum(batch.expansions, nothing)
-            exact = sum((self._here(table, points) for table in batch.kept), summed)
-            if not _is_finite(summed):
+            if not batch.expansions or not _is_finite(summed := batch.expansions[0]):
                 break
             quadratic = Quadratic.of(points.mean(0), summed.slopes.mean(0), summed.information, batch.kept)
-            if not batch.expansions:
-                return self._factors(quadratic), f"All the rows were brought back, after {self.passes.count} passes."
-            error = self._error(last, exact, points, metric)
-            if error < MAX_ERROR:
+            exact = sum((self._here(table, points) for table in batch.kept), summed)
+            if (error := self._error(last, exact, points, whole.information)) < MAX_ERROR:
                 kept = "".join(f", and exact in {len(table):,} rows" for table in batch.kept)
-                return self._factors(quadratic), (
+                remark = (
                     f"The likelihood is a normal approximation from {self.passes.count} passes{kept}. Against the "
                     f"exact one at {POINTS} draws, its error was {error:.2g} posterior sds, before a last correction."
                 )
-        raise UnreliableFitError(
+                return Likelihood(self._factors(quadratic), remark, is_approximate=True)
+        raise _Unsuited(
             f"The likelihood is too far from normal to be summed over partitions: the error stays above {MAX_ERROR} "
             "posterior sds. That happens where the data barely tell a parameter, such as the dispersion of counts that "
-            f"have none, or the effects of many small groups. {REMEDY}"
+            f"have none, or the effects of many small groups."
         )
 
     def _factors(self, quadratic: Quadratic) -> list[Factor]:
@@ -247,9 +265,9 @@ def _root(information: sparse.csr_array) -> Root:
     try:
         return Root.of(information, MAX_WORK)
     except FillsIn:
-        raise ModelError(
+        raise _Unsuited(
             "The factors are crossed with too many levels each for their sums of products to be solved. Up to about "
-            f"3,000 levels in all can be fully crossed. {REMEDY}"
+            "3,000 levels in all can be fully crossed."
         ) from None
 
 
@@ -273,8 +291,8 @@ def _of_chunk(expander: Expander, points: Array, limits: list[float] | None, tab
 def _merge(batches: Sequence[Batch]) -> Batch:
     expansions, kept = [x for each in batches for x in each.expansions], [x for each in batches for x in each.kept]
     if sum(map(len, kept)) > MAX_KEPT:
-        raise UnreliableFitError(
+        raise _Unsuited(
             f"Over {MAX_KEPT:,} rows are in groups or levels that are too small, or have too few events, for a normal "
-            f"approximation to their likelihood, and that is too many to keep whole. {REMEDY}"
+            f"approximation to their likelihood, and that is too many to keep whole."
         )
     return Batch(expansions and [reduce(operator.add, expansions)], kept and [end_to_end(kept)])

@@ -71,7 +71,7 @@ def linearised(quantity: Quantity, draws: dict[Expr, Array]) -> Record | None:
         "labels": [list(axis or ()) for axis in quantity.labels],
         "constant": (value - sum(slopes[v] @ centre[v].ravel() for v in unknowns)).reshape(x.shape).tolist(),
         "slopes": {v.name: pack(slopes[v].ravel()) for v in unknowns},
-        "errors": root.tolist() if errors else [],
+        "errors": np.asarray(root).tolist() if errors else [],
     }
 
 
