@@ -49,8 +49,8 @@ def test_a_spike_of_little_mass_keeps_its_share_of_a_reciprocal():
 
 @pytest.mark.slow
 def test_a_thin_ridge_that_the_lines_lose_keeps_its_moments():
-    """Most of the variance of a lies near 1e13, where the posterior has a mass of 1e-18."""
-    x, y, m = np.array([0.05287055, 2.22182186]), np.array([27, 0]), ig.Model()
+    """Most of the variance of a lies near 1e6, on a ridge that curves exponentially."""
+    x, y, m = np.array([0.036, 2.2]), np.array([27, 0]), ig.Model()
     a, b = m.param("a", ig.Cauchy(0, 2.5)), m.param("b", ig.HalfNormal(100))
     m.observe("y", ig.Poisson(ig.exp(a * ig.exp(-b * x))), y)
 

@@ -70,9 +70,11 @@ def on_nodes(
             found = integral(g.log(size + centre)) - integral(g.log(size))
         squares = g.square(centre - np.nan_to_num(found)) + spread + usual
         second = integral(g.log(squares), VAST**2) - usual if wanted[1].flat[place] and np.isfinite(found) else np.inf
+        if not np.isnan(found):
+            first.flat[place], settled.reshape(2, -1)[0, place] = found, True
         if np.isnan(found + second):  # a failure is slow, and the next element is likely to fail too
             break
-        first.flat[place], sd.flat[place], settled.reshape(2, -1)[:, place] = found, np.sqrt(second), True
+        sd.flat[place], settled.reshape(2, -1)[1, place] = np.sqrt(second), True
     if not (is_short & ~settled.reshape(2, -1)).any():
         return first, sd, settled
     # With no grid of their own, the nodes serve if a closer census measures well whatever they lack.
