@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -35,15 +36,15 @@ class Outcome:
     success: str | None = None  # the level that counts as 1
     categories: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def per_trial(self) -> Array:
         return self.values / np.maximum(self.known.get("trials", 1), 1)
 
-    @property
+    @cached_property
     def repeats(self) -> Array:
         return np.ones(len(self.values)) if self.weights is None else self.weights
 
-    @property
+    @cached_property
     def frequencies(self) -> Array:
         """The number of observations that each row stands for."""
         return self.repeats * self.known.get("trials", 1)
