@@ -18,6 +18,7 @@ from ....api.posterior import Posterior
 from ....graph import Array, Expr
 from ....ir.problem import APPROXIMATED
 from ....ir.snapshot import Quantity
+from ....ir.statements import Statement
 from ....queries.fit import Fit
 from ....runtime.errors import ModelError
 from ....tables.joining import end_to_end
@@ -54,6 +55,11 @@ class PartitionedModel(RegressionModel):
         return posterior
 
     # What needs the rows.
+
+    def statement(self, name: str) -> Statement:
+        if isinstance(name, str) and name not in self and name == self.specification.observed:
+            raise ModelError(NO_CHECKS)
+        return super().statement(name)
 
     def row_labels(self) -> None:
         return None
