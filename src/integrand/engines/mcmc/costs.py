@@ -8,10 +8,15 @@ import numpy as np
 
 from ... import graph as g
 from ...graph import Array, Expr
-from .settings import Costs, Gates, Warmup
+from .settings import Budgets, Costs, Gates, Warmup
 
 MEASURING = 25  # gradients for each coordinate in a mode search's Hessians, which swamp a Matérn field of 1,000
 WHITENED_STEPS = 4  # leapfrog steps for each draw, under a metric that fits
+
+
+def affordable_evaluations(cost: float) -> float:
+    """Of a density that takes `cost` each time, in all the attempts at one fit."""
+    return float(np.clip(Budgets.cost / cost, *Budgets.evaluations))
 
 
 def graph_cost(outputs: Sequence[Expr]) -> float:

@@ -19,6 +19,7 @@ from ...runtime.random import stream
 from .adaptation.metric import Metric
 from .adaptation.warmup import Effort
 from .checks import Diagnostics, check
+from .costs import affordable_evaluations
 from .pool import OverBudget, Pool
 from .settings import CHAINS, Budgets, Costs, Gates, Tails, Warmup
 from .stream import new_stream
@@ -68,6 +69,7 @@ class Sampler(ABC):
 
     discrete: Collection[str] = ()  # the names of the values that are whole numbers
     is_hopeless = False  # whether it has a fault that no more sampling would cure
+    can_extend = False  # whether the last run is worth building on
     is_near_normal = False  # so that its draws are all but independent
     evaluations = 1.0  # of the density, in one transition of one chain
     evaluation_cost: float
@@ -95,9 +97,8 @@ def drive(sampler: Sampler, draws: int) -> Chains:
     A fit that fails its checks is returned with its problems.
     """
     pool, length = sampler.pool, max(draws + CHAINS - 1, Gates.full_draws // CHAINS) // CHAINS
-    budget = float(np.clip(Budgets.cost / sampler.evaluation_cost, *Budgets.evaluations))
-    budget *= max(draws / Gates.full_draws, 1)
-    effort = Effort(Warmup.rejection, Warmup.first_window, evaluations=budget / 4)
+    budget = affordable_evaluations(sampler.evaluation_cost) * max(draws / Gates.full_draws, 1)
+    effort = Effort(Warmup.rejection, Warmup.first_window, evaluations=pool.evaluations + budget / 4)
     sampler.warm_up(effort)
     if np.isnan(sampler.evaluations):
         raise NoStartError("The density is not a number wherever the chains went.")
@@ -119,6 +120,14 @@ def drive(sampler: Sampler, draws: int) -> Chains:
                 break
             if len(story) == Budgets.retries or affordable() < 1:
                 break
+            is_near = figures.shortfall < 2 and not (
+                missed or figures.passed or figures.divergences or chains.tail_stay
+            )
+            if is_near and sampler.can_extend and effort.thinning <= affordable():
+                effort = effort._replace(thinning=2 * effort.thinning)
+                chains = _checked(sampler, length, effort._replace(extends=True))
+                story.append(f"Attempt {len(story) + 1} fell short ({figures.brief}), and was run for as long again.")
+                continue
             effort = _harder(effort, chains, (pool.evaluations + budget) / 2)
             sampler.warm_up(effort)
             if (most := affordable()) < 1:

@@ -28,6 +28,7 @@ class Effort(NamedTuple):
     evaluations: float  # no window starts after this many
     thinning: int = 1
     is_retry: bool = False
+    extends: bool = False  # whether the last run, thinned, is the first half of this one
 
     @property
     def windows(self) -> list[int]:

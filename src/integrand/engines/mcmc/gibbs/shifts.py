@@ -13,8 +13,9 @@ import numpy as np
 
 from ....graph import Array
 from ....numerics.target import Block
+from ....runtime.calling import call_kernel
 from ....runtime.jit import inner
-from ..density import call_kernel, copy
+from ..density import copy
 from ..settings import LOOPS
 from ..stream import uniform
 from .steps import Sweep, Walk

@@ -16,6 +16,7 @@ from ....numerics.surface import Mode
 from ....numerics.target import Target
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, warm_up
+from ..costs import affordable_evaluations
 from ..hamiltonian.running import Region
 from ..pool import Pool
 from ..settings import CHAINS, Nuts, Warmup
@@ -43,7 +44,8 @@ def choose_regions(
         return regions
 
     def has_settled(scout: Region, first: int, last: int) -> bool:
-        return warm_up(pool, streams, [scout], 0, Effort(Warmup.rejection, first, math.inf), most=last)
+        limit = affordable_evaluations(pool.cost(1, scout.metric)) / 2
+        return warm_up(pool, streams, [scout], 0, Effort(Warmup.rejection, first, limit), most=last)
 
     if (doubt := found.modes[0].doubt) and (level := pool.log_densities(target.start[None])[0]) > -np.inf:
         guess = Mode(Metric.diagonal(target.start, np.minimum(target.scales, 1)), level, False, doubt)

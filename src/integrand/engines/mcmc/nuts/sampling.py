@@ -55,7 +55,6 @@ class NoUTurn(Sampler):
     """Hamiltonian trajectories within each region of the posterior, and jumps between the regions."""
 
     trace: Trace  # of the last run
-    can_resume = False  # whether that run has explored the one region well enough to tune it
 
     def __init__(self, target: Target, pool: Pool, seed: int, watcher: Watcher | None) -> None:
         super().__init__(pool, seed)
@@ -89,8 +88,8 @@ class NoUTurn(Sampler):
     def warm_up(self, effort: Effort) -> None:
         regions, most = self.regions, effort.first_window if self.is_hopeless else Warmup.last_window
         centring = self.centring if len(regions) == 1 else None  # regions share the settings, so none may move them
-        if self.can_resume and centring:
-            resume(self.pool, self.streams, regions[0], self.trace.points, effort, centring)
+        if self.can_extend:
+            resume(self.pool, self.streams, regions[0], self.trace.points, effort, self.centring)
         else:
             for mode in range(len(regions)):
                 warm_up(self.pool, self.streams, regions, mode, effort, centring, most)
@@ -103,8 +102,16 @@ class NoUTurn(Sampler):
         if not effort.is_retry and all(region.is_whitened for region in regions):
             schedule = schedule._replace(nuts_every=Nuts.nuts_every << self.is_near_normal, length=Nuts.fixed_length)
         burn_in, starts = Warmup.first_window * (len(regions) > 1), [k % len(regions) for k in range(CHAINS)]
-        self.pool.begin("Sampling", CHAINS * (burn_in + length) * schedule.thinning)
-        whole = run(self.pool, self.streams, regions, starts, schedule, burn_in + length)
+        kept = length // 2 * effort.extends
+        self.pool.begin("Sampling", CHAINS * (burn_in + length - kept) * schedule.thinning)
+        whole = run(self.pool, self.streams, regions, starts, schedule, burn_in + length - kept)
+        if kept:
+            rows = np.arange(kept) * self.trace.points.shape[1] // kept
+            points, statistics = (
+                np.concatenate([old[:, rows], new], axis=1)
+                for old, new in zip(self.trace[::2], whole[::2], strict=True)
+            )
+            whole = whole._replace(points=points, statistics=statistics)
         self.trace = points, _, statistics = Trace(*(x[:, burn_in:] for x in whole))
         values, modes = self._values(points), statistics[..., MODE].astype(int)
         found = [
@@ -129,7 +136,7 @@ class NoUTurn(Sampler):
 
     def widen(self, figures: Diagnostics) -> str | None:
         missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.passed))
-        self.can_resume = not missed and not figures.is_stuck
+        self.can_extend = len(self.regions) == 1 and not missed and not figures.is_stuck
         return missed
 
     def _follow_ridges(self, has_passed: bool) -> str | None:
