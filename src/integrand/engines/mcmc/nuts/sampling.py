@@ -51,6 +51,13 @@ def precompile() -> None:
     ess_mean(np.eye(4))
 
 
+def _joined(earlier: Trace, kept: int, later: Trace) -> Trace:
+    """The later draws, after `kept` evenly spaced ones of the earlier."""
+    rows = np.arange(kept) * earlier.points.shape[1] // kept
+    points = np.hstack([earlier.points[:, rows], later.points])
+    return later._replace(points=points, statistics=np.hstack([earlier.statistics[:, rows], later.statistics]))
+
+
 class NoUTurn(Sampler):
     """Hamiltonian trajectories within each region of the posterior, and jumps between the regions."""
 
@@ -105,13 +112,7 @@ class NoUTurn(Sampler):
         kept = length // 2 * effort.extends
         self.pool.begin("Sampling", CHAINS * (burn_in + length - kept) * schedule.thinning)
         whole = run(self.pool, self.streams, regions, starts, schedule, burn_in + length - kept)
-        if kept:
-            rows = np.arange(kept) * self.trace.points.shape[1] // kept
-            points, statistics = (
-                np.concatenate([old[:, rows], new], axis=1)
-                for old, new in zip(self.trace[::2], whole[::2], strict=True)
-            )
-            whole = whole._replace(points=points, statistics=statistics)
+        whole = _joined(self.trace, kept, whole) if kept else whole
         self.trace = points, _, statistics = Trace(*(x[:, burn_in:] for x in whole))
         values, modes = self._values(points), statistics[..., MODE].astype(int)
         found = [
