@@ -12,9 +12,9 @@ import numpy as np
 
 from ...graph import Array
 from ...graph.special import LOG_SQRT_2PI
+from ..mcmc import settings as sampling
 from ..mcmc.driver import Geometry
 from ..mcmc.pool import Pool, open_pool
-from ..mcmc.settings import LOOPS
 from .bridge import Estimate, EstimateFailure, NoOverlap, bridged
 from .settings import Budgets
 
@@ -27,7 +27,10 @@ def annealed_bridge(geometry: Geometry | None, rng: np.random.Generator, threads
     with open_pool(geometry.target, threads) as pool:
         pool.settings[:] = geometry.settings
         for stages in Budgets.stages:
-            if pool.cost(2 * len(geometry.points) * stages * steps, geometry.metric) > Budgets.cost:
+            if (
+                pool.cost(2 * len(geometry.points) * stages * steps, geometry.metric)
+                > sampling.Budgets.overrun * sampling.Budgets.cost
+            ):
                 break
             with suppress(NoOverlap):
                 down, up = np.split(_log_ratios(pool, geometry, stages, steps, rng), 2)
@@ -56,7 +59,7 @@ def _log_ratios(pool: Pool, geometry: Geometry, stages: int, steps: int, rng: np
     for stage in range(1, stages):
         pool.begin("Annealing")
         power = np.repeat([1 - stage / stages, stage / stages], len(draws))
-        step = math.pi / 2 / steps * (1 + LOOPS.jitter * rng.uniform(-1, 1))
+        step = math.pi / 2 / steps * (1 + sampling.LOOPS.jitter * rng.uniform(-1, 1))
         kick, momentum = math.tan(step / 2) * power[:, None], rng.standard_normal(y.shape)
         before = _half_square(y) + _half_square(momentum) - power * ratios
         moved, new_slopes = y, slopes

@@ -15,10 +15,12 @@ import numpy as np
 from ...graph import Array
 from ...graph.special import LOG_SQRT_2PI, scipy_special
 from ...numerics.density import cheapest
+from ...numerics.importance import LEAST_EFFECTIVE
 from ...numerics.pareto import index_of_draws
 from ...numerics.proposal import Hierarchy, Proposal
 from ...numerics.target import Target
 from ..mcmc import diagnostics
+from ..mcmc import settings as sampling
 from .settings import Budgets, Gates
 
 
@@ -42,8 +44,8 @@ class Pairing:
 
     def __init__(self, target: Target, hierarchies: Sequence[Hierarchy], chains: Array, is_independent: bool) -> None:
         self.count, half = chains.shape[0] * chains.shape[1], chains.shape[1] // 2
-        if self.count < Gates.least_draws:
-            raise EstimateFailure(f"It needs {Gates.least_draws} draws or more, and there are {self.count}.")
+        if self.count < sampling.Gates.least_ess:
+            raise EstimateFailure(f"It needs {sampling.Gates.least_ess} draws or more, and there are {self.count}.")
         if not np.isfinite(chains).all():
             raise EstimateFailure("Some draws lie on the very edge of their support, to the limit of the arithmetic.")
         self.fitted, self.held_out = (x.reshape(-1, target.dimension) for x in (chains[:, :half], chains[:, half:]))
@@ -70,7 +72,7 @@ def _estimate(log_integral: float, evaluations: int, *averaged: tuple[Array, int
     """Check a product of averages. Each comes as its terms and, unless they are independent, their chains."""
     variance = sum(_relative_variance(terms, chains) for terms, chains in averaged)
     overlap = min(np.nan_to_num(terms.sum() ** 2 / np.square(terms).sum()) for terms, _ in averaged)
-    if not (overlap >= Gates.least_overlap and variance <= Gates.most_error**2 and math.isfinite(log_integral)):
+    if not (overlap >= LEAST_EFFECTIVE and variance <= Gates.most_error**2 and math.isfinite(log_integral)):
         raise NoOverlap(
             f"The posterior is too far from any normal shape: the estimate would rest on about {overlap:.0f} draws."
         )

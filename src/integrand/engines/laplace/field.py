@@ -16,10 +16,12 @@ from ...graph.affine import MAX_ENTRIES, TooLarge, coefficients, offsets
 from ...graph.sparse import SparseFactor
 from ...ir.problem import total
 from ...linalg import order
+from ...numerics.batches import CHUNK_WORK
 from ...numerics.optimum import CLOSE
 from ...numerics.settings import Newton
 from ...numerics.target import Block, Target
-from .settings import Budgets, Gates
+from ..mcmc.settings import Gates
+from .settings import Budgets
 from .structure import Structure
 
 if TYPE_CHECKING:
@@ -64,7 +66,7 @@ class LatentField:
         slopes = g.where(self._density > -np.inf, self._derivatives[0], g.wrap(np.nan))
         self.site_slopes = g.Evaluator([slopes], [self._point, self._eta])
         self._newton = self._newton_kernel()
-        capacity = min(max(4 * Budgets.numbers // self.size, 1), Budgets.points[1])  # of modes that are kept as starts
+        capacity = min(max(8 * CHUNK_WORK // self.size, 1), Budgets.points[1])  # of modes that are kept as starts
         self._points, self._modes = np.zeros((capacity, outer.dimension)), np.zeros((capacity, self.size))
         self._found = self.evaluations = 0
 
@@ -100,7 +102,7 @@ class LatentField:
         gradient = _summed(self.size, self._entries * slopes[self.rows], self.columns)
         step = self._factor.solve(gradient)
         loss = g.max(self._diagonal / g.square(self._factor.pivots())) + g.max(g.abs(self._eta))
-        volume = g.where(loss < Gates.loss, -self._factor.half_log_determinant(), g.wrap(np.nan))
+        volume = g.where(loss * Gates.rounding < 1, -self._factor.half_log_determinant(), g.wrap(np.nan))
         outputs = [self._density, volume, (step * gradient).sum(), step]
         weights = g.where(is_cautious > 0, g.abs(bends), -bends)
         return compile_kernel(self._at_field(outputs, weights), [self._point, self._x, is_cautious])

@@ -11,19 +11,21 @@ from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import TooLarge
 from ...ir.problem import Problem
+from ...numerics.batches import CHUNK_WORK
 from ...numerics.target import Target
 from ...runtime.blas import one_blas_thread
 from ...runtime.errors import ModelError, element_name, listed
 from ...runtime.random import stream
+from ..mcmc import settings as sampling
 from ..protocol import Options, Outcome, Sampled
 from .field import LatentField, split
 from .hyperparameters import Hyperparameters, draw_hyperparameters
 from .rivals import has_rival
-from .settings import Budgets, Gates
+from .settings import Gates
 from .skewed import Conditional, Draws, Tally
 from .structure import Structure
 
-PROBED_NUMBERS, LEAST_PROBES = 10_000, 4  # in the noise that estimates the next term
+PROBED_NUMBERS = 10_000  # in the noise that estimates the next term
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,11 @@ class _Fit:
         self.latent = {x: value for x, value in declared.items() if value in inner}
         self.hyper = {x: value for x, value in declared.items() if value not in inner}
         self.unpack = g.Evaluator(list(self.latent.values()), [flat])
-        self.count = max(options.draws, Budgets.draws)
+        self.count = max(options.draws, sampling.Gates.full_draws // sampling.CHAINS)
         g.check_batch(self.count, flat.shape)
         self.values = {x: np.zeros((self.count, *x.shape)) for x in self.latent}
         self.tallies = {x: Tally() for x in self.latent}
-        self.impossible, self.chunk = 0, max(Budgets.numbers // self.field.site_count, 2)
+        self.impossible, self.chunk = 0, max(CHUNK_WORK // self.field.site_count, 2)
 
     def finish(self) -> Outcome:
         first = draw_hyperparameters(self.outer, self.field, self.count, self.rng)
@@ -105,7 +107,7 @@ class _Fit:
     def _omitted(self, found: Hyperparameters) -> Array:
         """For each draw, what Laplace's method left out of its log density."""
         size, omitted = self.field.size, np.zeros(self.count)
-        count = min(max(PROBED_NUMBERS // size, LEAST_PROBES), self.chunk)
+        count = min(PROBED_NUMBERS // size + 1, self.chunk)
         probes = self.rng.standard_normal((count, size))  # shared, so that their errors cancel
         for rows, conditional in self._conditionals(found) if self.hyper else ():
             omitted[rows] = conditional.next_term(probes)
@@ -137,7 +139,7 @@ class _Fit:
 
     def _problems(self, mean: _Error, sd: _Error, measured: str) -> list[str]:
         remedy = 'Use method="auto", which makes no such approximation.'
-        if self.impossible > Gates.impossible * self.count:
+        if self.impossible > sampling.Gates.divergent_share * self.count:
             return [f"Given the rest, {self.latent_names} can reach values at which the density is zero. {remedy}"]
         if max(mean.size, sd.size) > Gates.error:
             return [

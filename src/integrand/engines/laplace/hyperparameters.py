@@ -14,7 +14,7 @@ from ...numerics.newton import Batched
 from ...numerics.target import Target
 from ..grid import GridFailure, integrate
 from .field import LatentField
-from .settings import Budgets, Gates
+from .settings import RIVAL, Budgets, Gates
 
 PROPOSAL_DF = 6
 MAX_LOG_WEIGHT = 3.0  # far out in a tail, the series that gives a correction no longer holds
@@ -72,7 +72,7 @@ def _halved(draws: Array, count: int) -> list[Array]:
 
 def _resampled(target: Target, field: LatentField, size: int, count: int, rng: np.random.Generator) -> Hyperparameters:
     """Importance sampling at evenly spread points, from a proposal that a pilot run has fitted."""
-    surface = Batched(target, batched(target, field), np.inf, Gates.rival)
+    surface = Batched(target, batched(target, field), np.inf, RIVAL)
     surface.disperses = False  # each point costs a whole climb in the field
     mode, *others = find_modes(surface, rng).modes
     centre, covariance = mode.point, mode.gaussian.basis @ mode.gaussian.basis.T

@@ -13,7 +13,7 @@ from ...numerics.gaussian import Gaussian
 from ...numerics.modes import find_modes
 from ...numerics.surface import Ascent, Mode, Surface
 from .field import LatentField
-from .settings import Gates
+from .settings import RIVAL
 
 
 def has_rival(field: LatentField, point: Array, given: Array, rng: np.random.Generator) -> bool:
@@ -25,11 +25,11 @@ def has_rival(field: LatentField, point: Array, given: Array, rng: np.random.Gen
     if log_mass == -np.inf:
         return False
     modes = find_modes(_Sparse(field, point, mode, given), rng).modes
-    return len(modes) > 1 or modes[0].log_mass > log_mass + Gates.rival
+    return len(modes) > 1 or modes[0].log_mass > log_mass + RIVAL
 
 
 class _Sparse(Surface[Gaussian]):
-    resolution, disperses = Gates.rival, True
+    resolution, disperses = RIVAL, True
 
     def __init__(self, field: LatentField, point: Array, mode: Array, given: Array) -> None:
         self.field, self.point = field, point

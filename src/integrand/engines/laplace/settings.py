@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
+
+from ..mcmc import settings as sampling
+
+RIVAL = -math.log(sampling.Gates.rare)  # another mode may hold as much of the mass as a sampler may leave unexplored
+
 
 class Gates:
     """What an approximation must meet."""
 
     error = 0.15  # in a mean, in posterior standard deviations; and in an sd, relative to it
     doubted_share = 1 / 3  # of the correction to the hyperparameters; beside NUTS, up to 0.3 of it is left as error
-    impossible = 0.005  # the share of draws that may have no density
     effective_points = 100  # of those that weigh the hyperparameters
-    rival = 3.5  # minus the log of the share of the mass that another mode may hold
-    loss = 1e13  # a pivot or a predictor that magnifies rounding by this much makes the density noise
 
 
 class Budgets:
@@ -22,5 +25,3 @@ class Budgets:
     overhead = 2e5  # of one call
     grid_points = (1_000, 5_000)  # by dimension: the fewest with which a grid is worth trying
     points = (256, 2048)  # the least and most that are weighed where there is no grid
-    draws = 1000  # the checks can tell little from fewer
-    numbers = 2**21  # that are held at once

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...numerics.settings import Search
+
 CHAINS = 4
 CACHE_LINE = 16  # in numbers; threads that wrote to the same one would slow each other
 
@@ -14,10 +16,10 @@ class Gates:
     rhat_excess = 0.01
     least_ess = 400
     full_draws = 4000  # the two limits above hold from here on, and ease in proportion below
-    divergent_share = 0.001
+    divergent_share = 0.001  # or of draws with no density, under an approximation
     rare = 0.02  # a mode with less of the mass, or a value of a discrete unknown with less, may go unexplored
     anisotropy = 1e11  # near this ratio of widths, rounding error makes false walls: `unidentified_sum`
-    rounding = 1e-14  # an element that varies by less than this share of its size is constant by construction
+    rounding = 1e-13  # a change by less than this share of a number may be no more than rounding error
 
 
 class Budgets:
@@ -37,7 +39,7 @@ class Costs:
 
     element = 0.12  # one arithmetic operation in vector code
     number = 15.0  # drawing, proposing or checking one
-    call = 100.0  # of generated code
+    call = Search.overhead  # of generated code
     coordinate = 2.0  # in a leapfrog step
     factorising = 2.5  # times the cubed dimension: all the eigenproblems of a warm-up with a dense metric
     handover = 4e5  # to other threads
@@ -52,7 +54,6 @@ class Warmup:
     always_dense = 100  # dimensions
     low_rank = 24  # axes sought at once where a dense metric is too dear
     prior_draws = 0.25  # for each dimension: the weight of the old metric in a new one
-    probes = 16  # of an effect's curvature; more elements share them, as they are seldom dependent given the rest
     relaxations = 6  # by which later effects follow a probe; nested and crossed effects cost up to twice without
     negligible = 0.05  # an error in the curvature of a whitened coordinate that no centring or metric need remove
     significant = 25.0  # the chi-squared at which draws overrule the centring at the mode: `effects_under_kinks`
@@ -78,9 +79,6 @@ class Tails:
     # Budgets.
     stay = 1.5  # draws in a row in a long tail, on average, beyond which a cheap run is made longer
     most = 12  # tails that are examined, and regions that are added along them
-    rungs = 12
-    iterations = 50  # of the climb at each
-    fall = 10.0  # in log density, at which a ladder ends
     dimension = 300  # above it, only the draws are examined
 
 

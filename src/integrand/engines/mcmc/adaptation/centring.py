@@ -10,6 +10,7 @@ import numpy as np
 
 from .... import graph as g
 from ....graph import Array
+from ....numerics.settings import Search
 from ....numerics.shrinkage import Shrinkage
 from ....numerics.target import Target
 from ..pool import Pool
@@ -122,7 +123,7 @@ class Centring:
         would pass for data on one another: each then gets its own probe or, if that is dear, the `prior` curvature.
         """
         size = len(prior)
-        rows, signs = rng.permutation(size) % Warmup.probes, rng.choice([-1.0, 1.0], size)
+        rows, signs = rng.permutation(size) % Search.few_coordinates, rng.choice([-1.0, 1.0], size)
         slope, products = self._products(point, k, rows, signs)
         curvature = products[rows, np.arange(size)] * signs
         noise = np.sqrt(np.maximum(np.square(products).sum(axis=0) - np.square(curvature), 0) / len(products))

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....graph import Array
-from ....numerics.settings import Lbfgs
+from ....numerics.settings import Lbfgs, Search
 from ....numerics.surface import Mode
 from ..adaptation.metric import Metric
 from ..pool import Pool
@@ -23,7 +23,7 @@ from ..settings import Gates, Nuts, Tails
 from ..tails import Tail
 
 # A rung stands for the distances within a factor of √2, and the first that counts begins where the far tail does.
-DISTANCES = Tails.far * math.sqrt(2) * 2.0 ** np.arange(-1, Tails.rungs)
+DISTANCES = Tails.far * math.sqrt(2) * 2.0 ** np.arange(-1, math.log2(Search.ray_reach) - 1)
 
 
 def missed_ridges(
@@ -71,9 +71,9 @@ def _ladder(pool: Pool, known: Sequence[Metric], top: Climb, tail: Tail) -> Iter
     for distance in DISTANCES:
         move = tail.median + distance * tail.width - point[tail.coordinate]
         start: Array = point + direction * move / direction[tail.coordinate]
-        (climb,) = ascend(pool, held, start[None], Tails.iterations)
+        (climb,) = ascend(pool, held, start[None])
         if not top.log_density - climb.log_density < (
-            Tails.fall + math.log(distance) if distance > last_mode else np.inf
+            Search.sampled_resolution + math.log(distance) if distance > last_mode else np.inf
         ):
             return
         yield climb
