@@ -24,13 +24,11 @@ def annealed_bridge(geometry: Geometry | None, rng: np.random.Generator, threads
     if geometry is None:
         raise EstimateFailure("The posterior is too far from any normal shape, or has several modes.")
     found, steps = None, math.ceil(math.pi / 2 / geometry.step)  # for a quarter turn
+    most = sampling.Budgets.overrun * sampling.Budgets.cost  # as for a fit
     with open_pool(geometry.target, threads) as pool:
         pool.settings[:] = geometry.settings
         for stages in Budgets.stages:
-            if (
-                pool.cost(2 * len(geometry.points) * stages * steps, geometry.metric)
-                > sampling.Budgets.overrun * sampling.Budgets.cost
-            ):
+            if pool.cost(2 * len(geometry.points) * stages * steps, geometry.metric) > most:
                 break
             with suppress(NoOverlap):
                 down, up = np.split(_log_ratios(pool, geometry, stages, steps, rng), 2)

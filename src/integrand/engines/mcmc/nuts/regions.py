@@ -57,7 +57,8 @@ def choose_regions(
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
         if len(scouts := _distinct(scouts)) == 1:
             return list(scouts.values())
-        if found.is_complete and all(are_settled):  # otherwise be patient, before jumping or refusing
+        # Be patient before refusing, and before jumping in many dimensions. In few, jumps pay: `cauchy_location`.
+        if found.is_complete and (all(are_settled) or pool.dimension <= Search.few_coordinates):
             break
     return list(scouts)
 
