@@ -96,7 +96,7 @@ def polished(
 ) -> Mode[Metric]:
     """Measure the curvature and climb by it, which begins with a Newton step, until neither changes.
 
-    Unless `dense` decides it, the whole Hessian is measured where that is cheap, or once a climb proves slow without.
+    Unless `dense` decides it, the whole Hessian is measured where that is cheap, or once climbs prove slow without.
     """
     is_dense = dense_pays(pool.gradient_cost, pool.dimension, 0) if dense is None else dense
     log_mass = -np.inf
@@ -109,11 +109,9 @@ def polished(
         before, (ascent,) = ascent.log_density, ascend(pool, metric, ascent.point[None])
         if is_settled := is_resolved and ascent.log_density - before < Lbfgs.settled_gain:
             break
-        if dense is None and done and ascent.iterations == Lbfgs.iterations:
-            # Both L-BFGS iterations and leapfrog steps grow with the root of the condition number.
-            is_dense, log_mass = (
-                is_dense or dense_pays(pool.gradient_cost, pool.dimension, Lbfgs.iterations / 4),
-                -np.inf,
-            )
+        # Both L-BFGS iterations and leapfrog steps grow with the root of the condition number.
+        is_slow = dense is None and not is_dense and done > 0 and ascent.iterations == Lbfgs.iterations
+        if is_slow and dense_pays(pool.gradient_cost, pool.dimension, Lbfgs.iterations / 4):
+            is_dense, log_mass = True, -np.inf  # the diagonal's mass is no guide to the next
     doubt = 0.0 if is_dense else Lbfgs.doubt * pool.dimension
     return Mode(replace(metric, centre=ascent.point), ascent.log_density, is_settled and ascent.has_converged, doubt)

@@ -89,9 +89,10 @@ class Compiled(Surface[Metric]):
         return list(ascend(self.pool, scales, starts))
 
     def measure(self, ascent: Ascent, known: Sequence[Mode[Metric]]) -> Mode[Metric]:
-        """Each climb into a funnel stalls elsewhere, and in a large model most stalled climbs lead to a known mode.
+        """Finish a climb, unless it has stalled on the way into a known funnel.
 
-        So such climbs are finished only until that has cost half of what sampling a normal would.
+        In a large model most stalled climbs lead to a known mode, so they are finished only until that has cost half of
+        what sampling a normal would.
         """
         like = known[0]  # masses can be compared only if they were estimated in one way
         if isinstance(ascent, Climb) and ascent.steepness > 1:
