@@ -19,7 +19,7 @@ from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import affine_subset
 from ..sample import Sample
-from .growth import along_heavy_tails
+from .growth import MAX_INDEX, along_heavy_tails
 from .poles import Finding, poles
 from .region import Region
 from .unknowns import Ceiling, Floor, Priors
@@ -58,7 +58,9 @@ def existence(x: Expr, event: Expr | None, priors: Priors, sample: Callable[[], 
             yield Floor(ceiling, region).size(x).tail_index, "its distribution's tails are too heavy"
         yield from along_heavy_tails(x, region)
 
-    is_measured = np.full(x.shape, is_linear)
+    # A low power, such as a variance, has a moment wherever its base has no tail heavy enough to be followed.
+    is_low_power = 0 < (g.constant_exponent(x) or 0) < MAX_INDEX / 2 and _is_linear(x.args[0], priors)
+    is_measured = np.full(x.shape, is_linear or is_low_power)
     for index, cause in findings() if not exists.all() else ():
         is_measured &= ~np.isnan(index)
         found = (index <= orders) & ~exists & ~is_absent
