@@ -31,6 +31,7 @@ class Conditional:
     curves: list[Curve]  # one for each value of the column `by`, or for each category of the response
     by: str | None
     held: dict[str, str]
+    response: str = ""  # its name
 
 
 class RowModel(ABC):

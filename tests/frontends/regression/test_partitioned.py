@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
 from scipy import special
 
 import integrand as ig
@@ -204,7 +205,8 @@ def test_a_saved_fit_keeps_its_answers_and_no_record(tmp_path):
     kept = loaded.model.table
     assert len(pd.DataFrame({"x": kept.numbers("x"), "z": kept.numbers("z")}).merge(TABLE)) < 5  # by chance
     assert np.median(kept.numbers("z")) == pytest.approx(TABLE.z.median(), abs=0.2)
-    assert len(loaded.model.conditional("x", by="f").curves) == 3
+    axes = loaded.plot.effect("x", by="f", ax=Figure().subplots())
+    assert (len(axes.get_legend().get_texts()), axes.get_ylabel()) == (3, "ill")
 
 
 def test_prediction_is_mapped_over_partitions():

@@ -243,7 +243,8 @@ class RegressionModel(Model, RowModel):
     def conditional(self, column: str | None = None, by: str | None = None) -> Conditional:
         spec, (rows, response) = self.specification.without_groups(), self._plotted_rows()
         expected = lambda table: spec.expected(self, Design(table, copy.copy(self.recipe["states"])))  # noqa: E731
-        return questions.conditional(rows, spec.needed_columns(True), expected, response, column, by, spec.categories)
+        found = questions.conditional(rows, spec.needed_columns(True), expected, response, column, by, spec.categories)
+        return replace(found, response=spec.observed)
 
     def fitted_curve(self, posterior: Fit, column: str | None = None) -> tuple[str, Array, Expr, Array, Array]:
         """A column's name, values of it, the mean response there, and the observed points (a sample, if they are many).

@@ -7,7 +7,6 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...checking.likelihood import observations
 from ...queries.estimates import read_level
 from ...queries.fit import Fit
 from ...queries.rows import Conditional, RowModel
@@ -46,18 +45,18 @@ def effect(
             axes.fill_between(found.x, low, high, color=colour, alpha=0.2, linewidth=0)
             axes.plot(found.x, median, color=colour, label=label)
         canvas.draw_points(axes, seen_x, curve.seen_y, colour if found.by else "black")
-    _label(axes, found, observations(posterior.model)[0].name, level)
+    _label(axes, found, level)
     return axes
 
 
-def _label(axes: Axes, found: Conditional, response: str, level: float) -> None:
+def _label(axes: Axes, found: Conditional, level: float) -> None:
     has_categories = len(found.curves) > 1 and not found.by
-    axes.set(xlabel=canvas.text(found.column), ylabel=canvas.text("chance" if has_categories else response))
+    axes.set(xlabel=canvas.text(found.column), ylabel=canvas.text("chance" if has_categories else found.response))
     if found.x.dtype == object:
         labels = list(map(canvas.text, found.x))
         axes.set_xticks(range(len(labels)), labels, rotation=90 if sum(map(len, labels)) > UPRIGHT_LABELS else 0)
     if len(found.curves) > 1:
-        axes.legend(title=canvas.text(found.by or response), title_fontsize="small", **canvas.LEGEND)
+        axes.legend(title=canvas.text(found.by or found.response), title_fontsize="small", **canvas.LEGEND)
     canvas.remark(axes, f"median and {100 * level:g}% interval{held_values(found)}")
 
 

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from ... import graph as g
-from ...checking.likelihood import observations
 from ...queries.fit import Fit, Query
 from ...queries.rows import RowModel
 from ...runtime.errors import ModelError, listed
@@ -39,7 +38,7 @@ def curve(
             return effect(posterior, x, ax=ax)
         (only,), x, held = found.curves, found.x, held_values(found)
         y, data = only.y, (only.seen_x, only.seen_y) if data is None else data
-        names = {"xlabel": found.column, "ylabel": observations(posterior.model)[0].name}
+        names = {"xlabel": found.column, "ylabel": found.response}
     x, y = g.to_floats(x, "x"), posterior.expression(y)
     if x.ndim != 1 or y.shape != x.shape:
         raise ModelError(f"x has shape {x.shape} and y has shape {y.shape}, but a curve needs two vectors alike.")
