@@ -144,7 +144,7 @@ def region_at(centre, scale):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "schedule",
-    [Schedule(), Schedule(nuts_every=3, length=2.0), Schedule(least_depth=3, most_depth=4)],
+    [Schedule(), Schedule(nuts_every=3, length=2.0), Schedule(most_depth=2)],
     ids=["nuts", "fixed", "bounded"],
 )
 @pytest.mark.parametrize("case", [funnel_case, wall_case])

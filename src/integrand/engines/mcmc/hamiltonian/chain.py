@@ -24,8 +24,7 @@ class Schedule(NamedTuple):
     length: float = 0.0  # of the trajectories in between
     thinning: int = 1
     roams: bool = False  # between modes
-    least_depth: int = 0  # of NUTS's trees
-    most_depth: int = LOOPS.max_depth
+    most_depth: int = LOOPS.max_depth  # of NUTS's trees
 
 
 class Trace(NamedTuple):
@@ -80,8 +79,7 @@ def run_chain(
             fixed_length(density, frame, states, stream, record[t.STEP_SIZE], steps, record)
         else:
             record[t.STEP_SIZE] = jitter * step_sizes[mode]
-            depths = schedule.least_depth, schedule.most_depth
-            no_u_turn(density, frame, states, stream, record[t.STEP_SIZE], depths, record)
+            no_u_turn(density, frame, states, stream, record[t.STEP_SIZE], schedule.most_depth, record)
         if schedule.rejection > 0:
             step_sizes[mode] = _adapted(step_sizes[mode], record, schedule.rejection, row)
 

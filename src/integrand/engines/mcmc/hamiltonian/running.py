@@ -31,7 +31,6 @@ class Region:
     steps: float = WHITENED_STEPS  # for each draw
     evaluations: float = WHITENED_STEPS  # for each draw, with those of refined steps
     residual: float = math.inf  # the largest variance of y + gradient, which is 0 for a standard normal
-    least_depth: int = 0  # of a tree that crosses the widest coordinate
     is_lost: bool = False  # whether the metric is still far out
     is_smooth: bool = False  # with neither walls nor divergences
     warm_up: int = 0  # iterations of each chain so far

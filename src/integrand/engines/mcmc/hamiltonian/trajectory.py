@@ -63,12 +63,12 @@ def _join_turns(states: Array, ends: tuple[int, int, int, int], size: int, step:
 
 
 @inner
-def _closes_a_turn(states: Array, leaf: int, least: int, step: float) -> bool:
-    """Whether any of the subtrees that end at this leaf, and have `least` leaves or more, turns."""
+def _closes_a_turn(states: Array, leaf: int, step: float) -> bool:
+    """Whether any of the subtrees that end at this leaf turns."""
     size = 1
     while leaf & size:
         ends = (_slot(leaf + 1 - 2 * size), _slot(leaf - size), _slot(leaf + 1 - size), _slot(leaf))
-        if 2 * size >= least and _join_turns(states, ends, size, step):
+        if _join_turns(states, ends, size, step):
             return True
         size *= 2
     return False
@@ -84,17 +84,14 @@ def _note(record: Array, outcome: int, weight: float) -> None:
 
 @inner
 def no_u_turn(
-    density: Density, frame: Array, states: Array, stream: Array, step: float, depths: tuple[int, int], record: Array
+    density: Density, frame: Array, states: Array, stream: Array, step: float, most_depth: int, record: Array
 ) -> None:
-    """Multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017), without recursion.
-
-    Turns are ignored in trees below the first of the `depths`, and no tree grows past the second.
-    """
+    """Multinomial NUTS (Hoffman and Gelman 2014; Betancourt 2017), without recursion."""
     initial = back_energy = front_energy = record[ENERGY]
     copy_state(states[CURRENT], states[BACK])
     copy_state(states[CURRENT], states[FRONT])
-    total, least = 1.0, 1 << depths[0]
-    for depth in range(depths[1]):
+    total = 1.0
+    for depth in range(most_depth):
         forwards = uniform(stream) < 0.5
         near, far, signed, energy = (FRONT, BACK, step, front_energy) if forwards else (BACK, FRONT, -step, back_energy)
         last, added, chosen = near, 0.0, (0.0, 0.0)
@@ -107,7 +104,7 @@ def no_u_turn(
             weight = math.exp(initial - energy)
             outcome = DIVERGED if outcome <= REFINED and weight == math.inf else outcome
             _note(record, outcome, weight)
-            if outcome > REFINED or _closes_a_turn(states, leaf, least, signed):
+            if outcome > REFINED or _closes_a_turn(states, leaf, signed):
                 return
             last, added = slot, added + weight
             if uniform(stream) * added <= weight:
@@ -117,7 +114,7 @@ def no_u_turn(
             copy_state(states[CANDIDATE], states[CURRENT])
             record[LOG_DENSITY], record[ENERGY] = chosen
         total += added
-        if 2 << depth >= least and _join_turns(states, (far, near, EVEN, last), 1 << depth, signed):
+        if _join_turns(states, (far, near, EVEN, last), 1 << depth, signed):
             return
         copy_state(states[last], states[near])
         front_energy, back_energy = (energy, back_energy) if forwards else (front_energy, energy)
