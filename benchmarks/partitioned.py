@@ -12,6 +12,7 @@ import resource
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask
@@ -80,30 +81,43 @@ def fit(files, formula, family):
     return post
 
 
+@contextmanager
+def cluster_of(workers, files):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1GB"}
+    with LocalCluster(n_workers=workers, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        for formula, family, _ in MODELS.values():
+            fit(files[:4], formula, family)  # so that every process has made its imports
+        yield client
+
+
+def means(post):
+    return np.array([post.mean(x) for x in PREDICTORS])
+
+
 def on_clusters(files):
-    print("| Model | Workers | Read (s) | Fit (s) | Ratio | CPU ratio | Passes | Peak (MB) | Worst error (sds) |")
-    print("| --- " * 9 + "|")
-    seconds, answers = {}, {}
-    for workers in (2, 1):
-        local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "1GB"}
-        with LocalCluster(n_workers=workers, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
-            for name, (formula, family, columns) in MODELS.items():
-                fit(files[:2], formula, family)  # so that every process has made its imports
-                if not seconds:
-                    read(files, [*columns, "ill"])  # so that the files are in the page cache for all that is timed
-                plain, plain_cpu, *_ = timed(client, read, files, columns)
-                seconds[name, workers], cpu, peak, post = timed(client, fit, files, formula, family)
-                answers[name, workers] = np.array([post.mean(x) for x in PREDICTORS])
-                worst = np.abs((answers[name, workers] - SLOPES) / [post.std(x) for x in PREDICTORS]).max()
-                print(
-                    f"| {name} | {workers} | {plain:.1f} | {seconds[name, workers]:.1f} | "
-                    f"{seconds[name, workers] / plain:.1f} | {cpu / plain_cpu:.1f} | {post.model.passes.count} | "
-                    f"{peak:.0f} | {worst:.1f} |",
-                    flush=True,
-                )
-    for name in MODELS:
-        same = "the same" if np.array_equal(answers[name, 1], answers[name, 2]) else "DIFFERENT"
-        print(f"{name}: two workers are {seconds[name, 1] / seconds[name, 2]:.2f} times as fast, with {same} means.")
+    print("| Model, on two workers | Read (s) | Fit (s) | Ratio | CPU ratio | Passes | Peak (MB) | Worst error (sds) |")
+    print("| --- " * 8 + "|")
+    found = {}
+    with cluster_of(2, files) as client:
+        read(files, None)  # so that the files are in the page cache for all that is timed
+        for name, (formula, family, columns) in MODELS.items():
+            plain, plain_cpu, *_ = timed(client, read, files, columns)
+            seconds, cpu, peak, post = found[name] = timed(client, fit, files, formula, family)
+            worst = np.abs((means(post) - SLOPES) / [post.std(x) for x in PREDICTORS]).max()
+            print(
+                f"| {name} | {plain:.1f} | {seconds:.1f} | {seconds / plain:.1f} | {cpu / plain_cpu:.1f} | "
+                f"{post.model.passes.count} | {peak:.0f} | {worst:.1f} |",
+                flush=True,
+            )
+    with cluster_of(1, files) as client:
+        for name, (formula, family, _) in MODELS.items():
+            seconds, _, peak, post = timed(client, fit, files, formula, family)
+            same = "the same" if np.array_equal(means(post), means(found[name][-1])) else "DIFFERENT"
+            print(
+                f"{name}, on one worker: {seconds:.1f} s and {peak:.0f} MB, with {same} means. Two are "
+                f"{seconds / found[name][0]:.2f} times as fast.",
+                flush=True,
+            )
 
 
 def write_csv(rows, path):
