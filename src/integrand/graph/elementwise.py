@@ -178,9 +178,9 @@ inverse_mills: Function = _special("inverse_mills", special.inverse_mills, lambd
 lgamma = _special("lgamma", special.lgamma, lambda r, x: polygamma(0, x))
 polygamma: Function = _special("polygamma", special.polygamma, lambda r, x, order: polygamma(order + 1, x), attrs=1)
 stirling: Function = _special("stirling", special.stirling, lambda r, x, order: stirling(order + 1, x), attrs=1)
+# 2 x / (1 + x²), with one factor of each capped where 1 no longer counts, so that the square cannot overflow
 log1p_square = _special("log1p_square", special.log1p_square,
-                        lambda r, x: where(is_huge := abs(x) > special.HUGE, 2, 2 * x)
-                        / where(is_huge, x, 1 + square(x)),
+                        lambda r, x: 2 * (capped := clip(x, -1e9, 1e9)) / (1 + capped * x),
                         bounds=lambda _: NONNEGATIVE, profile="bump")
 log_bessel_k: Function = _special("log_bessel_k", special.log_bessel_k, _bessel_k_order_slope, _bessel_k_slope,
                                   domain=intervals.EMPTY)

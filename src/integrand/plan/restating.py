@@ -9,7 +9,7 @@ from .idioms import restate_idiom
 
 def restated(problem: Problem) -> tuple[Problem, list[Elimination]]:
     """The new problem, and the steps that give the old unknowns back."""
-    steps, done = [], set[str]()
+    steps, done = list[Elimination](), set[str]()
     while True:
         found = (restate_field(problem, x, done) or restate_idiom(problem, x) for x in problem.factors)
         if (step := next(filter(None, found), None)) is None:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import affine_subset
@@ -60,7 +61,7 @@ def existence(x: Expr, event: Expr | None, priors: Priors, sample: Callable[[], 
 
     # A low power, such as a variance, has a moment wherever its base has no tail heavy enough to be followed.
     is_low_power = 0 < (g.constant_exponent(x) or 0) < MAX_INDEX / 2 and _is_linear(x.args[0], priors)
-    is_measured = np.full(x.shape, is_linear or is_low_power)
+    is_measured = np.full(x.shape, is_linear or is_low_power or _is_normal_about_linear(x, priors))
     for index, cause in findings() if not exists.all() else ():
         is_measured &= ~np.isnan(index)
         found = (index <= orders) & ~exists & ~is_absent
@@ -74,6 +75,12 @@ def _are_few_and_solved_for(x: Expr, region: Region) -> bool:
     """Then slices are cheap, and they see a plateau, such as that of a mixture's outliers, which no ridge leads to."""
     variables = region.ancestors(x)
     return variables.isdisjoint(region.solution.conditionals) and sum(y.size for y in variables) <= FEW_ELEMENTS
+
+
+def _is_normal_about_linear(x: Expr, priors: Priors) -> bool:
+    """Whether x is a normal prediction, which is no heavier than its mean and sd are."""
+    family = priors.predictive(x) if x.is_variable else None
+    return type(family) is d.Normal and all(_is_linear(y, priors) for y in family.expressions())
 
 
 def _is_linear(x: Expr, priors: Priors) -> bool:
