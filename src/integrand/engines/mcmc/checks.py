@@ -39,6 +39,11 @@ class Diagnostics:
         return float(np.nan_to_num(np.max(ratios), nan=math.inf))
 
     @property
+    def is_near(self) -> bool:
+        """Whether the run passed, or would have if it were twice as long."""
+        return self.passed or (self.shortfall < 2 and not self.divergences)
+
+    @property
     def is_stuck(self) -> bool:
         return not self.rhat < Budgets.stuck_rhat
 

@@ -120,7 +120,8 @@ def drive(sampler: Sampler, draws: int) -> Chains:
                 break
             if len(story) == Budgets.retries or affordable() < 1:
                 break
-            if sampler.can_extend and _is_near_miss(chains) and effort.thinning <= affordable():
+            is_short = figures.is_near and not figures.passed and not chains.tail_stay
+            if is_short and sampler.can_extend and effort.thinning <= affordable():
                 effort = effort._replace(thinning=2 * effort.thinning)
                 chains = _checked(sampler, length, effort._replace(extends=True))
                 story.append(f"Attempt {len(story) + 1} fell short ({figures.brief}), and was run for as long again.")
@@ -142,11 +143,6 @@ def _is_done(chains: Chains, spent: float) -> bool:
     """A long tail decides an sd and the outer quantiles, so while that is cheap its draws are made independent."""
     excess = chains.tail_stay / Tails.stay
     return not chains.problems and (excess <= 1 or spent > (excess / Budgets.growth) ** 2)
-
-
-def _is_near_miss(chains: Chains) -> bool:
-    """Whether a run only needs to be twice as long."""
-    return 1 < chains.diagnostics.shortfall < 2 and not chains.diagnostics.divergences and not chains.tail_stay
 
 
 def _harder(effort: Effort, failed: Chains, evaluations: float) -> Effort:

@@ -136,16 +136,16 @@ class NoUTurn(Sampler):
         return result
 
     def widen(self, figures: Diagnostics) -> str | None:
-        missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.passed))
+        missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.is_near))
         self.can_extend = len(self.regions) == 1 and not missed and not figures.is_stuck
         return missed
 
-    def _follow_ridges(self, has_passed: bool) -> str | None:
-        """Add regions along any ridge that holds more mass than the chains gave it, or any at all if they failed."""
+    def _follow_ridges(self, is_trusted: bool) -> str | None:
+        """Add regions along any ridge that holds more mass than the chains gave it, or any at all unless trusted."""
         bulk = self.regions[0]
         if len(self.regions) > len(self.modes) or self.pool.dimension > Tails.dimension:
             return None
-        names, rungs = missed_ridges(self.pool, [x.metric for x in self.modes], self.tails, has_passed, self.rng)
+        names, rungs = missed_ridges(self.pool, [x.metric for x in self.modes], self.tails, is_trusted, self.rng)
         for mode, share in rungs:
             self.regions.append(replace(settle_in(self.pool, mode, self.rng), log_mass=bulk.log_mass + math.log(share)))
         return (
