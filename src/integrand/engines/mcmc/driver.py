@@ -120,8 +120,9 @@ def drive(sampler: Sampler, draws: int) -> Chains:
                 break
             if len(story) == Budgets.retries or affordable() < 1:
                 break
-            is_short = figures.is_near and not figures.passed and not chains.tail_stay
-            if is_short and sampler.can_extend and effort.thinning <= affordable():
+            # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.
+            restarts = chains.tail_stay and affordable() >= 2 * effort.thinning
+            if sampler.can_extend and figures.is_near and not figures.passed and not restarts:
                 effort = effort._replace(thinning=2 * effort.thinning)
                 chains = _checked(sampler, length, effort._replace(extends=True))
                 story.append(f"Attempt {len(story) + 1} fell short ({figures.brief}), and was run for as long again.")
