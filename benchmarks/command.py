@@ -28,7 +28,7 @@ MODELS = {
     "survival": ("censored(time, status) ~ x1 + x2 + x3 + kind", "weibull"),
     "smooth": ("curved ~ x1 + s(x2) + x3 + kind", "gaussian"),
 }
-IN_BAMBI = {"s(x2)": "hsgp(x2, m=10, c=2)"}  # its nearest to a penalised spline, with as many columns
+IN_BAMBI = {"s(x2)": "bs(x2, df=10)"}  # as many columns, with no penalty to learn
 
 BAMBI = """
 import sys
