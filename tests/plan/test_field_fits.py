@@ -44,10 +44,10 @@ def smoothing_model(field):
 @pytest.mark.parametrize("name", FIELDS)
 def test_normal_data_leave_only_the_scale(name):
     unit = FIELDS[name](1.0)
-    prior, sds = covariance(unit), np.linspace(0, 7, 1401)
+    centre, prior, sds = unit.mean(), covariance(unit), np.linspace(0, 7, 1401)
     totals = [s**2 * prior + 4 + 0.25 * np.eye(9) for s in sds]
-    density = stats.halfnorm.pdf(sds) * [stats.multivariate_normal(unit.mean(), t).pdf(Y) for t in totals]
-    means = [unit.mean() + s**2 * prior @ np.linalg.solve(t, Y - unit.mean()) for s, t in zip(sds, totals, strict=True)]
+    density = stats.halfnorm.pdf(sds) * [stats.multivariate_normal(centre, t).pdf(Y) for t in totals]
+    means = [centre + s**2 * prior @ np.linalg.solve(t, Y - centre) for s, t in zip(sds, totals, strict=True)]
     evidence = trapezoid(density, sds)
     expected = trapezoid(density[:, None] * means, sds, axis=0) / evidence
 

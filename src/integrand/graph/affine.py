@@ -101,7 +101,7 @@ def coefficients(roots: Sequence[Expr], inputs: Sequence[Expr], budget: float = 
         if node.op == "scan":
             parts = _through_scan(node, moving, budget)
         else:
-            parts = [entries for position, given in moving.items() for entries in _push(given, node, position)]
+            parts = [part for position, given in moving.items() for part in _push(given, node, position, budget)]
         budget -= sum((len(part.rows) + PART_COST) * (1 + len(part.values.powers)) for part in parts)
         if budget < 0:
             raise TooLarge
@@ -175,7 +175,7 @@ def _or_zero(value: Expr | None, like: Expr) -> Expr:
     return broadcast_to(0, like.shape) if value is None else value
 
 
-def _push(parts: list[Entries], node: Expr, position: int) -> Iterator[Entries]:
+def _push(parts: list[Entries], node: Expr, position: int, budget: float) -> Iterator[Entries]:
     """The entries of an argument, carried through the node."""
     arg = node.args[position]
     if node.op in ("reshape", "add") and arg.size == node.size:
@@ -183,7 +183,7 @@ def _push(parts: list[Entries], node: Expr, position: int) -> Iterator[Entries]:
         return
     written, read, factor = _linear_map(node, position)
     for part in parts:
-        pair, entry = _join(read, part.rows, arg.size)
+        pair, entry = _join(read, part.rows, arg.size, budget / (1 + len(part.values.powers)))
         values = part.values.at(entry) if factor is None else part.values.at(entry) * factor.at(pair)
         rows, columns = written[pair], part.columns[entry]
         if not values.base.all():
@@ -251,14 +251,14 @@ def _matrix_map(node: Expr, position: int) -> tuple[Array, Array, Product]:
     return written.ravel(), read.ravel(), factorise(matrix).at(used.ravel())
 
 
-def _join(read: Array, rows: Array, size: int) -> tuple[Array, Array]:
-    """All (i, j) with read[i] == rows[j]."""
+def _join(read: Array, rows: Array, size: int, most: float) -> tuple[Array, Array]:
+    """All (i, j) with read[i] == rows[j], unless there are too many."""
     counts = np.bincount(rows, minlength=size)
     order = np.argsort(rows, kind="stable")
     if len(rows) == size and counts.all():
         return np.arange(len(read)), order[read]
     repeats = counts[read]
-    _check(repeats.sum())
+    _check(repeats.sum(), most)
     pair = np.repeat(np.arange(len(read)), repeats)
     shift = (counts.cumsum() - counts)[read] - (repeats.cumsum() - repeats)
     return pair, order[shift[pair] + np.arange(len(pair))]
@@ -281,8 +281,8 @@ def _concatenate(parts: list[Entries]) -> Entries:
     return Entries(np.concatenate([p.rows for p in parts]), np.concatenate([p.columns for p in parts]), values)
 
 
-def _check(entries: int) -> None:
-    if entries > MAX_ENTRIES:
+def _check(entries: int, most: float = MAX_ENTRIES) -> None:
+    if entries > min(most, MAX_ENTRIES):
         raise TooLarge
 
 
