@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -19,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from ..plan.solve import read_count, read_seed
 from ..runtime.errors import Error, ModelError, listed
+from ..runtime.frozen import frozen
 from .model import Model
 from .posterior import Posterior
 
@@ -35,7 +35,7 @@ FRUITLESS_POOLS = 2
 PATIENCE = 5.0  # seconds, after which a wait for workers is reported
 
 
-@dataclass(frozen=True)
+@frozen
 class _Job:
     model: Model
     options: Mapping[str, Any]

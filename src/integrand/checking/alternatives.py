@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ..ir.statements import Statement, problem_of
 from ..queries.fit import Fit
 from ..queries.stacking import each_of
 from ..runtime.errors import Error, ModelError, listed
+from ..runtime.frozen import frozen
 
 POWERS = {"weaker": 0.5, "stronger": 2.0}
 JUST_PROPER = 10  # times the posterior's sd
@@ -48,7 +49,7 @@ _POWERED: dict[type, Callable[..., d.Distribution]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Change:
     """The model with another prior for one unknown."""
 
@@ -172,7 +173,7 @@ def is_structural(statement: Statement, made: Sequence[Statement]) -> bool:
     return any(x not in direct for x in parents(statement))
 
 
-@dataclass(frozen=True)
+@frozen
 class PriorCheck:
     """One prior beside its posterior, for the element where each figure is worst. NaN where there is none."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,18 +13,19 @@ from ..graph import Array
 from ..queries.estimates import read_level
 from ..queries.fit import Fit, Query, Value
 from ..runtime.errors import ModelError, require
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from ..runtime.table import brief
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Component:
     probability: float
     draws: Array
     moments: Callable[[], tuple[Value, Value]]  # the mean and sd, from a closed form where there is one
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Average:
     """A quantity averaged over models, from `Comparison.average`. `np.asarray` of it gives its draws."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from ..plan.solve import read_seed
 from ..queries.evidence import Evidence, log_evidence
 from ..queries.fit import Fit, Query
 from ..runtime.errors import DataError, Error, ModelError, listed, require
+from ..runtime.frozen import frozen
 from ..runtime.table import Row, Tabular
 from . import likelihood
 from .averaging import Average
@@ -91,7 +91,7 @@ def _prior(names: list[str], prior: Mapping[str, float] | None) -> dict[str, flo
     return dict(zip(names, (shares / shares.sum()).tolist(), strict=True))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Comparison(Tabular):
     """Each score is computed when it is first needed. The table leaves out what a model lacks, and says why."""
 

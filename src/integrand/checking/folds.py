@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -19,13 +19,14 @@ from ..ir.statements import Statement
 from ..queries.fit import Fit
 from ..queries.rows import RowModel
 from ..runtime.errors import DataError, ModelError, listed
+from ..runtime.frozen import frozen
 from . import likelihood
 from .normal_rows import NormalRows
 
 By: TypeAlias = str | ArrayLike | Mapping[str, ArrayLike]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Folds:
     """The first five arrays have an entry for each row that counts, statement after statement.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from ..graph import Array
 from ..ir import forward
 from ..ir.statements import Statement
 from ..queries.fit import Fit
+from ..runtime.frozen import frozen
 from .replicates import Replicated, groups_by_size
 
 RARE = 0.0025  # the share of replicates in each tail. With ten tails, a right model raises under one alarm in 40
 FEWEST_VALUES = 8  # with fewer, no statistic but the spread means much
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     """One statistic of some data, beside its 95% interval in their replicates."""
 

@@ -9,7 +9,7 @@ Keerthi 2001). Neither needs K itself: the marginal log density has slope s[i] i
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from ..numerics import batches
 from ..plan.planner import make_plan
 from ..queries.fit import Fit
 from ..runtime.errors import Error
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from . import likelihood
 from .replicates import spread_draws
@@ -38,7 +39,7 @@ NUGGET_ERROR = 0.003
 HELD = d.Interval(0, 1)  # no rule integrates out an unknown with this support
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class NormalRows:
     """The slopes of the marginal log density in a mean and a variance that are added to each value."""
 

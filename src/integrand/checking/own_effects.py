@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from ..ir.problem import Unknown
 from ..ir.statements import Statement
 from ..plan.rules.reach import summands
 from ..queries.sample import Sample
+from ..runtime.frozen import frozen
 from . import likelihood
 from .folds import Folds
 from .ownership import Ownership
@@ -44,7 +44,7 @@ class _Density(NamedTuple):
     weights: sparse.csr_array  # (folds, terms)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Batch:
     """Folds whose elements are alike in kind, and can move at once because no term reads those of two."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from .. import graph as g
 from ..graph import Array
 from ..ir.problem import Unknown
 from ..ir.statements import Statement
+from ..runtime.frozen import frozen
 from .folds import Folds
 from .sparsity import TooDense, incidence, pattern
 
@@ -24,7 +24,7 @@ FEW_SHARERS = 5  # a label with no more rows than this may be decided by any one
 MAX_LEVELS = 8  # of a hierarchy
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Ownership:
     unknowns: list[Unknown]  # those of which some fold owns an element
     own: sparse.csr_array  # (folds, the elements of those unknowns)

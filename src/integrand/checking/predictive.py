@@ -20,6 +20,7 @@ from ..plan.solve import read_seed
 from ..queries import prediction
 from ..queries.fit import Fit
 from ..runtime.errors import DataError, ModelError, listed
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from . import likelihood
 from .alternatives import parents
@@ -33,7 +34,7 @@ Statistic = Callable[..., ArrayLike]  # of the data, or of the data and one draw
 Lookup = Callable[[str], Array]  # a block of the draws of any name
 
 
-@dataclass(frozen=True)
+@frozen
 class _Block:
     replicates: Array
     lookup: Lookup

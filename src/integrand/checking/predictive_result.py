@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..graph import Array
 from ..queries.fit import Value
+from ..runtime.frozen import frozen
 from ..runtime.table import brief
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ SPAN, LOG_TICKS = 15, 8  # on a linear axis, values whose tail is so many times 
 REPLICATED, OBSERVED = "#6a9bc3", "#b2332b"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class PredictiveCheck:
     """A statistic of the data beside its values in replicates of them.
 

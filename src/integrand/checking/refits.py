@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..ir.recorded import Bracketed, Summarized
 from ..ir.statements import Statement, problem_of
 from ..queries.fit import Fit
 from ..runtime.errors import Error
+from ..runtime.frozen import frozen
 from . import likelihood, weights
 from .folds import Folds
 from .own_effects import OwnEffects
@@ -21,7 +22,7 @@ from .own_effects import OwnEffects
 LEAST_EFFECTIVE = 25  # draws, behind an average of likelihoods: its log is then good to 0.2
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Refits:
     posterior: Fit
     folds: Folds

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..ir.recorded import Bracketed, Summarized
 from ..ir.statements import Statement
 from ..queries.fit import Fit
 from ..runtime.errors import DataError, Error, ModelError
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from . import likelihood
 
@@ -76,7 +77,7 @@ def spread_draws(posterior: Fit, most: int) -> Array:
     return kept[np.linspace(0, len(kept) - 1, min(len(kept), most)).astype(int)]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Replicated:
     """The values that were seen, flat, with replicates of them. Of very many rows, it holds a random sample."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,13 +13,14 @@ from ..ir.recorded import Summarized
 from ..ir.snapshot import Snapshot
 from ..ir.statements import Statement
 from ..runtime.errors import DataError, listed
+from ..runtime.frozen import frozen
 from . import likelihood
 
 LOW, HIGH, WEIGHT, SIZE, SPREAD = range(5)  # the last two are those of a summarised sample
 TOLERANCE = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Record:
     """Each observed number as a row of LOW, HIGH, WEIGHT, SIZE and SPREAD. A count is an interval."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..queries.conditioning import check_whole
 from ..queries.fit import Fit
 from ..queries.sample import Sample, in_chunks
 from ..runtime.errors import ModelError, listed
+from ..runtime.frozen import frozen
 from . import likelihood, weights
 from .folds import By, Folds
 from .normal_rows import NormalRows
@@ -37,7 +38,7 @@ FIELDS = "left_out", "fitted", "shape", "error"
 SCORES = np.dtype([(name, float) for name in FIELDS])
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Loo:
     """A cross-validated score, from `post.loo()`. Higher is better.
 
@@ -66,7 +67,7 @@ class Loo:
         return "\n".join(sorted([score, *self.notes], key=lambda line: not line.startswith("NOT SCORED")))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Dic:
     """Lower is better. In the output of BUGS, the fields are DIC, pD, Dbar and Dhat."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..queries.fit import Fit, Query
 from ..queries.sample import LARGE, Sample
 from ..queries.stacking import each_of
 from ..runtime.errors import Error, ModelError, listed
+from ..runtime.frozen import frozen
 from ..runtime.table import Row, Tabular
 from . import alternatives as priors
 from . import weights
@@ -35,7 +35,7 @@ ROWS_SHOWN = 30
 ROUNDING = 1e-14  # a constant that is computed, such as the diagonal of a correlation matrix, varies by less
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Outcome:
     """What one change does to every conclusion. The figures have rows for the estimate and the interval's ends."""
 
@@ -45,7 +45,7 @@ class Outcome:
     figures: Array
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Sensitivity(Tabular):
     """The estimate is the median; for an event, its probability; and for a bounded whole number, its mean.
 

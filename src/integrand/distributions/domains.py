@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,13 +13,14 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.matrices import MAX_DENSE_SIDE
 from ..runtime.errors import DataError, ModelError, element_name, require
+from ..runtime.frozen import frozen
 from .formulas import is_whole
 from .supports import TOLERANCE, Covariance, Simplex, is_symmetric
 
 MAX_LENGTH = 50_000_000  # of a field
 
 
-@dataclass(frozen=True)
+@frozen
 class Domain:
     """`each` tests the elements, of an array or an expression. `rank` counts the axes of a single value."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +14,7 @@ from .. import graph as g
 from ..graph import Array
 from ..graph.special import scipy_special
 from ..runtime.errors import DataError, ModelError
+from ..runtime.frozen import frozen
 
 LINE, POSITIVE, UNIT = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
 Family = type[d.Univariate] | str
@@ -24,7 +24,7 @@ TINY_SPREAD = 1e-5  # below this, a Weibull's first approximation has more digit
 TYPICAL_DF = 7.0  # where a search for degrees of freedom starts
 
 
-@dataclass(frozen=True)
+@frozen
 class Form:
     """`match(mean, variance, known)` gives all the parameters. With only one free, the variance goes unused."""
 
@@ -160,7 +160,7 @@ VARIANCES: dict[type, Callable[[float, Mapping[str, float]], tuple[float, float]
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Choice:
     """A family, with some of its parameters known."""
 

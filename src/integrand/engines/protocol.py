@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Protocol
 
 from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.problem import Factor, Problem, Unknown
+from ..runtime.frozen import frozen
 
 if TYPE_CHECKING:
     from .mcmc.driver import Geometry
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 UNCONSTRAINED = "unconstrained "  # before a name, among draws: the coordinates of values that have rounded to a bound
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     """The arguments of a fit."""
 
@@ -46,7 +47,7 @@ class Collapse(Enum):
         return self in (Collapse.EVERYTHING, Collapse.WHAT_HELPS, Collapse.ALL_BUT_A_GRID)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Part:
     """Unknowns that no rule could integrate out, with their marginal density."""
 
@@ -66,7 +67,7 @@ class Part:
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Sampled(Part):
     """Draws from any sampler, four chains one after another."""
 
@@ -83,7 +84,7 @@ class Sampled(Part):
         return g.evaluate(expressions, {x: each[:: max(len(each) // count, 1)] for x, each in draws.items()})
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """An engine's answer for one part."""
 
@@ -103,7 +104,7 @@ class NeedsLabels(Exception):
         self.modes, self.is_last_resort = modes, is_last_resort
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """An engine's offer to solve one problem."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..engines.subsets import Subsets, enumerate_models
 from ..graph import Array, Expr
 from ..plan.solve import read_count, read_seed
 from ..runtime.errors import DataError, ModelError, UnreliableFitError, listed, require
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 
 MAX_ENUMERATED = 20
@@ -37,7 +38,7 @@ FAMILIES: dict[str, Callable[..., d.Distribution]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Fit:
     """On standardised predictors. A row of coefficients has the intercept first."""
 
@@ -51,7 +52,7 @@ class _Fit:
     problems: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Selection:
     """A posterior over the subsets of the predictors. `selection[name]` holds a coefficient's averaged draws."""
 

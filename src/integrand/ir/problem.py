@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -17,6 +17,7 @@ from ..distributions import Distribution, Integers, Interval, Ordered, Simplex, 
 from ..graph import Array, Expr
 from ..graph.gathering import pooled_sum
 from ..runtime.errors import listed
+from ..runtime.frozen import frozen
 
 LEFT_BY = "left by integrating out "
 APPROXIMATED = "Approximated "  # begins a line of the explanation that the summary shows too
@@ -24,7 +25,7 @@ APPROXIMATED = "Approximated "  # begins a line of the explanation that the summ
 Family = TypeVar("Family", bound=Distribution)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Unknown:
     variable: Expr
     support: Support
@@ -78,7 +79,7 @@ def _just_inside(end: float, other: float) -> float:
     return math.nextafter(end, other) if math.isfinite(end) else end
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Factor:
     """`value` follows `distribution`. With no distribution, `value` is itself a term of the log density."""
 
@@ -172,7 +173,7 @@ def total(terms: Iterable[Expr]) -> Expr:
     return parts[0]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Elimination:
     """A rewrite: `factors` in `unknowns` become `marginal`, and the unknowns can be drawn back afterwards.
 
@@ -195,7 +196,7 @@ class Elimination:
         return f"given {given}, {self.reason}" if given else self.reason
 
 
-@dataclass(frozen=True)
+@frozen
 class Restatement:
     """`factors` in `unknowns` take the place of one factor, and of the unknowns in `replacements`.
 
@@ -220,7 +221,7 @@ class Restatement:
         return Problem([*unknowns[:at], *self.unknowns, *unknowns[at:]], factors).replaced(self.replacements, {})
 
 
-@dataclass(frozen=True)
+@frozen
 class Declined:
     """Why a rule that came close did not apply."""
 

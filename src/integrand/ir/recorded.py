@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import graph as g
 from ..graph import Array
 from ..runtime.errors import DataError, ModelError, require
+from ..runtime.frozen import frozen
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Bracketed:
     """Each true value lies from `low` to `high`, both included. Equal ends mark an exact value."""
 
@@ -22,7 +21,7 @@ class Bracketed:
     step: Array | None = None  # of the rounding, which replicates repeat
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Summarized:
     n: Array
     mean: Array

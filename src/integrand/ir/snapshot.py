@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from .. import graph as g
 from ..distributions.numerical import Fitted
 from ..graph import Expr
 from ..runtime.errors import ModelError, listed
+from ..runtime.frozen import frozen
 from . import jeffreys
 from .statements import Labels, Statement, labelled
 from .weights import repeat_gaps
@@ -20,7 +20,7 @@ from .weights import repeat_gaps
 Recipe = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantity:
     """An expression, with the names that a table gives to its elements."""
 

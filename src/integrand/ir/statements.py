@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from .. import graph as g
 from ..distributions.formulas import pick
 from ..graph import Array, Expr
 from ..runtime.errors import DataError, ModelError, require
+from ..runtime.frozen import frozen
 from . import sufficient
 from .problem import Factor, Problem, Unknown
 from .recorded import Bracketed, Summarized
@@ -22,7 +23,7 @@ from .recorded import Bracketed, Summarized
 Labels = tuple[tuple[str, ...] | None, ...]  # for each leading axis
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Statement:
     name: str
     kind: Literal["param", "observe", "derive", "factor", "constrain"]

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from ..graph import Array
+from ..runtime.frozen import frozen
 
 EPSILON = float(np.finfo(float).eps)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Gaussian:
     """x = centre + scale * (y, stretched along some orthonormal axes), for standard normal y. Points are rows."""
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..graph import Array
+from ..runtime.frozen import frozen
 from .settings import Search
 
 ELITE_SHARE = 0.1
@@ -25,7 +25,7 @@ WIDENING = 2.0  # of the variance of the points that are fitted
 Evaluate = Callable[[Array], tuple[Array, Array, Array]]
 
 
-@dataclass(frozen=True)
+@frozen
 class _StudentT:
     centre: Array
     axes: Array

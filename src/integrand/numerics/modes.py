@@ -9,6 +9,7 @@ from typing import Generic
 import numpy as np
 
 from ..graph import Array
+from ..runtime.frozen import frozen
 from . import starts
 from .density import rounding_error
 from .landmarks import Landmarks
@@ -17,7 +18,7 @@ from .settings import Search
 from .surface import Ascent, G, Mode, Surface
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey(Generic[G]):
     """What a search found."""
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .. import graph as g
 from ..graph import Array, Expr
 from ..runtime.blas import one_blas_thread
+from ..runtime.frozen import frozen
 from .gaussian import EPSILON
 from .settings import Newton
 
@@ -17,7 +16,7 @@ LEAST_CURVATURE = 1e-10  # in a basis that the last Hessian whitened; without it
 SINGULAR = 1e-14  # an eigenvalue of the Hessian scaled to a unit diagonal, which shows collinear unknowns
 
 
-@dataclass(frozen=True)
+@frozen
 class Optimum:
     """Where the climb ended."""
 

@@ -8,12 +8,13 @@ which would otherwise leave a funnel. Integer coordinates are independent, with 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from .. import graph as g
 from ..graph import Array, Expr
+from ..runtime.frozen import frozen
 from .density import integer_ranges
 from .gaussian import EPSILON, Gaussian
 from .shrinkage import NEWTON_STEPS, Shrinkage
@@ -23,7 +24,7 @@ DRAWS_PER_EFFECTIVE = 2  # assumed in telling a correlation from noise
 MAX_BEND, BEND_WIDTH = 0.9, 2.0
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Hierarchy:
     """Coordinates whose prior has a location and a scale that are flat expressions of earlier coordinates."""
 
@@ -51,7 +52,7 @@ class _Effects:
         return location + shift, sd
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class _Bend:
     """y = t - bend * hypot(t, BEND_WIDTH), with t = (x - centre) / scale: a hyperbola that draws in the longer tail."""
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..graph import Array
+from ..runtime.frozen import frozen
 
 NEWTON_STEPS = 6
 
 
-@dataclass(frozen=True)
+@frozen
 class Shrinkage:
     """As in `Effect`, with a row of priors for each draw. Distances are measured from the prior location."""
 

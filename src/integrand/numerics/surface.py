@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from ..graph import Array
+from ..runtime.frozen import frozen
 from .gaussian import Gaussian
 from .target import Target
 
 G = TypeVar("G", bound=Gaussian)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Ascent:
     """Where a climb began and ended."""
 
@@ -27,7 +27,7 @@ class Ascent:
     basis: Array | None = None  # a square root of the covariance there, if the climb measured one
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Mode(Generic[G]):
     """A high point, and the normal approximation about it."""
 

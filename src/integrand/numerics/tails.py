@@ -7,13 +7,14 @@ by Laplace's method about the ridge, and the index is read from the slope of tha
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import graph as g
 from ..graph import Array
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .density import batched, between_integers, integer_ranges
 from .newton import Batched, Climbers, Gradient, climb, measure, reaches
@@ -29,7 +30,7 @@ RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be
 LEGIBLE_FALL = NOISE / RESOLUTION  # in the log density: below it, rounding would hide a plateau
 
 
-@dataclass(frozen=True)
+@frozen
 class _Ridges:
     """The ladders still being climbed, one to a row."""
 

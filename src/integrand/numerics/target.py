@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
+from ..runtime.frozen import frozen
 from .settings import Search
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Block:
     """The coordinates of one unknown."""
 
@@ -33,7 +34,7 @@ class Block:
         return np.sort(values) if isinstance(self.support, d.Ordered) else values
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Effect:
     """Hierarchical effects x with prior `location` and `scale`, sampled as coordinates z of about unit size.
 
@@ -61,7 +62,7 @@ def place_effect(z: Expr, location: Expr, scale: Expr, information: Expr, pull: 
     return location + spread * (z + spread * (pull - information * location)), shrinkage
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Target:
     """A log density, Jacobians included, of one flat vector. NaN counts as a density of zero."""
 

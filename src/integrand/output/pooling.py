@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -19,13 +18,14 @@ from ..graph import Array, Expr
 from ..graph.affine import TooLarge, coefficients, nonlinear_arguments, offsets
 from ..graph.products import sources
 from ..graph.sparse import times
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 
 MAX_TERMS = 16  # in each element of a product, on average
 _ONE = g.wrap(np.ones(1))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Linear:
     """A flat array, as the sum of each matrix times its flat expression."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..queries.source import Source
 from ..queries.stacking import stackable
 from ..runtime.blas import one_blas_thread_for
 from ..runtime.errors import listed
+from ..runtime.frozen import frozen
 from ..runtime.table import as_html, as_text
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ BATCH_ELEMENTS = 2**23
 LARGE_ARRAY = 5000  # elements; from here on it pays to cut the solution down to the rows in hand
 
 
-@dataclass(frozen=True)
+@frozen
 class Rows:
     names: list[str]
     columns: dict[str, Array]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from ..ir.problem import Factor, Problem, total
 from ..numerics.settings import Search
 from ..numerics.target import Target
 from ..runtime.errors import listed
+from ..runtime.frozen import frozen
 from .coordinates import build_target
 from .symmetry import Components, Rows, Symmetries, can_rotate
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Sign:
     """Of some places that change sign together, those in `key` are positive."""
 
@@ -37,7 +38,7 @@ class Sign:
         return f"Elements of {names} can change sign together, and are reported with {rows.name(self.key[0])} > 0."
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Order:
     """Components increase in their `key`, or decrease if it holds stick-breaking weights."""
 
@@ -65,7 +66,7 @@ class Order:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Rotation:
     """Factors are turned so that the square matrix of loadings at `key` is triangular, with a positive diagonal."""
 
@@ -90,7 +91,7 @@ class Rotation:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Labelling:
     """Rules that between them choose one copy."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..numerics.optimum import Optimum, sharpened
 from ..numerics.settings import Search
 from ..numerics.target import Block, Target
 from ..runtime.errors import ModelError, UnreliableFitError, listed, require
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .coordinates import build_target
 from .planner import observed_likelihood
@@ -33,7 +34,7 @@ class UnknownName(ModelError, KeyError):
     """A mapping must raise a KeyError."""
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Mode(Mapping[str, Any]):
     """The values at the maximum, by name, with standard errors from the curvature there."""
 

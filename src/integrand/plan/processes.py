@@ -16,6 +16,7 @@ from ..graph import Array, Expr
 from ..graph.sparse import shear
 from ..ir.problem import Factor, Problem
 from ..linalg.shears import Shear, Shears
+from ..runtime.frozen import frozen
 from .coordinates import MAX_SEQUENTIAL_EFFECTS
 from .rules.process import conditioned
 
@@ -27,7 +28,7 @@ STRONG_SIGNAL = 300  # a χ² past which a sparse field's scales are known well 
 Values = Mapping[Expr, Expr]  # a constant for each unknown
 
 
-@dataclass(frozen=True)
+@frozen
 class Quadratic:
     """The log likelihood of a field as exp(log_gain) (pull' e - e' H e / 2), with e its distance from `centre`."""
 

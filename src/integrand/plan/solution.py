@@ -15,6 +15,7 @@ from ..engines.protocol import Part, Sampled
 from ..graph import Array, Expr
 from ..ir.problem import Elimination, substituted
 from ..numerics.target import Target
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .rules.wishart import multiple_of
 
@@ -26,7 +27,7 @@ WALL_BUDGET, WALL_SAMPLE = 2e8, 2000  # operations, and the fewest points tested
 OWN_NOISE = "deviate"  # the name of the noise behind a normal variable that is drawn by itself
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Quadrature(Part):
     """A part that a grid has integrated."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.problem import Problem, total, typical_values
 from ..runtime.errors import element_name, listed
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .coordinates import build_target
 
@@ -85,7 +86,7 @@ class Rows:
         return np.isfinite(levels[0]) & np.isclose(levels[1:], levels[0], rtol=1e-11, atol=1e-9)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Components:
     """Places in a row that change together when components trade places."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..graph.special import ndtr
 from ..ir.forward import draw
 from ..queries.joint import Link
 from ..runtime.errors import ModelError, listed
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .warping import fit_warp, graded, stacked
 
@@ -33,7 +33,7 @@ MISFIT_LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 MISFIT_DRAWS, MISFIT_ELEMENTS, MISFIT_DIRECTIONS = 2**14, 2**18, 12
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     name: str
     values: Array

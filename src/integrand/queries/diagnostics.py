@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..ir.recorded import Bracketed
 from ..ir.statements import Statement
+from ..runtime.frozen import frozen
 from .carried import beyond_priors
 from .estimates import Estimates
 from .source import Source
 
 
-@dataclass(frozen=True)
+@frozen
 class Checks:
     """The figures of MCMC are the worst over all that was sampled, and None if nothing was."""
 

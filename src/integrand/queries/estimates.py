@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..numerics.pareto import index_of_draws
 from ..runtime.errors import require
+from ..runtime.frozen import frozen
 from . import closed_forms
 from .events import Cuts, forgiving
 from .existence import Priors, existence
@@ -42,7 +43,7 @@ def read_level(level: object) -> float:
     return float(value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments:
     mean: Array
     sd: Array
@@ -51,7 +52,7 @@ class Moments:
     caution: str = ""  # why some that are finite may be rough
 
 
-@dataclass(frozen=True)
+@frozen
 class Chance:
     """An event that was never reached has the value 0, and three times its error is a bound."""
 
@@ -59,7 +60,7 @@ class Chance:
     error: Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Estimates:
     """Those of a solution, given an event if there is one. Its `priors` help to tell which moments exist."""
 

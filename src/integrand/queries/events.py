@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..plan.solution import Solution
+from ..runtime.frozen import frozen
 from .marginals import ROUNDING, Marginal
 
 MAX_THRESHOLDS = 16
@@ -45,7 +44,7 @@ def _size(x: Expr, depth: int = 4) -> Expr:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Cuts:
     """The event's truth can change only where `subject` passes one of the thresholds."""
 

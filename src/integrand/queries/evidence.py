@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ..plan.labelling import choose_labelling
 from ..plan.planner import observed_likelihood
 from ..plan.symmetry import Symmetries
 from ..runtime.errors import ModelError, UnreliableFitError, listed
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .conditioning import check_whole
 from .estimates import CHAINS
@@ -31,7 +32,7 @@ METHODS = ("auto", "bridge", "chib")
 ESTIMATORS = {"bridge": bridge.bridge, "chib": bridge.chib, "importance": bridge.importance}
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """A log marginal likelihood. `float(evidence)` is its value."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ from ..plan import undefined
 from ..plan.solution import Solution
 from ..plan.solve import Options, solve
 from ..runtime.errors import ModelError, UnreliableFitError, listed, require
+from ..runtime.frozen import frozen
 from .closed_forms import joint_law
 from .diagnostics import Checks, checks_of, notes_on
 from .estimates import Estimates, read_level
@@ -35,7 +36,7 @@ Queries: TypeAlias = "Query | Sequence[Queries] | Mapping[str, Queries]"
 Value: TypeAlias = float | Array  # a float for a scalar, and otherwise an array in the shape of what was asked about
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@frozen(eq=False, repr=False)
 class Fit:
     """The answer to a model. Wherever a method takes `x`, it takes a name or any expression of the unknowns."""
 

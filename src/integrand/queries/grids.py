@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -15,11 +15,12 @@ from ..plan.given_grid import cell_edges, solve_on
 from ..plan.solution import Solution
 from ..plan.solve import Options, solve
 from ..runtime.errors import ModelError
+from ..runtime.frozen import frozen
 from .estimates import Estimates
 from .source import Source
 
 
-@dataclass(frozen=True)
+@frozen
 class GridView:
     """The nodes on the declared scale, by name, and the posterior probability that each stands for.
 

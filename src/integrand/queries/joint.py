@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from ..ir.problem import Factor, Unknown, moved, substituted
 from ..ir.statements import Statement, param
 from ..plan.solution import Solution
 from ..runtime.errors import listed
+from ..runtime.frozen import frozen
 from .closed_forms import in_noise, joint_law
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Link:
     """`variable` follows `distribution`, whose parameters may hold the variables of earlier links."""
 
@@ -29,7 +30,7 @@ class Link:
     distribution: d.Distribution
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Joint:
     """Pass it to `Model.params`. A named family's parameters are attributes, and are listed in `parameters`.
 

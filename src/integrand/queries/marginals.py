@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +15,7 @@ from ..graph.special import log_ndtr, ndtr, scipy_special
 from ..ir.problem import substituted
 from ..numerics.density import integer_ranges
 from ..plan.solution import Quadrature, Solution
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .closed_forms import law
 from .monotone import Layer, peel, select_first
@@ -48,7 +48,7 @@ class Marginal(Protocol):
         ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Named:
     family: d.Univariate
 
@@ -64,7 +64,7 @@ class Named:
         return np.where(upper, self.family.sf(t), self.family.cdf(t))
 
 
-@dataclass(frozen=True)
+@frozen
 class OnAxes:
     grid: Grid
     axes: Array
@@ -82,7 +82,7 @@ class OnAxes:
         return np.where(upper, 1 - below.reshape(t.shape), below.reshape(t.shape))
 
 
-@dataclass(frozen=True)
+@frozen
 class Mixed:
     """A continuous conditional family averaged over a quadrature; its first batch axis runs over the points."""
 
@@ -127,7 +127,7 @@ class Mixed:
         return t
 
 
-@dataclass(frozen=True)
+@frozen
 class Transformed:
     inner: Marginal
     layer: Layer
@@ -145,7 +145,7 @@ class Transformed:
             return self.inner.mass(self.layer.inverse(t), self.layer.is_rising == upper, inclusive)
 
 
-@dataclass(frozen=True)
+@frozen
 class Points:
     """Values along the first axis, with weights unless they are all alike."""
 

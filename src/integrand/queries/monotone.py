@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from .. import graph as g
 from ..graph import Array, Expr
+from ..runtime.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Layer:
     """`outer` is a monotone function of each element of `inner`."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import permutations
 
@@ -19,6 +18,7 @@ from ..plan.solution import Quadrature
 from ..plan.solve import Options, solve
 from ..plan.tighten import event_bounds
 from ..runtime.errors import Error, ImproperPosteriorError
+from ..runtime.frozen import frozen
 from .existence.ridges import ridges_of
 from .marginals import Points
 from .sample import Sample
@@ -101,7 +101,7 @@ def in_box(source: Source, event: Expr) -> float:
     return _integral(parts[0], source, parts[0].grid.points[:0], constraint)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sums:
     """Over the nodes, and then the points of a census at which the grid lacks mass.
 

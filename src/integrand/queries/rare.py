@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ..numerics.density import batched, integer_ranges
 from ..numerics.importance import FINAL_BATCHES, rare_probability
 from ..plan.coordinates import build_target, to_point
 from ..plan.solution import Part
+from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .sample import Sample
 
@@ -29,7 +29,7 @@ MAX_SCORE = 13.0  # further out, quantiles are dear and the mass is negligible
 Values = dict[Expr, Array]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Block:
     """`place` takes coordinates and the values so far, adds its own values, and returns its log density."""
 

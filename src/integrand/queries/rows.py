@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
 from ..graph import Array, Expr
 from ..ir.snapshot import Quantity
+from ..runtime.frozen import frozen
 from .fit import Fit
 
 
-@dataclass(frozen=True)
+@frozen
 class Curve:
     """The expected response along an axis, and the observed points that are comparable with it."""
 
@@ -22,7 +22,7 @@ class Curve:
     seen_y: Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Conditional:
     """How the expected response changes with one column, while the others are held at the values in `held`."""
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections import deque
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from ..graph import Array
 from ..runtime.errors import DataError, listed
+from ..runtime.frozen import frozen
 from . import totals
 from .cells import Coded
 from .heading import Row, find_header
@@ -22,7 +23,7 @@ HEAD_ROWS = 60  # the dialect and the header are sought among these, and summari
 Rows = Iterator[Row]
 
 
-@dataclass(frozen=True)
+@frozen
 class Gathered:
     """The header, the columns to keep, and where each row was."""
 

@@ -7,7 +7,7 @@ import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,6 +17,7 @@ import numpy as np
 
 from ..runtime.blas import one_blas_thread
 from ..runtime.errors import DataError, Error
+from ..runtime.frozen import frozen
 from . import cells
 from .frames import Data, as_table, is_dask_frame
 from .labels import header_as_wanted, tidy
@@ -33,7 +34,7 @@ PARQUET_CELLS = 2**24  # a file's row groups are read together up to this size
 HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Partitions(ABC):
     """A table that is too large to hold."""
 
@@ -106,7 +107,7 @@ def as_partitions(data: Data) -> Partitions | None:
     return FramePartitions(data) if is_dask_frame(data) else data if isinstance(data, Partitions) else None
 
 
-@dataclass(frozen=True)
+@frozen
 class FramePartitions(Partitions):
     frame: Data
 
@@ -139,7 +140,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_")) and "=" not in name
 
 
-@dataclass(frozen=True)
+@frozen
 class FilePartitions(Partitions):
     """Parquet files are read by row groups, and others whole. A folder called `year=2020` gives its files a column."""
 

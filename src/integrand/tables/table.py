@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..graph import Array
 from ..runtime.errors import DataError, listed
+from ..runtime.frozen import frozen
 from . import cells
 from .labels import alike, could_be_code, suggestion
 
@@ -32,7 +33,7 @@ def _counting(length: int) -> Array:
     return numbers
 
 
-@dataclass(frozen=True)
+@frozen
 class Places:
     """Where each row is, in the user's terms."""
 
@@ -55,7 +56,7 @@ class Places:
             raise DataError(f"{name} is {value} in {self[row]}{others}, but {need}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     """Row i holds entry `codes[i]`, or nothing if that is -1. An entry has a value (or NaN), and may have a text."""
 
@@ -211,7 +212,7 @@ def _spelt_as(known: Sequence[str], texts: list[str], values: Array) -> list[str
     return list(map(spelling, texts, values))
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """What `read_table` returns. `names` is the whole header, and `columns` holds those that were asked for."""
 

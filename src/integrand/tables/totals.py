@@ -9,12 +9,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..graph import Array
 from ..runtime.errors import DataError, listed
+from ..runtime.frozen import frozen
 from . import cells
 from .cells import Coded
 from .table import Places, renumbered
@@ -37,7 +37,7 @@ _STATISTIC = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Labelled:
     """A row with figures, and a label such as `Total`, `Subtotal North` or `North average`."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from ...numerics.importance import LEAST_EFFECTIVE
 from ...numerics.pareto import index_of_draws
 from ...numerics.proposal import Hierarchy, Proposal
 from ...numerics.target import Target
+from ...runtime.frozen import frozen
 from ..mcmc import diagnostics
 from ..mcmc import settings as sampling
 from .settings import Budgets, Gates
@@ -32,7 +32,7 @@ class NoOverlap(EstimateFailure):
     """Too few draws of either density are likely under the other."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Estimate:
     log_integral: float
     error: float  # one standard error

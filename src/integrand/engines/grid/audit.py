@@ -7,7 +7,6 @@ those that pass beside a plateau.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,13 +17,14 @@ from ...numerics.gaussian import Gaussian
 from ...numerics.settings import Search
 from ...numerics.surface import Mode
 from ...numerics.target import Target
+from ...runtime.frozen import frozen
 from .axes import ORDER
 from .lattice import Lattice
 from .result import Grid
 from .settings import Budgets, Gates, Placing
 
 
-@dataclass(frozen=True)
+@frozen
 class Witnesses:
     """An importance sample. Its weights are shares of the mass that is under audit."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
 
 from ...graph import Array
+from ...runtime.frozen import frozen
 
 LINEAR_REACH = 3.0  # nodes are about evenly spaced for this many scales from the centre, and geometrically beyond
 ORDER = 8  # nodes in an interpolation stencil
@@ -56,7 +56,7 @@ def locate(x: Array, table: Array) -> Array:
     return unstretch(z)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Axis:
     """Evenly spaced values of u, or increasing whole numbers that may skip."""
 

@@ -6,12 +6,12 @@ A cell has the interpolant's mass and mean, so spreading points through it adds 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...graph import Array
 from ...numerics.density import low_discrepancy
+from ...runtime.frozen import frozen
 from .axes import Axis
 from .checks import faces
 from .lattice import Lattice, pad, raise_root
@@ -30,7 +30,7 @@ def tilt(axis: Axis, edges: Array, lower: Array, upper: Array) -> Array:
     return (upper - lower) / np.maximum((upper + lower) * spacing, 1e-300) * (spacing > 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cells:
     lattice: Lattice
     edges: list[Array]

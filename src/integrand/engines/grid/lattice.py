@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ...graph import Array
+from ...runtime.frozen import frozen
 from .axes import Axis, interpolate, locate, log_slope, place, volume
 
 ROOT = 8  # this root of the density is interpolated: nearly as smooth as the log, and bounded where that plunges
@@ -17,7 +17,7 @@ def raise_root(root: Array) -> Array:
     return np.square(np.square(np.square(np.maximum(root, 0))))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Lattice:
     order: Array  # the target's coordinate for each axis, outermost first; integers come before the rest
     axes: tuple[Axis, ...]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ...graph import Array
 from ...numerics.density import LogDensity
 from ...numerics.gaussian import Gaussian
+from ...runtime.frozen import frozen
 from .axes import MAX_TREND, Axis, extrapolate, log_slope, place
 from .lattice import Lattice, line_points, mesh, pad
 from .walls import with_walls
@@ -18,7 +19,7 @@ from .walls import with_walls
 Guide = Callable[[Array], Array]  # from points (count, k) of the outer axes to centres and log scales (2, count)
 
 
-@dataclass(frozen=True)
+@frozen
 class Spacing:
     """Nodes at u = first * step, ..., last * step. For integers, `table` places them and they are then rounded."""
 
@@ -55,7 +56,7 @@ class Spacing:
         return Axis(nodes, np.array([self.table[0], np.exp(self.table[1])] if self.table else [0.0, 1.0]))
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     order: Array
     spacings: tuple[Spacing, ...]

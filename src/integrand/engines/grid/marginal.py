@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...graph import Array
+from ...runtime.frozen import frozen
 from .axes import Axis, locate
 from .cells import Cells, tilt
 from .checks import faces
@@ -19,7 +19,7 @@ MAX_SHIFT = 0.25  # between neighbouring lines, in their scales; more, and the s
 GAPING_SHIFT = 1.5  # lines this far apart leave steps
 
 
-@dataclass(frozen=True)
+@frozen
 class Marginal:
     axis: Axis
     table: Array  # (rows, lines)
@@ -63,7 +63,7 @@ class Marginal:
         return (start + (end - start) * s * (1 + self.tilts[line, cell] * (s - 1))).sum(axis=0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pooled:
     """The same from low-discrepancy points, for a ridge too thin for its lines to overlap: `ridge_with_heavy_tails`."""
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ...graph import Array
 from ...numerics.density import LogDensity
 from ...numerics.newton import climb
 from ...numerics.settings import Newton
+from ...runtime.frozen import frozen
 from .axes import log_slope, place
 from .lattice import Lattice, pad
 from .settings import Placing
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """Where the lines of one axis should have been."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ...graph import Array
 from ...numerics.density import bisected
+from ...runtime.frozen import frozen
 from .axes import Axis
 from .cells import Cells
 from .lattice import Lattice
@@ -18,7 +19,7 @@ from .marginal import Marginal, Pooled
 from .settings import Gates
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Grid:
     """A density of one to three coordinates, integrated: one lattice for each well-separated mode."""
 

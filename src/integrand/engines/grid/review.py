@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ...graph import Array
 from ...numerics.density import FLOAT_EDGE
+from ...runtime.frozen import frozen
 from . import checks
 from .lattice import Lattice
 from .layout import Spacing
@@ -16,7 +15,7 @@ from .problem import GridFailure, Problem
 from .settings import Gates
 
 
-@dataclass(frozen=True)
+@frozen
 class Review:
     """A lattice with its faults. The last three arrays have a row for each axis."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from ...numerics.batches import CHUNK_WORK
 from ...numerics.optimum import CLOSE
 from ...numerics.settings import Newton
 from ...numerics.target import Block, Target
+from ...runtime.frozen import frozen
 from ..mcmc.settings import Gates
 from .settings import Budgets
 from .structure import Structure
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-@dataclass(frozen=True)
+@frozen
 class Expansion:
     """About the mode, with η = `design` x + b. The derivatives are those of each site's log density in its η."""
 

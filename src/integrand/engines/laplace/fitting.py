@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ...numerics.batches import CHUNK_WORK
 from ...numerics.target import Target
 from ...runtime.blas import one_blas_thread
 from ...runtime.errors import ModelError, element_name, listed
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from ..mcmc import settings as sampling
 from ..protocol import Options, Outcome, Sampled
@@ -28,7 +28,7 @@ from .structure import Structure
 PROBED_NUMBERS = 10_000  # in the noise that estimates the next term
 
 
-@dataclass(frozen=True)
+@frozen
 class _Error:
     size: float
     element: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ...numerics.density import batched, low_discrepancy
 from ...numerics.modes import find_modes
 from ...numerics.newton import Batched
 from ...numerics.target import Target
+from ...runtime.frozen import frozen
 from ..grid import GridFailure, integrate
 from .field import LatentField
 from .settings import RIVAL, Budgets, Gates
@@ -20,7 +21,7 @@ PROPOSAL_DF = 6
 MAX_LOG_WEIGHT = 3.0  # far out in a tail, the series that gives a correction no longer holds
 
 
-@dataclass(frozen=True)
+@frozen
 class Hyperparameters:
     draws: Array  # in unconstrained coordinates
     groups: list[Array]  # rows of the draws that lie close together

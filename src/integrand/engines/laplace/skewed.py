@@ -7,16 +7,15 @@ one element that is the simplified Laplace correction of Rue, Martino and Chopin
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ...graph import Array
 from ...linalg import factorised
+from ...runtime.frozen import frozen
 from .field import Expansion, LatentField
 
 
-@dataclass(frozen=True)
+@frozen
 class Draws:
     """Rows of distances from the mode."""
 

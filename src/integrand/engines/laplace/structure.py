@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ...graph import Expr
 from ...ir.problem import Problem
+from ...runtime.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Sites:
     """A factor as a sum of terms, each of which sees the latent field through one element of `predictor`."""
 
@@ -17,7 +16,7 @@ class Sites:
     log_density: Expr
 
 
-@dataclass(frozen=True)
+@frozen
 class Structure:
     """The latent field x, the terms that see it, and the hyperparameters θ."""
 

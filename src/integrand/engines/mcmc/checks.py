@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...graph import Array
 from ...runtime.errors import element_name, listed
+from ...runtime.frozen import frozen
 from .diagnostics import Mapper, rank_diagnostics
 from .settings import Budgets, Gates
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnostics:
     """The worst figures of a run, and the limits that applied."""
 

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from ...graph import Array
 from ...numerics.starts import NoStartError
 from ...numerics.target import Target
 from ...runtime.errors import listed
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from .adaptation.metric import Metric
 from .adaptation.warmup import Effort
@@ -26,7 +27,7 @@ from .stream import new_stream
 from .tails import Tail
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Geometry:
     """The coordinates in which a posterior with one mode was sampled, and what warm-up learnt of it there."""
 
@@ -37,7 +38,7 @@ class Geometry:
     points: Array  # some of the draws, far apart in their chains
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Run:
     """One attempt's draws. Arrays have the chains and the draws as their first axes."""
 
@@ -51,7 +52,7 @@ class Run:
     geometry: Geometry | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Chains:
     """Four chains, one after another."""
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from ... import graph as g
 from ...graph import Array
 from ...numerics.target import Block
+from ...runtime.frozen import frozen
 from .settings import Gates, Tails
 
 ONE_SD = 0.8413  # the normal probability below it
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Tail:
     """One side of a coordinate. Distances along it are in *widths*, which for a normal are standard deviations."""
 

@@ -8,11 +8,11 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...files import FileError, PathLike, as_path
 from ...runtime.errors import DataError, Error, ModelError
+from ...runtime.frozen import frozen
 
 MAX_BYTES = 2**29
 MAX_NESTING = 60  # of brackets and loops; the readers recurse
@@ -39,7 +39,7 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     name: str
     text: str

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from ...runtime.frozen import frozen
 from .source import Place
 
 Node = TypeVar("Node")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Number:
     place: Place
     value: float
     is_integer: bool = False  # in a language with types
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Call(Generic[Node]):
     """A function, an operator or a distribution, and its arguments."""
 

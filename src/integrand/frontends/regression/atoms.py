@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from ...graph import Array
 from ...runtime.errors import DataError, ModelError, listed
+from ...runtime.frozen import frozen
 from ...tables.labels import suggestion
 from ...tables.table import Column, Table
 from .bases import LEARNERS, State
@@ -47,7 +48,7 @@ _NOT_A_COLUMN = rf"""'[^']*'|"[^"]*"|\.?\d[\d.]*([eE][-+]?\d+)?|(True|False|None
 _PIECES = re.compile(rf"(?P<kept>{_NOT_A_COLUMN})|`(?P<quoted>[^`]+)`|(?P<bare>{_NAME})|\^")
 
 
-@dataclass(frozen=True)
+@frozen
 class Atom:
     """A column, or a call on columns."""
 
@@ -182,7 +183,7 @@ def _options(call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
     return [_literal(node) for node in call.args[1:]], {str(k.arg): _literal(k.value) for k in call.keywords}
 
 
-@dataclass(frozen=True)
+@frozen
 class Coding:
     contrast: str = "Treatment"
     reference: str | float | None = None  # the level that has no coefficient of its own

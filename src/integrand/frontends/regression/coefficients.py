@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.sparse import times
 from ...runtime.errors import listed
+from ...runtime.frozen import frozen
 from .design import Block
 from .information import FillsIn, Matrix
 from .pilot import Pilot, Working, fit_pilot
@@ -22,7 +22,7 @@ from .sizes import Sizes
 from .unknowns import CENTRED, Declarer, per_column
 
 
-@dataclass(frozen=True)
+@frozen
 class Columns:
     """The columns of one unknown, and the sds and the mean of its weakly informative prior."""
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ...graph import Array
 from ...runtime.errors import ModelError
+from ...runtime.frozen import frozen
 from ...tables.labels import respellings, suggestion
 from ...tables.table import Column, Table
 from .atoms import CODINGS, Atom
@@ -20,7 +21,7 @@ MAX_LEVELS = 200  # to compare, or to average by
 STEP = 1e-5  # of a central difference, as a share of the column's sd
 
 
-@dataclass(frozen=True)
+@frozen
 class Levels:
     labels: list[str]
     codes: Array  # each row's place among them
@@ -31,7 +32,7 @@ class Levels:
         return int(np.argmax(self.codes == place))
 
 
-@dataclass(frozen=True)
+@frozen
 class FittedRows:
     table: Table
     formula: Formula

@@ -6,7 +6,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from functools import reduce
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy import sparse
 from ... import graph as g
 from ...graph import Array, Expr
 from ...runtime.errors import DataError, ModelError, listed
+from ...runtime.frozen import frozen
 from ...tables.labels import respellings, suggestion
 from ...tables.table import Table, level_called, renumbered
 from . import atoms
@@ -32,7 +33,7 @@ class NewGroupWarning(UserWarning):
     """New rows name groups that the fit never saw."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     """Row i has `values[i, k]` in column `index[i, k]`. A single column of numbers has the empty label."""
 
@@ -94,7 +95,7 @@ class Block:
         return np.bincount(places.ravel(), self.values.ravel(), rows * self.width).reshape(rows, self.width)
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     """One term of a linear predictor: numbers from the table, times coefficients that are flattened."""
 
@@ -112,7 +113,7 @@ class Piece:
         return total
 
 
-@dataclass(frozen=True)
+@frozen
 class Design:
     """Builds matrices for a table. What it learns from the first goes into `states`, and holds for later ones."""
 

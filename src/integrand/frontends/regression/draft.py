@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ... import graph as g
 from ...graph import Array, Expr
 from ...ir.snapshot import Snapshot
 from ...runtime.errors import DataError, ModelError, listed
+from ...runtime.frozen import frozen
 from . import saved_rows, serial, sizes
 from .bases import quantiles
 from .coefficients import declare_coefficients
@@ -33,7 +34,7 @@ from .unknowns import Declarer, Ledger
 MAX_HAZARD_PIECES = 16
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """What the user asked for, beside the table."""
 
@@ -46,7 +47,7 @@ class Request:
     is_weak: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     """What `draft` declared in a model."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from statistics import NormalDist
 from typing import Literal
 
@@ -14,10 +14,11 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...runtime.errors import ModelError
+from ...runtime.frozen import frozen
 from ...tables.labels import suggestion
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     apply: Callable[[Array], Array]
     invert: Callable[[Expr], Expr]
@@ -35,7 +36,7 @@ LINKS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Parameter:
     """One beside the mean. `prior` gives its default from the response's sd, and `link` serves a formula for it."""
 
@@ -44,7 +45,7 @@ class Parameter:
     levels_off: bool = False  # whether the likelihood tends to a constant as it grows, so that no data bound it
 
 
-@dataclass(frozen=True)
+@frozen
 class Values:
     """Those that a response may take."""
 
@@ -52,7 +53,7 @@ class Values:
     words: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Family:
     """`law` takes the mean, and then the other parameters by name.
 

@@ -15,6 +15,7 @@ from formulaic.parser import DefaultFormulaParser
 from formulaic.parser.algos.tokenize import tokenize
 
 from ...runtime.errors import ModelError
+from ...runtime.frozen import frozen
 from ...tables.labels import tidy
 from .atoms import CODINGS, FIELDS, WHOLE_TERMS, Atom, is_declared_distinct, read_call
 
@@ -30,7 +31,7 @@ def term_name(term: Term, empty: str = "Intercept") -> str:
     return ":".join(atom.name for atom in term) or empty
 
 
-@dataclass(frozen=True)
+@frozen
 class Response:
     value: Atom
     success: str | None = None
@@ -53,7 +54,7 @@ class Response:
         return columns_of(*(atom for atom in vars(self).values() if isinstance(atom, Atom)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Grouped:
     """`(terms | factor)`."""
 
@@ -62,7 +63,7 @@ class Grouped:
     is_correlated: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     response: Response
     terms: tuple[Term, ...]

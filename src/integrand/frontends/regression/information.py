@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from ...graph import Array
 from ...linalg import order
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class FillsIn(Exception):
     """The sparse factor would cost too much, as that of two crossed factors with thousands of levels each does."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Inverse:
     """The inverse on the combinations of columns that the rows determine."""
 
@@ -80,7 +80,7 @@ def _sparse_inverse(scaled: sparse.csr_array, scale: Array) -> Inverse:
     return Inverse(lambda b: (scale * factor.solve(scale * b[places]))[back], root)
 
 
-@dataclass(frozen=True)
+@frozen
 class Root:
     """R with R'R an information matrix, as sparse as that allows. Row j is the one that eliminates column j.
 

@@ -7,11 +7,12 @@ sizes of its estimates and standard errors are used, so it need be right only wi
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ...graph import Array
+from ...runtime.frozen import frozen
 from .information import Inverse, Matrix, invert
 
 MAX_STEPS = 100
@@ -42,7 +43,7 @@ def loglinear(z: Array) -> tuple[Array, Array, Array]:
     return mean, mean, mean
 
 
-@dataclass(frozen=True)
+@frozen
 class Working:
     """Responses `y`, each repeated `weights` times, with the natural parameter z = offset + predictor / scale."""
 
@@ -57,7 +58,7 @@ class Working:
         return replace(self, offset=self.offset + z)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pilot:
     estimates: Array
     errors: Array

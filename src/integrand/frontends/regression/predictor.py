@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ... import graph as g
 from ...graph import Array, Expr
+from ...runtime.frozen import frozen
 from .design import Block, Design, Piece
 from .formula import Formula, Grouped, Term, term_name
 from .specials import SPECIALS
@@ -17,7 +18,7 @@ from .unknowns import CENTRED, Scope
 Noise = Callable[[g.Shape], Expr]  # makes new standard normal unknowns
 
 
-@dataclass(frozen=True)
+@frozen
 class Common:
     """The terms that all rows share, less the intercept. `matrix` holds the dense ones side by side."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ...ir.snapshot import Quantity
 from ...ir.statements import Labels
 from ...queries.rows import Conditional, Curve
 from ...runtime.errors import ModelError
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from ...tables.table import Column, Places, Table
 from .counterfactuals import FittedRows
@@ -25,7 +26,7 @@ FEW_VALUES = 3  # a number with no more gets a curve for each, and otherwise for
 Expected = Callable[[Table], Expr]  # the expected response of each row, or its chance of each category
 
 
-@dataclass(frozen=True)
+@frozen
 class Terms:
     """A quantity that is an average over the fitted rows, or over each group of them."""
 

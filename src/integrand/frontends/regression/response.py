@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from ...graph import Array
 from ...ir import recorded
 from ...runtime.errors import DataError, ImproperPosteriorError, ModelError
+from ...runtime.frozen import frozen
 from ...tables.labels import suggestion
 from . import atoms
 from .atoms import Atom
@@ -26,7 +27,7 @@ LEFT, EXACT, RIGHT, INTERVAL = -1, 0, 1, 2  # how a value is censored, in brms's
 SIDES = {"left": LEFT, "none": EXACT, "right": RIGHT, "interval": INTERVAL}
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     values: Array
     known: dict[str, Array]  # the family's parameters that the table gives

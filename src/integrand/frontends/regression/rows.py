@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
 from ...graph import Array
 from ...runtime.errors import DataError, listed
+from ...runtime.frozen import frozen
 from ...tables import cells
 from ...tables.frames import Data, as_table
 from ...tables.table import Column, Table
@@ -22,7 +23,7 @@ ROW_NAMES = re.compile(r"row[ ._]?names?|Unnamed: 0(\.\d+)?|\.\.\.1|__index_leve
 MIN_NUMBERED_ROWS = 8  # fewer may run 1, 2, 3 by design
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     """How many rows of a table are fitted, and why the others are not. The tallies of its parts add up."""
 

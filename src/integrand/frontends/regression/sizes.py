@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ...graph import Array
+from ...runtime.frozen import frozen
 from . import pilot
 from .families import LINKS, Family, Parameter
 from .pilot import Working
@@ -16,7 +17,7 @@ EXTREME_ROWS = 3  # their mean stands for the smallest or the largest mean of an
 MAX_MEAN_RATIO = 1e4  # so that values next to 0 do not widen a prior without end
 
 
-@dataclass(frozen=True)
+@frozen
 class Sizes:
     working: Working  # for the pilot fit
     level: float = 0.0  # the typical value of what the terms must explain

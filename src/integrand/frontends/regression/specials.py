@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array
 from ...runtime.errors import DataError, ModelError
+from ...runtime.frozen import frozen
 from . import smooths
 from .atoms import Atom
 from .bases import MAX_BASIS
@@ -21,7 +21,7 @@ from .unknowns import Declarer, Scope
 IMPUTATION_REACH = 25  # sds of the imputed column for each sd of another, which leaves room for collinear ones
 
 
-@dataclass(frozen=True)
+@frozen
 class Special:
     unpenalised: Callable[[Atom, Design], dict[str, Block]]  # columns that get ordinary coefficients, by their name
     declare: Callable[[Atom, Declarer], None]  # the other unknowns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from ... import graph as g
 from ...graph import Expr
 from ...ir.snapshot import Snapshot
 from ...runtime.errors import ModelError, listed
+from ...runtime.frozen import frozen
 from . import serial
 from .design import Design
 from .families import COMPLEMENTS, FAMILIES, LINKS, OTHER_NAMES, Family
@@ -25,7 +26,7 @@ from .unknowns import CENTRED, Scope
 MEAN = "mean"
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """One linear predictor: of the mean, of one category's log odds, or of another parameter."""
 
@@ -35,7 +36,7 @@ class Part:
     sign: int = 1  # -1 if the formula is for the complement of a chance
 
 
-@dataclass(frozen=True)
+@frozen
 class Specification:
     name: str  # of the family
     link: str

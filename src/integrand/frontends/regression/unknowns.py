@@ -15,6 +15,7 @@ from ...ir.problem import Factor
 from ...ir.snapshot import Snapshot
 from ...ir.statements import Statement
 from ...runtime.errors import ModelError
+from ...runtime.frozen import frozen
 from ...tables.labels import suggestion
 from .design import Block, Design
 from .formula import Term
@@ -25,7 +26,7 @@ CENTRED = "_centered"  # ends the name of an intercept or threshold that is take
 Axes = Sequence[Sequence[str] | None]  # the labels along each axis
 
 
-@dataclass(frozen=True)
+@frozen
 class Scope:
     """The unknowns of one linear predictor, by their names less its prefix."""
 
@@ -64,7 +65,7 @@ class Ledger:
                 raise ModelError(f"No prior can be set for {name!r}. {hint or suggestion(name, self.keys, 'names')}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Declarer:
     """Declares the unknowns of one linear predictor. Its methods take names without `design.prefix`."""
 

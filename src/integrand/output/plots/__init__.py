@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
 
 from ...queries.fit import Fit
+from ...runtime.frozen import frozen
 from . import chains, effects, fitted, joint, marginal, replicated
 from .distribution import plot
 
@@ -25,7 +25,7 @@ def _method(draw: Callable[Concatenate[Fit, P], R]) -> Callable[Concatenate[Plot
     return method
 
 
-@dataclass(frozen=True, repr=False)
+@frozen(repr=False)
 class Plots:
     """`post.plot`. A picture of one panel returns its Axes, and one of several its Figure; all accept `ax=`.
 

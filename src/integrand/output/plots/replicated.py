@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from ...ir import forward
 from ...ir.recorded import Bracketed
 from ...queries.fit import Fit
 from ...runtime.errors import ModelError, listed
+from ...runtime.frozen import frozen
 from . import canvas
 
 MAX_SEPARATE = 30  # up to this many values are shown one by one
@@ -169,7 +169,7 @@ def _is_censored(shown: Replicated) -> bool:
     return isinstance(shown.statement.data, Bracketed) and shown.is_imputed and shown.data.shape[1] >= FEWEST_TIMES
 
 
-@dataclass(frozen=True)
+@frozen
 class _Picture:
     draw: Callable[[Axes, Replicated, str], None]
     can_draw: Callable[[Replicated], bool] = lambda _: True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ...graph import Array, Expr
 from ...ir.problem import Factor, Problem, Unknown
 from ...plan.coordinates import build_target, to_point
 from ...queries.fit import Fit
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from . import canvas
 from .quantities import prior_statements
@@ -29,7 +29,7 @@ NEWTON_STEPS, LONGEST_STEP, SOLVED = 40, 1.5, 1e-7  # in interquartile ranges of
 BANDWIDTH = 0.9  # of Scott's rule, which smooths too much for anything but a normal
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     low: Array
     high: Array
@@ -47,7 +47,7 @@ class Window:
         return np.stack(np.meshgrid(*(edges[:, 1:] + edges[:, :-1]) / 2, indexing="ij"), -1)
 
 
-@dataclass(frozen=True)
+@frozen
 class Surface:
     window: Window
     densities: Array  # at the window's nodes, relative to the highest
@@ -170,7 +170,7 @@ def _determinant(m: Array) -> Array:
     return m[:, 0, 0] * m[:, 1, 1] - m[:, 0, 1] * m[:, 1, 0]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Mapping:
     """A smooth map of the plane."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from ...graph import Array, Expr
 from ...ir.problem import Elimination, Factor, Problem, Unknown, total
 from ...numerics.target import Target
 from ...runtime.errors import listed
+from ...runtime.frozen import frozen
 from ..coordinates import build_target
 from ..rules.discrete import bounded_by, integer_ends
 from ..rules.reach import Reach, summands
@@ -24,7 +24,7 @@ from .latents import augmented
 from .sticks import reorderings
 
 
-@dataclass(frozen=True)
+@frozen
 class Derived:
     sweep: Sweep
     story: list[str]

@@ -7,7 +7,6 @@ few distinct multipliers however many rows it has, so the rows are summed once, 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +15,7 @@ from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import Entries, TooLarge, coefficients, merge, offsets
 from ...graph.products import Product, factorise
+from ...runtime.frozen import frozen
 
 MAX_PRODUCTS = 2e9  # of pairs of coefficients that share a row
 DENSE_FILL = 0.2  # a matrix at least this full is multiplied as a dense one
@@ -33,7 +33,7 @@ def distinct(keys: Array, bound: int) -> tuple[Array, Array]:
     return np.flatnonzero(is_present), (is_present.cumsum() - 1)[keys]
 
 
-@dataclass(frozen=True)
+@frozen
 class Gram:
     """The lower triangle of [A b]'[A b]: terms `value * multipliers[first] * multipliers[second]` at (high, low)."""
 
@@ -44,7 +44,7 @@ class Gram:
     second: Array
 
 
-@dataclass(frozen=True)
+@frozen
 class Design:
     """The matrix [A b] of residuals A x + b, as entries `base * multipliers[scale]`. Column `size` holds b."""
 

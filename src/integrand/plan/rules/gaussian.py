@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ...graph.sparse import SparseFactor
 from ...graph.special import LOG_SQRT_2PI
 from ...ir.problem import Declined, Elimination, Factor, Problem, total
 from ...linalg import Ordering, order
+from ...runtime.frozen import frozen
 from .design import Design
 from .whitening import linear_in, whiten
 
@@ -37,7 +38,7 @@ class _Unsuited(Exception):
     """The message says why."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Solved:
     log_integral: Expr
     nodes: list[Array]  # the columns that each level holds

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.reach import MAX_BOX, NOWHERE, carried
+from ...runtime.frozen import frozen
 
 
 def summands(densities: Iterable[Expr], x: Expr) -> tuple[list[Expr], list[Expr]]:
@@ -55,7 +55,7 @@ def _guards_a_sum(node: Expr) -> bool:
     return node.applies(g.sum) or _adds_to_a_sum(node)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reach:
     """`places` has a row of coordinates for each element of x, and is by default its index."""
 

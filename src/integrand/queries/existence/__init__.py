@@ -11,7 +11,6 @@ are taken in turn, each only while some element is undecided:
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import affine_subset
+from ...runtime.frozen import frozen
 from ..sample import Sample
 from .growth import MAX_INDEX, along_heavy_tails
 from .poles import Finding, poles
@@ -31,7 +31,7 @@ FEW_ELEMENTS = 16
 ROUNDING = 1e-6  # an index this close to 1 or 2 is taken to be it
 
 
-@dataclass(frozen=True)
+@frozen
 class Existence:
     """Along a first axis, for the mean and then the variance. Where neither holds, only draws can tell."""
 

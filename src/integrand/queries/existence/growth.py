@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, combinations, islice
 
@@ -18,6 +17,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...ir.forward import draw
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from ..sample import Sample
 from .poles import Finding
@@ -39,7 +39,7 @@ FEW_ELEMENTS, MAX_SUBSETS = 6, 15
 Way = Callable[[float], Mapping[Expr, Array]]  # values of some nodes that are so many times more extreme than usual
 
 
-@dataclass(frozen=True)
+@frozen
 class Extreme:
     """A way into a heavy tail."""
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ....graph import Array
 from ....numerics.gaussian import EPSILON, Gaussian
+from ....runtime.frozen import frozen
 from ..costs import step_cost
 from ..density import AXES, AXES_AT_ONCE, CENTRE, GAINS, SCALE
 from ..settings import Nuts, Warmup
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Metric(Gaussian):
     """A normal approximation as the samplers use it."""
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from .... import graph as g
 from ....graph import Array, Expr
 from ....numerics.target import Effect, Target
+from ....runtime.frozen import frozen
 from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, adapt
@@ -22,7 +23,7 @@ from .loop import Hamiltonian
 from .steps import Sweep
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@frozen(eq=False, kw_only=True)
 class Conditional(Target):
     held: Expr
     order: Array  # the place of each input among the whole target's point and settings

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from ....graph import Array, Expr
 from ....numerics.target import Block, Target
+from ....runtime.frozen import frozen
 
 NORMAL, LOG_GAMMA, CATEGORY, NORMAL_ABOVE = range(4)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Variate:
     """Standard random numbers. The parameter is a gamma's shape, probabilities on a last axis, or a lower bound."""
 
@@ -20,7 +20,7 @@ class Variate:
     parameter: Expr | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Draw:
     """An exact draw from a full conditional: new coordinates in terms of the point and some variates."""
 
@@ -29,7 +29,7 @@ class Draw:
     is_discrete: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Walk:
     """Metropolis steps for each element of `own`, which stands for some coordinates. A colour's elements move together.
 
@@ -48,7 +48,7 @@ class Walk:
         return self.ends is not None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Sweep:
     """The steps in turn, and then NUTS on the `smooth` coordinates, which hold all the target's effects."""
 

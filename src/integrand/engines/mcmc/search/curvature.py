@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ....graph import Array
 from ....numerics.gaussian import EPSILON
 from ....numerics.settings import Lbfgs, Search
 from ....numerics.surface import Ascent, Mode
+from ....runtime.frozen import frozen
 from ..adaptation.metric import Metric
 from ..costs import dense_pays
 from ..density import CENTRE
@@ -19,7 +20,7 @@ from . import lbfgs
 FLATTEST = EPSILON**0.5  # relative curvature, which limits how far one round may widen a direction
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@frozen(eq=False, kw_only=True)
 class Climb(Ascent):
     """An ascent by L-BFGS."""
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import Error
+from ....runtime.frozen import frozen
 from ..functions import Value, squeezed
 from .frames import Frame
 from .scope import Scope
@@ -17,7 +18,7 @@ from .tree import Draw, Relation
 MAX_LINKS = 20_000_000  # between the nodes of one recurrence
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Part:
     """Some of the iterations of a relation. Each is a *node*, which defines one element or one block of them."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from ....distributions import domains
 from ....distributions.formulas import is_surely
 from ....graph import Expr
 from ....runtime.errors import ModelError
+from ....runtime.frozen import frozen
 from ..functions import FUNCTIONS, Function, Value, elementwise, inverse, normal_quantile, of_ranks
 from . import spatial
 from .latent import Latent, Piece
@@ -28,7 +28,7 @@ class Parameter(NamedTuple):
     convert: Callable[[Expr], Expr] = lambda x: x  # to what the builders take
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """`family` serves observed nodes. `latent` serves the others, unless it is None or gives None."""
 

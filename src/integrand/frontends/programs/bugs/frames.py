@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
 from ....graph import Array, Shape
+from ....runtime.frozen import frozen
 from ..arrays import check_size
 from .tree import Reference
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Frame:
     """Loops of fixed length are axes, along which other counters broadcast. Ragged ones are flattened into one axis."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
 from .... import graph as g
 from ....graph import Array, Expr
+from ....runtime.frozen import frozen
 from ..functions import Value
 from ..syntax import Call
 from .dependence import Part
@@ -18,7 +18,7 @@ from .tree import Node, Range, Reference, children, walk
 SETTLING_STEPS = 3  # at each end, which may be unlike the rest, as when several lags start up
 
 
-@dataclass(frozen=True)
+@frozen
 class Lag:
     """A reference that reads these places among the outputs of so many steps before."""
 
@@ -27,7 +27,7 @@ class Lag:
     rank: int
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Scan:
     """Each part's frame has a row for each step. In a step, they are computed in order."""
 

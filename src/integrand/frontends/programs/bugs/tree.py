@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
 
+from ....runtime.frozen import frozen
 from ..source import Place
 from ..syntax import Call, Number
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Reference:
     """A loop's counter, or elements of an array, counted from 1. A subscript of None, or having none, takes all."""
 
@@ -21,7 +21,7 @@ class Reference:
         return not self.subscripts and self.name in counters
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Range:
     """The whole numbers from `first` to `last`, both included."""
 
@@ -34,13 +34,13 @@ Node = Number | Reference | Range | Call
 Ends = tuple[Node | None, Node | None]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Loop:
     counter: str
     values: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Assignment:
     loops: tuple[Loop, ...]
     target: Reference
@@ -51,7 +51,7 @@ class Assignment:
         return [self.value]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Draw:
     """`target ~ distribution`. Truncation renormalises the density; censoring only says where the value lies."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ....distributions.supports import TOLERANCE
 from ....graph import Expr, Shape
 from ....ir.problem import Unknown
 from ....runtime.errors import DataError, ModelError
+from ....runtime.frozen import frozen
 from ..arrays import check_size, element_name
 from ..data import as_numbers
 from ..syntax import suggestion
@@ -113,7 +113,7 @@ def check(declaration: Declaration, x: Expr, machine: Interpreter) -> list[Expr]
     return events
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Parameter:
     """The program sees `value`, a function of the unknown. That is the unknown itself for most types."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import NamedTuple
 
+from ....runtime.frozen import frozen
 from ..source import Place
 from ..syntax import Call, Number
 
@@ -44,26 +45,26 @@ class Type(NamedTuple):
         return f"array[{',' * (self.arrays - 1)}] {self.kind}" if self.arrays else self.kind
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Name:
     place: Place
     name: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Slice:
     first: Node | None
     last: Node | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Index:
     place: Place
     base: Node
     subscripts: tuple[Node | Slice, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Member:
     """One of the values of a function that returns a tuple, counted from 0."""
 
@@ -76,7 +77,7 @@ class Member:
 Node = Number | Name | Call | Index | Member
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Declaration:
     place: Place
     name: str
@@ -89,7 +90,7 @@ class Declaration:
     value: Node | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Assignment:
     place: Place
     name: str
@@ -98,7 +99,7 @@ class Assignment:
     value: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Unpacking:
     """Of a tuple. All the right sides are evaluated before any is assigned."""
 
@@ -106,7 +107,7 @@ class Unpacking:
     assignments: tuple[Assignment, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Increment:
     """`target += value`"""
 
@@ -114,7 +115,7 @@ class Increment:
     value: Node
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Tilde:
     """The left side is the first argument of `distribution`."""
 
@@ -123,13 +124,13 @@ class Tilde:
     truncation: tuple[Node | None, Node | None]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Block:
     place: Place
     statements: tuple[Statement, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class If:
     place: Place
     condition: Node
@@ -137,7 +138,7 @@ class If:
     otherwise: Statement | None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class For:
     """Over `first:last`, or over the elements of `first` if there is no `last`."""
 
@@ -151,27 +152,27 @@ class For:
     can_stop: bool  # by break or return
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class While:
     place: Place
     condition: Node
     body: Statement
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Exit:
     place: Place
     word: str  # break, continue or return
     values: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Reject:
     place: Place
     message: str
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Procedure:
     """A call of a function that returns nothing."""
 
@@ -184,7 +185,7 @@ Statement = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Function:
     place: Place
     name: str

@@ -13,6 +13,7 @@ from .... import distributions as d
 from .... import graph as g
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import ModelError
+from ....runtime.frozen import frozen
 from ..source import Place
 from .tree import Type
 
@@ -123,7 +124,7 @@ class Law(NamedTuple):
     uncensored: Law | None = None  # if set, a last argument says that the true value is above (1), at (0) or below (-1)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Term:
     """A part of `target`: a value and the arguments of its law, or with no law a log density itself.
 

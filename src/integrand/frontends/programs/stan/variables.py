@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from .... import graph as g
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import DataError, ModelError
+from ....runtime.frozen import frozen
 from ..arrays import UNDEFINED, NamedArray, check_size, out_of_range
 from .tree import Type
 from .values import INT, Batch, Value, pick, positions
@@ -31,7 +31,7 @@ class Unwritten(Conflict):
     """An iteration reads what it has not written."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """Elements of a value. `places` has an axis for the steps of a scan, one for the batch, and then the result's.
 

@@ -7,7 +7,7 @@ those are. The *coordinates* are these coefficients, followed by the family's ow
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import zip_longest
 
 import numpy as np
@@ -22,6 +22,7 @@ from ....ir import statements
 from ....ir.problem import total
 from ....ir.snapshot import Snapshot
 from ....ir.statements import Statement
+from ....runtime.frozen import frozen
 from ....tables.table import Table
 from ..bases import State
 from ..design import Block, Design, Piece
@@ -34,7 +35,7 @@ from ..unknowns import Scope
 WHITENING_FLOOR = 1e-7  # the share of a column that is taken to be its own, however well the others explain it
 
 
-@dataclass(frozen=True)
+@frozen
 class Expansion:
     """At some points. `slopes` has a row for each, and `information` is the mean over them."""
 
@@ -46,7 +47,7 @@ class Expansion:
         return Expansion(self.value + other.value, self.slopes + other.slopes, self.information + other.information)
 
 
-@dataclass(frozen=True)
+@frozen
 class Columns:
     """The matrix of one piece of a linear predictor, and the coordinates that it multiplies."""
 
@@ -55,7 +56,7 @@ class Columns:
     span: slice
 
 
-@dataclass(frozen=True)
+@frozen
 class Expander:
     """All that a worker needs to expand the likelihood of its rows.
 
@@ -169,7 +170,7 @@ class Expander:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rows:
     """Derivatives of the log likelihood in each row's predictors, and in the family's own coordinates."""
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -25,6 +25,7 @@ from ....ir.problem import Factor, total
 from ....ir.snapshot import Snapshot
 from ....ir.statements import Statement
 from ....runtime.errors import Error, UnreliableFitError
+from ....runtime.frozen import frozen
 from ....tables.joining import end_to_end
 from ....tables.table import Table
 from ..design import Design
@@ -46,7 +47,7 @@ MAX_WORK = 3e8  # indexed updates, to factorise the information
 REMEDY = "Fit the table in memory, or a sample of its rows or groups, or simplify the model."
 
 
-@dataclass(frozen=True)
+@frozen
 class Likelihood:
     factors: list[Factor]
     remark: str  # on how they were found
@@ -90,7 +91,7 @@ def _is_normal(spec: Specification) -> bool:
     return is_plain and spec.name in ("gaussian", "lognormal")
 
 
-@dataclass(frozen=True)
+@frozen
 class Batch:
     """What a pass returns."""
 
@@ -98,7 +99,7 @@ class Batch:
     kept: list[Table]  # of the others, likewise
 
 
-@dataclass(frozen=True)
+@frozen
 class Quadratic:
     """The log likelihood -|target - matrix @ (coordinates - centre)|² / 2, plus that of any kept rows."""
 

@@ -10,13 +10,14 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ....graph import Array
 from ....runtime.errors import DataError, ModelError, listed
+from ....runtime.frozen import frozen
 from ....tables.joining import end_to_end
 from ....tables.partitions import Partitions
 from ....tables.table import Column, Table
@@ -36,7 +37,7 @@ HASHED_AT_ONCE = 2**15
 ODD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     """Of some partitions."""
 
@@ -47,7 +48,7 @@ class Survey:
     remarks: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Surveyor:
     formula: Formula
     family: Family
