@@ -2,7 +2,7 @@
 
     python benchmarks/corpus.py --seeds 20
     python benchmarks/corpus.py --only searches,funnel --method nuts
-    python benchmarks/corpus.py --set integrand.engines.grid.search.NAME=0 --json without.json
+    python benchmarks/corpus.py --set integrand.engines.mcmc.settings.Tails.most=0 --json without.json
 
 Cost is in evaluations of the density, which do not depend on the machine, beside the median that `--record` last saved.
 The exit status is 1 if any case falls short that is not in tests/corpus/known_faults.txt.
@@ -33,6 +33,12 @@ VERDICTS = ("right", "wrong", "refused", "crashed", "ran away")
 MEMORY_LIMIT = 4 << 30
 
 
+def _defined_by(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        return [x.id for x in ast.walk(statement) if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+    return [statement.name] if isinstance(statement, ast.ClassDef) else []
+
+
 def edit_constants(settings: list[str], folder: Path) -> None:
     """Import integrand from an edited copy, so that derived constants, imported names and compiled loops all follow."""
     shutil.copytree(Path(importlib.util.find_spec("integrand").origin).parent, folder / "integrand")
@@ -44,20 +50,15 @@ def edit_constants(settings: list[str], folder: Path) -> None:
         if length is None or not value:
             sys.exit(f"--set needs integrand.module.NAME=value or integrand.module.RECORD.field=value, not {setting}")
         (name, *fields), source = parts[length:], files[length].read_text()
-        ends = [
-            statement.end_lineno
-            for statement in ast.parse(source).body
-            if isinstance(statement, ast.Assign | ast.AnnAssign)
-            for node in ast.walk(statement)
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id == name
-        ]
-        if not ends:
-            sys.exit(f"{'.'.join(parts[:length])} does not assign {name}. Name the module that does.")
-        if fields:
-            replace = f"getattr({name}, '_replace', lambda **new: __import__('dataclasses').replace({name}, **new))"
-            value = f"{replace}({fields[0]}={value})"
+        statement = next((x for x in reversed(ast.parse(source).body) if name in _defined_by(x)), None)
+        if statement is None:
+            sys.exit(f"{'.'.join(parts[:length])} does not define {name}. Name the module that does.")
+        if isinstance(statement, ast.ClassDef):
+            name = ".".join([name, *fields])
+        elif fields:
+            value = f"{name}._replace({fields[0]}={value})"
         lines = source.splitlines()
-        lines.insert(ends[-1], f"{name} = {value}")
+        lines.insert(statement.end_lineno, f"{name} = {value}")
         files[length].write_text("\n".join(lines))
     sys.path.insert(0, str(folder))
 

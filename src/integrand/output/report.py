@@ -145,10 +145,11 @@ def _findings(posterior: Fit) -> tuple[list[misfit.Finding], list[str]]:
 
 def _verdict(posterior: Fit, found: Sequence[misfit.Finding], unchecked: Sequence[str]) -> str:
     """The box at the top. It is green only if the computation passed, and all the data were checked and passed too."""
+    approximations = posterior.solution.approximations
     computation = (
         ("The computation failed its checks.", "Do not rely on this fit.")
         if posterior.failed
-        else ("The computation passed its checks.", f"Method: {posterior.method}.")
+        else ("The computation passed its checks.", " ".join([f"Method: {posterior.method}.", *approximations]))
     )
     by_data = itertools.groupby((each for each in found if each.complaint), lambda each: each.data)
     complaints = "; ".join(f"{name} {listed(each.complaint for each in some)}" for name, some in by_data)

@@ -13,7 +13,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..engines.protocol import Part, Sampled
 from ..graph import Array, Expr
-from ..ir.problem import Elimination, substituted
+from ..ir.problem import APPROXIMATED, Elimination, substituted
 from ..numerics.target import Target
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
@@ -120,6 +120,11 @@ class Solution:
 
     def _used_by(self, *expressions: Expr) -> dict[Expr, Expr]:
         return {x: self.definitions[x] for x in g.variables(*expressions) if x in self.definitions}
+
+    @property
+    def approximations(self) -> list[str]:
+        """The lines of the story that say where the model was not fitted as it was written."""
+        return [line for line in self.story if line.startswith(APPROXIMATED)]
 
     def restore(self, step: Elimination) -> None:
         leaving = {unknown.variable for unknown in step.unknowns}

@@ -13,7 +13,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..ir import forward
-from ..ir.problem import APPROXIMATED, Problem
+from ..ir.problem import Problem
 from ..ir.snapshot import Quantity, Snapshot
 from ..ir.statements import problem_of
 from ..plan import undefined
@@ -143,7 +143,7 @@ class Fit:
 
     def explain(self) -> str:
         """What was integrated out, what was not and why, and how the rest was computed."""
-        story = [line for line in self.solution.story if not line.startswith(APPROXIMATED)]  # those are in the notes
+        story = [line for line in self.solution.story if line not in self.solution.approximations]  # notes have those
         steps = [f"{number}. {line}" for number, line in enumerate(story, 1)]
         families = [
             f"{s.name} | data ~ {family!r}"
@@ -158,8 +158,8 @@ class Fit:
         if self.event is not None:
             conditions.append(f"{self.event!r}, which {self.draws:,} of {self.source.count:,} draws satisfy")
         given = [f"Given {listed(conditions)}."] if conditions else []
-        approximations = [line for line in self.solution.story if line.startswith(APPROXIMATED)]
-        return [*given, *approximations, *notes_on(self.source, self.model.statements), *self.model.notes()]
+        remarks = [*notes_on(self.source, self.model.statements), *self.model.notes()]
+        return [*given, *self.solution.approximations, *remarks]
 
     def cautions(self) -> list[str]:
         """Warnings that any figure computed from the draws should carry with it."""
