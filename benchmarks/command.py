@@ -28,11 +28,14 @@ MODELS = {
     "survival": ("censored(time, status) ~ x1 + x2 + x3 + kind", "weibull"),
     "smooth": ("curved ~ x1 + s(x2) + x3 + kind", "gaussian"),
 }
-IN_BAMBI = {"s(x2)": "bs(x2, df=10)"}  # as many columns, with no penalty to learn
+IN_BAMBI = {"s(x2)": "spline(x2)"}  # as many columns, with no penalty to learn
 
 BAMBI = """
 import sys
-import arviz, bambi, pandas
+import arviz, bambi, formulae, pandas
+
+def spline(x):  # nutpie cannot name a term that has a comma in it
+    return formulae.transforms.BSpline()(x, df=10)
 
 path, formula, family = sys.argv[1:]
 table = pandas.read_csv(path)
