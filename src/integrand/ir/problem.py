@@ -103,6 +103,11 @@ class Factor:
         """The same, for an engine to evaluate many times: equal rows are computed once."""
         return self.log_density if self.role == "prior" else pooled_sum(self.pointwise)
 
+    @property
+    def inputs(self) -> list[Expr]:
+        """The value, and then the distribution's parameters."""
+        return [self.value, *(self.distribution.expressions() if self.distribution else ())]
+
     @cached_property
     def parameter_variables(self) -> dict[Expr, None]:
         return dict.fromkeys(g.variables(*self.distribution.expressions()) if self.distribution else ())
@@ -252,6 +257,11 @@ class Problem:
 
     def prior_of(self, variable: Expr) -> Factor | None:
         return next((factor for factor in self._touching[variable] if factor.is_prior_of(variable)), None)
+
+    def is_parent(self, variable: Expr) -> bool:
+        """Whether any prior but its own depends on it."""
+        own = self.prior_of(variable)
+        return any(factor.role == "prior" and factor is not own for factor in self._touching[variable])
 
     def spares_priors(self, variables: Sequence[Expr]) -> Declined | None:
         """Refuse to fold in the prior of effects that stay: the sampler needs it whole to choose their centring.

@@ -96,7 +96,7 @@ def _predictors(factor: Factor, flat: list[Expr]) -> Iterator[tuple[Expr, Array]
     family = factor.distribution
     if isinstance(family, d.Flat):
         return
-    roots = [factor.value, *(family.expressions() if family else ())]
+    roots = factor.inputs
     if isinstance(family, d.Normal | d.MvNormal):
         roots[:2] = [factor.value - family.params["mean"]]
     active, bent = g.dependents(roots, flat), set()

@@ -43,9 +43,8 @@ def split_thresholds(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
 
 def _comparisons(problem: Problem) -> dict[Expr, list[Expr]]:
     """For each unknown, the comparisons that involve no other."""
-    roots = [x for f in problem.factors for x in (f.value, *(f.distribution.expressions() if f.distribution else ()))]
     found: dict[Expr, list[Expr]] = {}
-    for node in g.walk(roots):
+    for node in g.walk(x for factor in problem.factors for x in factor.inputs):
         if (
             node.operation.smoothness == "jumps"
             and node.applies(g.less, g.less_equal)

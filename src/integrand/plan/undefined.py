@@ -59,13 +59,13 @@ def check_event(event: Expr, draws: Draws) -> None:
 
 
 def _inputs(factors: Iterable[Factor]) -> list[Expr]:
-    return [x for f in factors for x in (f.value, *(f.distribution.expressions() if f.distribution else ()))]
+    return [x for factor in factors for x in factor.inputs]
 
 
 def _check_indices(problem: Problem, points: Mapping[Expr, Array]) -> None:
     """An index out of range is harmless if `where` discards what it reads, or if the other factors rule it out."""
     tests = unknown_indices(_inputs(problem.factors))
-    readers = [f for f in problem.factors if unknown_indices(_inputs([f]))]
+    readers = [f for f in problem.factors if unknown_indices(f.inputs)]
     real = total(f.log_density for f in readers)
     rest = total(f.log_density for f in problem.factors if f not in readers)
     evaluator = g.Evaluator([real, *with_indices_in_range([real]), rest], list(points))

@@ -107,7 +107,8 @@ def covariances(problem: Problem) -> Iterator[Elimination | Declined]:
         if isinstance(unknown.support, d.Covariance) and unknown.variable.ndim == 2:
             x = unknown.variable
             factors = problem.touching(x)
-            is_precision = any(node.applies(g.solve) and node.args[0] is x for f in factors for node in _nodes(f))
+            nodes = g.walk(root for factor in factors for root in factor.inputs)
+            is_precision = any(node.applies(g.solve) and node.args[0] is x for node in nodes)
             is_precision |= any(isinstance(f.distribution, d.Wishart) and f.value is x for f in factors)
             terms = [_wishart_term(factor, x, is_precision) for factor in factors]
             if odd := next((factor for factor, term in zip(factors, terms, strict=True) if term is None), None):
@@ -115,10 +116,6 @@ def covariances(problem: Problem) -> Iterator[Elimination | Declined]:
             else:
                 count, scatter = (total(term[i] for term in terms if term) for i in (0, 1))
                 yield problem.spares_priors([x]) or _covariance(unknown, factors, count, scatter, is_precision)
-
-
-def _nodes(factor: Factor) -> list[Expr]:
-    return g.walk([factor.value, *(factor.distribution.expressions() if factor.distribution else ())])
 
 
 def _wishart_term(factor: Factor, x: Expr, is_precision: bool) -> tuple[Expr, Expr] | None:
