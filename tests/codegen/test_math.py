@@ -160,3 +160,11 @@ def test_a_ratio_of_counts_is_compared_exactly():
     k, n = g.variable("k", (40,), integer=True), g.variable("n")
     kernel = compile_kernel([k / n >= 1], [k, n])
     assert all(np.all(kernel(np.full(40, count), count)) for count in range(1, 200))
+
+
+def test_powers_are_accurate_and_those_of_whole_numbers_are_exact():
+    bases, exponents = np.append(decades(-3, 3), [7, 10, 3]), np.append(evenly(-5, 5), [11, 3, 30])
+    a, b = (g.variable(name, bases.shape) for name in "ab")
+    (found,) = compile_kernel([a**b], [a, b])(bases, exponents)
+    np.testing.assert_allclose(found, bases**exponents, rtol=2e-14)
+    assert list(found[-3:]) == [7**11, 10**3, 3**30]

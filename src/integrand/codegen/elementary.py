@@ -134,6 +134,15 @@ def log1p(x: Value) -> Value:
     return _with_edges(rounded, log_of_normal(rounded, x - (rounded - 1)))
 
 
+def power(a: Value, b: Value) -> Value:
+    """exp(b log a), to about |b log a| ulps. The C library takes a negative base, and whole numbers, which are exact."""
+    if a.width == 1:
+        return libm("pow")(a, b)
+    is_whole = a.equals(a.intrinsic("floor")) & b.equals(b.intrinsic("floor")) & (a > 1)
+    usual = select(b.equals(0) | a.equals(1), 1, exp(b * log(a)))
+    return a.code.patch((a.reinterpret() < 0) | is_whole, usual, lambda: libm("pow")(a, b))
+
+
 @outlined
 def log1mexp(x: Value) -> Value:
     return select(x > -math.log(2), log(-expm1(x)), log1p(-exp(x)))

@@ -12,7 +12,6 @@ from .elementary import libm
 from .ir import Value, select
 
 SCALAR_ONLY: dict[str, Callable[..., Value]] = {
-    "power": libm("pow"),
     **{name: libm(name) for name in ("sin", "cos", "tan", "sinh", "cosh")},
     **{f"arc{name}": libm(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
     "log_gamma_tail": special.log_gamma_tail,
@@ -48,6 +47,7 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "exp": elementary.exp,
     "expm1": elementary.expm1,
     "log": elementary.log,
+    "power": elementary.power,
     "log1p": elementary.log1p,
     "log1p_square": special.log1p_square,
     "log1mexp": elementary.log1mexp,

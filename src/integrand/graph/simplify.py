@@ -27,7 +27,7 @@ from .elementwise import (
     where,
 )
 from .expr import Expr, Shape
-from .facts import bounds, fills_once, is_truth
+from .facts import bounds, fills_once, is_truth, kind
 from .node import RULES, apply, wrap
 from .patterns import under_views
 
@@ -125,9 +125,14 @@ def _divide(a: Expr, b: Expr) -> Expr | None:
 def _power(x: Expr, exponent: Expr) -> Expr | None:
     if x.op == "exp":
         return exp(exponent * x.args[0])
-    if exponent.is_constant and not exponent.shape and float(exponent.value) in _SMALL_POWERS:
-        return _SMALL_POWERS[float(exponent.value)](x)
-    return exp(exponent * log(x)) if bounds(x)[0] > 0 and x.size < exponent.size else None
+    if exponent.is_constant and not exponent.shape:
+        return _SMALL_POWERS[number](x) if (number := float(exponent.value)) in _SMALL_POWERS else None
+    is_repeated = x.size < exponent.size or (under_views(x).size < x.size and kind(x) == "real")  # one log serves many
+    return exp(weigh(exponent, _log_under_views(x))) if is_repeated and bounds(x)[0] > 0 else None
+
+
+def _log_under_views(x: Expr) -> Expr:
+    return _through_view(_log_under_views, x) if x.operation.is_view else log(x)
 
 
 _SMALL_POWERS: dict[float, Callable[[Expr], Expr]] = {
