@@ -162,3 +162,15 @@ def test_a_vast_variance_leaves_the_mean_its_digits():
     mean = variance * y.sum() / sds**2
     mass = np.exp((mean**2 / variance - y @ y / sds**2) / 2) * np.sqrt(variance) / sds**11 / (4 + sds**2)
     assert m.fit(seed=1).mean(ig.exp(mu)) == pytest.approx(np.average(np.exp(mean + variance / 2), weights=mass), 1e-3)
+
+
+@pytest.mark.parametrize("has_scale", [False, True])
+def test_a_sampled_moment_that_rests_on_far_mass_is_withheld(has_scale):
+    """At x = 200 the likelihood has fallen by e^-200 or less and the prior by e^-2, but exp(2 x) is e^400."""
+    m, y = ig.Model(), [0.1, 0.5, -0.3, 1.2, 0.7, 0, 0.2, -0.8]
+    x = m.param("x", ig.Normal(0, 100))
+    m.observe("y", ig.Normal(x, m.param("s", ig.HalfCauchy(5))) if has_scale else ig.StudentT(4, x, 1), y)
+    post = m.fit(seed=1, method="nuts")
+    assert np.isnan(post.std(ig.exp(x)))
+    assert 0.2 < post.std(x) < 0.5
+    assert np.isfinite(post.given(x < 3).std(ig.exp(x)))

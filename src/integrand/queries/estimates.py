@@ -18,6 +18,7 @@ from . import closed_forms
 from .events import Cuts, forgiving
 from .existence import Priors, existence
 from .existence.algebra import HUGE
+from .existence.far import is_outweighed
 from .marginals import Marginal, Mixed, Named, OnAxes, Points, Transformed, find_marginal
 from .nodes import in_box, on_nodes, weighted_moments
 from .rare import sample_rare
@@ -220,6 +221,8 @@ class Estimates:
             settled = settled | (is_long & (doubt < ROUGH_SD))
         is_rough = known.exists & ~settled & (error > 0)  # its mcse says how rough
         has = ~known.is_absent & (settled | is_rough) & np.isfinite([mean, mean + sd])
+        if self.source.is_sampled(x) and max(map(abs, g.bounds(x))) > HUGE:
+            has &= ~is_outweighed(x, self.event, mean, sd, self.source.draws)
         has[1] &= has[0]
         low, high = g.bounds(x)
         endless = np.where(known.is_absent[0], np.inf if low > -HUGE else -np.inf if high < HUGE else np.nan, np.nan)
