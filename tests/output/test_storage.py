@@ -61,7 +61,7 @@ def assert_alike(a, b, seen):
     elif isinstance(a, ig.Distribution):
         a, b = ([x.params, x.parts] for x in (a, b))
     elif isinstance(a, ig.Model):
-        a, b = ([x.statements, json.dumps(x.recipe)] for x in (a, b))
+        a, b = ([x.statements, json.dumps(x.recipe, default=np.ndarray.tolist)] for x in (a, b))
     elif dataclasses.is_dataclass(a):
         # A sampler's geometry is not kept: the evidence finds it again from the seed.
         names = [f.name for f in dataclasses.fields(a) if not f.name.startswith("_") and f.name != "geometry"]

@@ -49,7 +49,7 @@ IRREGULAR = {
 
 def outcome(path, **options):
     try:
-        table = read_table(path, ["id", "x", "site", "k", "code"], **options)
+        table = read_table(path, ["id", "x", "site", "k", "code"], **options).with_labels(["code"])
     except ig.DataError as error:
         return str(error)
     levels = {
@@ -70,3 +70,14 @@ def test_both_readers_agree(name, options, tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "gather", lambda *given: by_rows.append(1) or gather(*given))
     np.testing.assert_equal(outcome(path, **options), expected)
     assert bool(by_rows) == (name in IRREGULAR)
+
+
+@pytest.mark.parametrize(("term", "name"), [("(1 | code)", "1|code"), ("C(code)", "C(code)")])
+def test_codes_that_look_like_measurements_at_the_top_stay_apart(term, name, tmp_path, monkeypatch):
+    codes = [f"{i // 9}.{i % 9 + 1}" for i in range(1996)] + ["12.10"] * 4
+    pd.DataFrame({"y": np.sin(np.arange(2000)).round(4), "code": codes}).to_csv(path := tmp_path / "table", index=False)
+    for module in (native, reading):
+        monkeypatch.setattr(module, "HEAD_BYTES", 6000)
+    table = read_table(path)
+    assert table["code"].texts is None
+    assert {"12.1", "12.10"} <= set(ig.regression(f"y ~ {term}", table).statement(name).labels[0])

@@ -114,6 +114,7 @@ class Posterior(Fit):
             raise ModelError(
                 "The mode is that of the whole posterior. Put the condition in the model with m.constrain."
             )
+        self.whole_problem()
         return find_mode(self.model.statements, prior=True)
 
     # Distributions.

@@ -17,7 +17,7 @@ from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..ir import jeffreys, statements
 from ..ir.problem import Factor, Problem, Unknown, substituted, total
-from ..ir.statements import Statement, problem_of
+from ..ir.statements import Statement
 from ..queries.fit import Fit
 from ..queries.stacking import each_of
 from ..runtime.errors import Error, ModelError, listed
@@ -70,7 +70,7 @@ class Change:
 
     def refit(self, posterior: Fit) -> Fit:
         x, new = self.old.unknowns[0].variable, self.unknown.variable
-        whole = problem_of(posterior.model.statements)
+        whole = posterior.whole_problem()
         rest = Problem(whole.unknowns.values(), [f for f in whole.factors if f not in self.old.factors])
         rest = rest if new is x else rest.replaced({x: new}, {x: self.unknown})
         method = "laplace" if posterior.method == "laplace" else "auto"

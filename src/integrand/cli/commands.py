@@ -89,7 +89,7 @@ def fit(
         write_file(posterior.report, report)
         return DONE
     with _cluster(scheduler) as client:
-        outcomes = _fit_groups(table.split(by), build, seed, draws, client)
+        outcomes = _fit_groups(table.with_labels([by, *parsed.labelled()]).split(by), build, seed, draws, client)
     fitted = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, Posterior)}
     for key, posterior in fitted.items():
         write_file(posterior.save, _for_group(save, key))

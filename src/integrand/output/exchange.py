@@ -15,7 +15,7 @@ from .. import __version__
 from ..checking import likelihood, replicates
 from ..graph import Array, Expr
 from ..ir.problem import total
-from ..ir.statements import Statement, problem_of
+from ..ir.statements import Statement
 from ..queries import prediction
 from ..queries.estimates import CHAINS
 from ..queries.fit import Fit
@@ -117,7 +117,9 @@ def _statistics(posterior: Fit) -> dict[str, Array]:
     if (sampled := posterior.solution.sampled) is None:
         return {}
     found = {RENAMED_STATISTICS.get(name, name): x[posterior.kept] for name, x in sampled.statistics.items()}
-    return found if "lp" in found else found | {"lp": posterior[problem_of(posterior.model.statements).log_density]}
+    if "lp" in found or not sampled.factors:
+        return found
+    return found | {"lp": posterior[posterior.whole_problem().log_density]}
 
 
 def _row_labels(posterior: Fit, statement: Statement, rows: Array) -> Coordinates:

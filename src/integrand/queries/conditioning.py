@@ -13,7 +13,6 @@ from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.problem import Problem, Unknown
-from ..ir.statements import problem_of
 from ..plan.mode import read_value
 from ..plan.solve import solve
 from ..runtime.errors import DataError, ModelError, listed
@@ -34,7 +33,7 @@ def check_whole(fit: Fit, wanted: str) -> None:
 def given_values(fit: F, values: Mapping[str, ArrayLike]) -> F:
     """NaN leaves an element free."""
     fixed = _read_values(fit, values)
-    return replace(fit, fixed=fixed).refit(*fix(problem_of(fit.model.statements), fixed), method="auto")
+    return replace(fit, fixed=fixed).refit(*fix(fit.whole_problem(), fixed), method="auto")
 
 
 def given_event(fit: F, event: Query) -> F:
@@ -67,7 +66,7 @@ def conditional(fit: Fit, names: str | Sequence[str], at: Mapping[str, ArrayLike
     values = _read_values(
         fit, {name: value for name, value in (at or {}).items() if name not in wanted or np.isnan(value).any()}
     )
-    problem, replacements = fix(problem_of(fit.model.statements), values)
+    problem, replacements = fix(fit.whole_problem(), values)
     whole = dict(zip(wanted, g.substitute(list(wanted.values()), replacements), strict=True))
     free = {name: x[np.isnan(values[wanted[name]])] if wanted[name] in values else x for name, x in whole.items()}
     own = g.variables(*free.values())

@@ -50,6 +50,8 @@ def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
         accuracy = f"an approximation, with means estimated to be within {error:.1g} sd; {draws} draws"
     elif checks.quadrature_error is not None:
         accuracy = f"quadrature with a relative error under {checks.quadrature_error:.1g}; {draws} independent draws"
+    elif source.solution.sampled:  # all that was saved of a quadrature
+        accuracy = f"{draws} independent draws"
     else:
         accuracy = f"closed forms; {draws} independent draws"
     failure = [] if checks.passed else ["THIS FIT FAILED ITS CHECKS. Do not rely on it.", *checks.problems]

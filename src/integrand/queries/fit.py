@@ -65,6 +65,12 @@ class Fit:
         """About `count` draws of each, from every chain."""
         return [x[:: -(-len(x) // count)] for x in self.source.draws.evaluate(*expressions)]
 
+    def whole_problem(self) -> Problem:
+        """The model's unknowns and its whole density, unless a front end saved the fit without that."""
+        if reason := (self.model.recipe or {}).get("no_density"):
+            raise ModelError(reason)
+        return problem_of(self.model.statements)
+
     def refit(self, problem: Problem, replaced: Mapping[Expr, Expr] | None = None, **options: Any) -> Self:
         """The same names and queries, answered from a changed problem; it raises if that fit fails its checks.
 

@@ -148,7 +148,7 @@ def _missed(part: Quadrature, count: int) -> Witnesses:
     """A dear density gets fewer points. It has much data, and so its plateaus lie far down."""
     target, known = part.target, _censuses.setdefault(part, {})
     if count not in known:
-        affordable = int(count / max(g.work(target.log_density) / CENSUS_WORK, 1))
+        affordable = int(count / max(g.work(target.log_density) / CENSUS_WORK, 1)) if part.factors else 0
         known[count] = census(target, batched(target), part.grid, affordable)
         if affordable and (ridges := ridges_of(part)):  # too thin, far out, for scattered points to meet
             known[count] += along_ridges(part.grid, ridges.heavy_rungs())
@@ -160,6 +160,8 @@ def _integral(part: Quadrature, source: Source, starts: Array, term: Expr, cap: 
 
     The search for modes begins afresh, so `starts` tell it of mass that it would miss again.
     """
+    if not part.factors:  # it was saved without its density
+        return np.nan
     weighted = Problem(part.unknowns, [*part.factors, Factor("the moment", "term", term)])
     values = g.evaluate(list(part.values.values()), {part.target.point: starts})
     init = {x.name: value for x, batch in zip(part.variables, values, strict=True) for value in batch}

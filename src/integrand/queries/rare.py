@@ -49,7 +49,8 @@ def sample_rare(event: Expr, sample: Sample) -> tuple[float, float]:
     work += QUANTILE_WORK * sum(x.size for x, family in conditionals.items() if type(family) is not d.Normal)
     count = min(BATCH, int(MAX_WORK / TYPICAL_BATCHES / (1 + work)))
     size = sum(part.problem.dimension for part in parts) + sum(x.size for x in conditionals)
-    if count < LEAST_BATCH or size > MAX_DIMENSION or solution.omitted_mass is not None:
+    has_density = solution.omitted_mass is None and all(part.factors for part in parts)
+    if count < LEAST_BATCH or size > MAX_DIMENSION or not has_density:
         return 0.0, 1.0
     try:
         blocks = [_of_part(part, sample) for part in parts]

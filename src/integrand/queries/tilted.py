@@ -34,7 +34,7 @@ def is_long_tailed(draws: Array, kurtosis: float = LONG_KURTOSIS) -> Array:
 def tilted_sample(draws: Sample, has_variance: Callable[[Expr], Array]) -> Sample | None:
     """Weighted draws of the same solution. None if no unknown needs them, or the run would be dear, or it fails."""
     part = draws.solution.sampled
-    if part is None or part.problems or part.labelling or part.method == "laplace":
+    if part is None or not part.factors or part.problems or part.labelling or part.method == "laplace":
         return None
     if any(name.startswith(UNCONSTRAINED) for name in part.values):  # the second run would keep only rounded values
         return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -17,6 +17,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ..graph import Array
 from ..runtime.blas import cores
 from . import cells, totals
 from .cells import Coded
@@ -47,18 +48,17 @@ def gather_natively(
     first, top = body[0][0], [row for number, row in head[:-1] if number >= body[0][0]]
     start = sum(map(len, content[:HEAD_BYTES].splitlines(keepends=True)[: first - 1]))
     own = {i: _mark_of_measurements([row[i].strip() for row in top if i < len(row)]) for i in kept}
-    used = {mark for mark in own.values() if mark}
+    used, read = {mark for mark in own.values() if mark}, partial(_columns, content, start, len(header), delimiter)
     for mark in [*used] * (len(used) == 1 and used <= set(marks)) + [None]:  # after an odd cell, all are read as texts
-        types = {i: "float64" if mark and own[i] else "object" for i in kept}
-        with suppress(ValueError), ThreadPoolExecutor(cores()) as pool:
-            parse = partial(_parsed, content, len(header), delimiter, mark or ".", types)
-            frames = list(pool.map(parse, _blocks(content, start)))
+        with suppress(ValueError):
+            columns = dict(zip(kept.values(), read(mark, {i: bool(mark and own[i]) for i in kept}), strict=True))
             break
     else:
         return None
-    columns = {name: np.concatenate([frame[i].to_numpy() for frame in frames]) for i, name in kept.items()}
-    texts = {name: Coded.of(x) for name, x in columns.items() if x.dtype == object}
-    numbers, count = {name: x for name, x in columns.items() if name not in texts}, sum(map(len, frames))
+    texts = {name: x for name, x in columns.items() if isinstance(x, Coded)}
+    numbers = {name: x for name, x in columns.items() if not isinstance(x, Coded)}
+    spellings = {name: partial(_spelling, read, i) for i, name in kept.items() if name in numbers}
+    count = len([*numbers.values(), *(x.codes for x in texts.values())][0])
     if any(header[i] in texts[name].texts for i, name in kept.items() if name in texts):
         return None  # the header comes again
 
@@ -67,7 +67,23 @@ def gather_natively(
     tail = list(zip(places.numbers[-len(last) :].tolist(), last, strict=True)) if last else []
     totals.refuse_closing_summaries(tail, [*(row for _, row in body), *last], "line")
     totals.refuse_unlabelled_summary([*numbers.values(), *texts.values()], places)
-    return Gathered(list(filter(None, names)), texts, places, numbers=numbers, mark=mark)
+    return Gathered(list(filter(None, names)), texts, places, numbers=numbers, spellings=spellings, mark=mark)
+
+
+def _columns(
+    content: bytes, start: int, width: int, delimiter: str, mark: str | None, is_number: dict[int, bool]
+) -> list[Array | Coded]:
+    """Those at these places, each as numbers or as texts. Raises ValueError if the rows or the numbers are odd."""
+    types = {i: "float64" if is_number[i] else "object" for i in is_number}
+    parse = partial(_parsed, content, width, delimiter, mark or ".", types)
+    with ThreadPoolExecutor(cores()) as pool:
+        frames = list(pool.map(parse, _blocks(content, start)))
+    columns = (np.concatenate([frame[i].to_numpy() for frame in frames]) for i in is_number)
+    return [Coded.of(x) if x.dtype == object else x for x in columns]
+
+
+def _spelling(read: Callable[..., list[Coded]], place: int) -> Coded:
+    return read(None, {place: False})[0]
 
 
 def _blocks(content: bytes, start: int) -> Iterator[slice]:
@@ -89,14 +105,10 @@ def _is_regular(lines: bytes, delimiter: bytes, width: int) -> bool:
 
 
 def _mark_of_measurements(texts: list[str]) -> str | None:
-    """The decimal mark of a column whose spelling can be forgotten. That of codes such as 250.1 and 250.10 cannot."""
+    """The decimal mark of a column of many different fractions, which are far quicker to read as numbers."""
     distinct = [text for text in dict.fromkeys(texts) if text not in GAPS]
     marks = cells.decimal_marks(distinct[:HEAD_ROWS])
-    if len(distinct) < max(MEASURED_SHARE * len(texts), HEAD_ROWS) or len(marks) != 1:
-        return None
-    decimals = [text.partition(min(marks))[2] for text in distinct if "e" not in text.lower()]
-    is_padded, is_shortest = len(set(map(len, decimals))) == 1, not any(x.endswith("0") and x != "0" for x in decimals)
-    return min(marks) if is_padded or is_shortest else None
+    return min(marks) if len(distinct) >= max(MEASURED_SHARE * len(texts), HEAD_ROWS) and len(marks) == 1 else None
 
 
 def _parsed(content: bytes, width: int, delimiter: str, mark: str, types: dict[int, str], block: slice) -> pd.DataFrame:

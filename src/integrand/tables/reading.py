@@ -9,7 +9,7 @@ import importlib
 import io
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -243,7 +243,10 @@ def _columns(
     entries = {name: list(map(tidy, distinct)) for name, (_, distinct) in coded.items()}
     marks = {name: cells.decimal_marks(distinct[:NOTATION_CELLS]) for name, distinct in entries.items()}
     shared = set().union(*marks.values(), found.mark or "")
-    columns, faults = {name: Column.of_numbers(name, x) for name, x in found.numbers.items()}, {}
+    columns, faults = dict[str, Column](), dict[str, str]()
+    for name, x in found.numbers.items():
+        as_written = partial(_as_written, name, found.spellings[name], found.mark or ".")
+        columns[name] = replace(Column.of_numbers(name, x), as_written=as_written)
     for name, (codes, _) in coded.items():
         settled, mark = {decimal} if decimal else marks[name] or shared, "."
         try:
@@ -259,6 +262,11 @@ def _columns(
         column = text_column(name, codes, entries[name], mark, cells.MISSING if gaps is None else frozenset())
         columns[name] = replace(column, kind="levels") if name in faults else column
     return {name: columns[name] for name in found.names if name in columns}, faults
+
+
+def _as_written(name: str, read: Callable[[], cells.Coded], mark: str) -> Column:
+    codes, texts = read()
+    return text_column(name, codes, list(map(tidy, texts)), mark, cells.MISSING)
 
 
 def _refuse_wrong_mark(name: str, texts: list[str], codes: Array, places: Places, mark: str) -> None:

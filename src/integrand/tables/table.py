@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import field, replace
 from functools import lru_cache
 from typing import Literal
@@ -68,6 +68,7 @@ class Column:
     is_sorted: bool = False  # whether the entries are in an order that the user chose
     written: Array | None = None  # the codes before words such as `none` were taken for missing values
     is_plain: bool = False  # whether `values` is the column itself, with no gap
+    as_written: Callable[[], Column] | None = None  # reads it again with its texts, if a large file gave only numbers
 
     @classmethod
     def of_numbers(cls, name: str, values: Array) -> Column:
@@ -248,6 +249,17 @@ class Table:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, columns=columns, places=self.places.take(rows), weights=weights)
+
+    def with_labels(self, names: Collection[str]) -> Table:
+        """Ready for these columns to serve as labels, among which 12.1 and 12.10 differ. Call it before `take`.
+
+        The other columns let go of their file.
+        """
+        columns = {
+            name: x.as_written() if x.as_written and name in names else replace(x, as_written=None)
+            for name, x in self.columns.items()
+        }
+        return replace(self, columns=columns)
 
     def keeping(self, names: Iterable[str], is_level: Callable[[str], bool]) -> Table:
         return replace(self, columns=self.columns | {name: self[name].keeping(is_level) for name in names})

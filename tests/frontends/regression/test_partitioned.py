@@ -233,3 +233,32 @@ def test_a_cluster_gives_the_same_digits_though_a_worker_is_killed(tmp_path, mon
         remote = ig.regression("y ~ x", parted(table).map_partitions(fatal_in_the_second_pass, meta=table)).fit(seed=1)
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(remote["x"], ig.regression("y ~ x", parted(table)).fit(seed=1)["x"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "rows"),
+    [
+        ("y ~ z + (1 | g)", "gaussian", 200),
+        ("ill ~ z", "bernoulli", 200),
+        ("ill ~ z + r", "bernoulli", ROWS),
+        (["y ~ z + f", "sigma ~ z"], "gaussian", 200),
+    ],
+)
+def test_a_saved_fit_holds_no_row_that_was_pooled_or_kept(formula, family, rows, tmp_path):
+    post = ig.regression(formula, parted(TABLE[-rows:]), family).fit(seed=1)
+    post.effect("z")
+    post.save(tmp_path / "fit")
+    loaded, z = ig.load(tmp_path / "fit"), TABLE.z.to_numpy()[-rows:]
+    steps = np.abs(np.subtract.outer(z[-6:], z[-6:]))  # which centring leaves as they are
+    for array in np.load(tmp_path / "fit").values():
+        if isinstance(array, np.ndarray) and 6 <= array.size <= 10 * rows and array.dtype == float:
+            x = np.unique(array[np.isfinite(array)])
+            assert not np.isclose(x[:, None], x + steps.max(), rtol=0, atol=1e-13).any()
+    np.testing.assert_allclose(loaded["z"], post["z"], rtol=1e-12)
+    assert_alike(loaded.summary(), post.summary(), 0.06)
+    assert_alike(*(x.summary(x.effect("z")) for x in (loaded, post)), 0.2)
+    assert loaded.prob(loaded.model["z"] > 50) == 0
+    if formula != "y ~ z + (1 | g)":
+        for query in (loaded.mode, lambda: loaded.given({"z": 0})):
+            with pytest.raises(ig.ModelError, match="was not saved"):
+                query()

@@ -1,6 +1,5 @@
 """Regressions against least squares, SciPy's densities, and their own saved copies."""
 
-import json
 import tracemalloc
 
 import numpy as np
@@ -156,7 +155,7 @@ def test_a_loaded_fit_predicts_as_the_original_did(table, tmp_path):
     post = ig.regression(formula, table).fit(seed=1)
     post.save(tmp_path / "fit")
     loaded, rows = ig.load(tmp_path / "fit"), table[:3].assign(s=[0, 1, 99])
-    assert json.loads(json.dumps(post.model.recipe, allow_nan=False)) == post.model.recipe
+    np.testing.assert_equal(loaded.model.recipe, post.model.recipe)
     assert np.array_equal(loaded.predict(data=rows, seed=2), post.predict(data=rows, seed=2))
     assert not np.array_equal(post.predict(data=rows), post.predict(data=rows))
     assert loaded[loaded.model.mean_at(loaded, table[:2])] == pytest.approx(

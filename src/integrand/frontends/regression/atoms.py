@@ -89,6 +89,17 @@ class Atom:
         columns, options = self.inputs()
         return [*columns, *(value for value in options.values() if isinstance(value, Atom))]
 
+    def time_and_series(self) -> tuple[Atom | None, Atom | None]:
+        """Of ar()."""
+        inputs, options = self.inputs()
+        time, series, *_ = *inputs, None, None
+        return options.get("time", time), options.get("gr", series)
+
+    def compared_with_text(self) -> list[str]:
+        """The columns of comparisons such as `code == '12.10'`."""
+        comparisons = [node for node in ast.walk(self.tree) if isinstance(node, ast.Compare)]
+        return [ast.unparse(x.left) for x in comparisons if isinstance(getattr(x.comparators[0], "value", None), str)]
+
     def columns(self) -> list[str]:
         """The names that it reads. Raises unless all of it is on the lists above."""
         if self.callee in CODINGS:

@@ -19,7 +19,6 @@ from .families import FAMILIES, choose
 from .formula import joined
 from .model import RegressionModel
 from .rows import read_formulas, usable_rows
-from .saved_rows import pack
 
 
 @one_blas_thread()
@@ -62,7 +61,7 @@ def regression(
     tally.refuse_empty(formulas[0])
     model, design = RegressionModel(), Design(table, {}, fitted=np.arange(len(table)))
     declared = draft(model, request, formulas, header, design, tally)
-    model.recipe["dropped"]["positions"] = pack(np.flatnonzero(~is_kept))
+    model.recipe["dropped"]["positions"] = np.flatnonzero(~is_kept)
     spec, outcome = model.specification, declared.outcome
     law = spec.law(model, design, declared.predictors, is_fitting=True)
     model.observe(spec.observed, law, outcome.data(), outcome.weights)

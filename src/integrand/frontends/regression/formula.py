@@ -50,8 +50,11 @@ class Response:
         """Whether it is censored or truncated."""
         return any((self.event, self.status, self.low, self.high))
 
+    def atoms(self) -> list[Atom]:
+        return [atom for atom in vars(self).values() if isinstance(atom, Atom)]
+
     def columns(self) -> list[str]:
-        return columns_of(*(atom for atom in vars(self).values() if isinstance(atom, Atom)))
+        return columns_of(*self.atoms())
 
 
 @frozen
@@ -101,7 +104,9 @@ class Formula:
 
     def labelled(self) -> list[str]:
         """The columns whose numbers may serve as labels."""
-        return [*self.declared_factors(), *self.declared_distinct(), *columns_of(*self.groupings())]
+        series = self.serial.time_and_series()[1] if self.serial else None
+        compared = [name for atom in (*self.response.atoms(), *self.atoms()) for name in atom.compared_with_text()]
+        return [*self.declared_factors(), *self.declared_distinct(), *columns_of(*self.groupings(), series), *compared]
 
     def groupings(self) -> list[Atom]:
         """The atoms that are taken for levels without being inside C()."""

@@ -99,7 +99,7 @@ class RegressionModel(Model, RowModel):
         """For each row of the user's table, whether it was fitted."""
         if self.table is None:
             return None
-        left_out = saved_rows.unpack(self.recipe["dropped"]["positions"])
+        left_out = self.recipe["dropped"]["positions"]
         return ~np.isin(np.arange(len(self.table) + len(left_out)), left_out)
 
     def fitted_rows(self) -> dict[str, Array] | None:
@@ -125,7 +125,8 @@ class RegressionModel(Model, RowModel):
     def read_rows(self, rows: object, names: list[str]) -> Table:
         """These columns of new rows. A word that was a level in the fit, such as `none`, is one here too."""
         levels = {level for state in self.recipe["states"].values() for level in state.get("levels") or ()}
-        table = as_table(rows, names).keeping(names, levels.__contains__)
+        table = as_table(rows, names).with_labels(self.specification.whole.labelled())
+        table = table.keeping(names, levels.__contains__)
         if not len(table):
             raise DataError("The table has no rows, so there is nothing to predict.")
         return table

@@ -62,6 +62,7 @@ def usable_rows(formula: Formula, table: Table) -> tuple[Table, Array, Tally]:
 
     A row of weight 0 occurs no times, so it is left out, and brings no level or knot.
     """
+    table = table.with_labels(formula.labelled())
     table = table.keeping(formula.declared_factors(), lambda word: word.lower() in cells.NOTHING)
     imputed, is_kept = formula.imputed(), np.ones(len(table), bool)
     gaps = table.gaps(name for name in formula.columns() if name not in imputed)

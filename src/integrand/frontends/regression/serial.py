@@ -21,9 +21,8 @@ WHOLE = 1e-6  # a gap this near to a multiple of the shortest is that multiple
 
 def _steps(term: Atom, design: Design) -> tuple[Array, Array]:
     """For each row, the one before it in its series, and how many steps before; 0 for the first of a series."""
-    inputs, options = term.inputs()
-    time, group = (options.get(key, given) for key, given in zip(("time", "gr"), [*inputs, None, None], strict=False))
-    if options.get("p", 1) != 1:
+    time, group = term.time_and_series()
+    if term.inputs()[1].get("p", 1) != 1:
         raise ModelError(f"{term.name} must be of order 1. For a higher order, write the model with ig.ARMA.")
     rows = np.arange(len(design.table))
     times = design.vector(time) if time else rows.astype(float)

@@ -44,7 +44,8 @@ def read_graph(term: str, graph: Any) -> tuple[list[str], graphs.Graph]:
             raise DataError('A graph that is a list must hold pairs of areas, such as [("a", "b"), ("b", "c")].')
         graph = as_table({"area": [a for a, _ in graph], "neighbour": [b for _, b in graph]}, everything=True)
     if isinstance(graph, Table) or hasattr(graph, "columns"):
-        return _from_pairs(as_table(graph, everything=True))
+        pairs = as_table(graph, everything=True)
+        return _from_pairs(pairs.with_labels(pairs.names))
     numbered = graphs.read_graph(graph)
     names = getattr(graph, "unique_ids", getattr(graph, "id_order", range(numbered.n)))  # libpysal's two kinds
     return list(map(str, names)), numbered

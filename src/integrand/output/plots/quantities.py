@@ -83,7 +83,7 @@ def prior_statements(posterior: Fit, *expressions: Expr) -> list[Statement]:
 def _shaped(statement: Statement) -> list[Expr]:
     """The variables whose prior a statement has a say in."""
     if statement.kind in ("factor", "constrain"):
-        return [x for factor in statement.factors for x in factor.variables]
+        return [x for factor in statement.factors if factor.role != "data" for x in factor.variables]
     return [unknown.variable for unknown in statement.unknowns]
 
 

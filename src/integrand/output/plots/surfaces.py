@@ -130,7 +130,7 @@ def exact_posterior(posterior: Fit, pair: Expr, most_terms: float = np.inf) -> L
     laws = {x: law for x, law in solution.conditionals.items() if x in used}
     unknowns = [u for part in parts for u in part.unknowns] + [Unknown(x, law.support) for x, law in laws.items()]
     factors = [f for part in parts for f in part.factors] + [Factor(x.name, "prior", x, law) for x, law in laws.items()]
-    if sum(factor.value.size for factor in factors) > most_terms:
+    if sum(factor.value.size for factor in factors) > most_terms or not all(part.factors for part in parts):
         return None
     return _carried(posterior, Problem(unknowns, [*factors, Factor("event", "term", g.log(holds))]), expanded)
 

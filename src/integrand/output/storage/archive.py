@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import math
 import os
@@ -35,7 +36,15 @@ def write_archive(path: PathLike, document: dict[str, object], arrays: Sequence[
 def _plain(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, np.ndarray) and value.ndim == 1 and (kind := value.dtype.kind) in "if":  # in a recipe
+        return {"kind": kind, "base64": base64.b64encode(np.ascontiguousarray(value, f"<{kind}8").data).decode()}
     raise FileError(f"The posterior holds {value!r}, which is not plain data, so it cannot be saved.")
+
+
+def _unpacked(record: dict[str, Any]) -> object:
+    if record.keys() != {"kind", "base64"} or not isinstance(record["base64"], str):
+        return record
+    return np.frombuffer(base64.b64decode(record["base64"]), "<i8" if record["kind"] == "i" else "<f8")
 
 
 def read_archive(path: PathLike) -> tuple[dict[str, Any], list[Array]]:
@@ -50,7 +59,7 @@ def read_archive(path: PathLike) -> tuple[dict[str, Any], list[Array]]:
             is_packed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
             if is_packed or sum(member.file_size for member in members) > os.fstat(stream.fileno()).st_size:
                 raise ValueError("its members are compressed, or claim to be larger than the file")
-            document = json.loads(archive.read(DOCUMENT))
+            document = json.loads(archive.read(DOCUMENT), object_hook=_unpacked)
             _check_heading(path, document)
             return document, [_read_array(archive, f"arrays/{number}.npy") for number in range(len(members) - 1)]
 

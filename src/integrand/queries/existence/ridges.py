@@ -124,7 +124,9 @@ _known: weakref.WeakKeyDictionary[Part, Ridges | None] = weakref.WeakKeyDictiona
 
 
 def ridges_of(part: Part) -> Ridges | None:
-    """None for a sampled part whose ridges cannot be followed."""
+    """None for a part whose ridges cannot be followed."""
+    if not part.factors:  # it was saved without its density
+        return None
     if part not in _known:
         if isinstance(part, Quadrature):
             _known[part] = Ridges(part, part.target, part.grid.points, part.grid.weights, part.grid.mode)

@@ -12,7 +12,7 @@ from ..families import FAMILIES
 from ..formula import Formula, joined, parse
 from ..rows import read_formulas
 from ..saved_rows import to_record
-from .likelihood import REMEDY, Likelihood, as_statement, exact_factors, summarise
+from .likelihood import REMEDY, as_statement, summarise
 from .marginals import learn_states
 from .model import KIND, NO_CHECKS, PartitionedModel
 from .passes import Passes
@@ -34,17 +34,13 @@ def partitioned_regression(request: Request, partitions: Partitions) -> Partitio
     model, passes = PartitionedModel(), Passes(partitions, formula, family, tally.fitted)
     design = Design(replace(table, remarks=remarks + table.remarks), {} if is_whole else learn_states(passes, table))
     sizes, spec = draft(model, request, formulas, header, design, tally).sizes, model.specification
-    if is_whole:
-        pooled = f"Equal rows were pooled, which left {len(table):,}."
-        likelihood = Likelihood(exact_factors(model, spec, design), pooled)
-    else:
-        likelihood = summarise(model, spec, design, sizes, passes)
+    likelihood = summarise(model, spec, design, sizes, passes, is_whole)
     model._add(as_statement(spec, likelihood.factors))
     model.recipe["remarks"].append(likelihood.remark)
     model.recipe |= {"kind": KIND, "answers": {}, "no_rows": NO_CHECKS, "no_evidence": NO_CHECKS}
-    model.recipe |= {"is_whole": is_whole, "is_approximate": likelihood.is_approximate}
-    if not is_whole:
-        model.recipe["table"] = to_record(margins(table), formula.columns(), formula.labelled())
+    model.recipe |= {"is_approximate": likelihood.is_approximate}
+    model.recipe["table"] = to_record(margins(table), formula.columns(), formula.labelled())
+    model.is_whole, model.has_rows = is_whole, likelihood.has_rows or any(s.is_carried for s in model.statements)
     model.stand_in, model.passes = table, passes
     return model
 

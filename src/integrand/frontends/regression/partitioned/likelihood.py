@@ -52,10 +52,17 @@ class Likelihood:
     factors: list[Factor]
     remark: str  # on how they were found
     is_approximate: bool = False
+    has_rows: bool = True  # whether the factors hold any of the table's own
 
 
-def summarise(model: Snapshot, spec: Specification, design: Design, sizes: list[Sizes], passes: Passes) -> Likelihood:
+def summarise(
+    model: Snapshot, spec: Specification, design: Design, sizes: list[Sizes], passes: Passes, is_whole: bool
+) -> Likelihood:
     """`design` is the stand-in's. Where sums will not do, a table that is small enough is brought back whole."""
+    if is_whole and not _is_normal(spec):
+        return Likelihood(
+            exact_factors(model, spec, design), f"Equal rows were pooled, which left {len(design.table):,}."
+        )
     try:
         if not spec.family.is_smooth:
             raise _Unsuited(f"The {spec.name} likelihood has corners, and so no curvature to sum over partitions.")
@@ -200,12 +207,12 @@ class _Summariser:
         quadratic = Quadratic.of(centre, whole.slopes[0], whole.information, [])
         remark = f"The rows were summed exactly, in {self.passes.count} passes."
         if self.spec.response.errors:
-            return Likelihood(self._normal_rows(quadratic, 1.0, g.wrap(1)), remark)
+            return Likelihood(self._normal_rows(quadratic, 1.0, g.wrap(1)), remark, has_rows=False)
         sigma = g.wrap(self.spec.fixed["sigma"]) if "sigma" in self.spec.fixed else self.expander.model["sigma"]
         (rows,) = self._normal_rows(quadratic, scale, sigma)
         squares = max(-2 * whole.value - quadratic.target @ quadratic.target, 0) * scale**2
         rest = (rows.value.size - self.stand_in.repeats.sum()) * g.log(sigma) - 0.5 * squares / g.square(sigma)
-        return Likelihood([rows, Factor(self.spec.observed, "data", rest)], remark)
+        return Likelihood([rows, Factor(self.spec.observed, "data", rest)], remark, has_rows=False)
 
     def _approximate(self, start: Array) -> Likelihood:
         """Each round measures the error of the last quadratic at its own draws, and corrects it by the mean error."""
@@ -224,7 +231,7 @@ class _Summariser:
                     f"The likelihood is a normal approximation from {self.passes.count} passes{kept}. Against the "
                     f"exact one at {POINTS} draws, its error was {error:.2g} posterior sds, before a last correction."
                 )
-                return Likelihood(self._factors(quadratic), remark, is_approximate=True)
+                return Likelihood(self._factors(quadratic), remark, is_approximate=True, has_rows=bool(batch.kept))
         raise _Unsuited(
             f"The likelihood is too far from normal to be summed over partitions: the error stays above {MAX_ERROR} "
             "posterior sds. That happens where the data barely tell a parameter, such as the dispersion of counts that "

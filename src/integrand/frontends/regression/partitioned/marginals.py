@@ -22,8 +22,7 @@ from .passes import Passes
 def learn_states(passes: Passes, stand_in: Table) -> dict[str, State]:
     """One pass if the formula has any such call, and one more for each depth to which they are nested."""
     formula, states = passes.formula, dict[str, State]()
-    response = [atom for atom in vars(formula.response).values() if isinstance(atom, Atom)]
-    pending = [call for atom in (*response, *formula.atoms()) for call in _learners(atom)]
+    pending = [call for atom in (*formula.response.atoms(), *formula.atoms()) for call in _learners(atom)]
     pending += [term for term in formula.specials if term.callee == "s" and len(term.inputs()[0]) == 1]
     while pending := [call for call in dict.fromkeys(pending) if call.name not in states]:
         ready = [call for call in pending if all(x.name in states for x in _learners(_argument(call)))]

@@ -19,6 +19,7 @@ from ....graph import Array, Expr
 from ....ir.problem import APPROXIMATED
 from ....ir.snapshot import Quantity
 from ....ir.statements import Statement
+from ....output import storage
 from ....queries.fit import Fit
 from ....runtime.errors import ModelError
 from ....tables.joining import end_to_end
@@ -37,10 +38,12 @@ ROUNDING = 1e-8  # of a central difference
 
 
 class PartitionedModel(RegressionModel):
-    """What `ig.regression` returns for a Dask data frame. Its `table` holds pooled rows, or else only margins."""
+    """What `ig.regression` returns for a Dask data frame. Its `table` holds only margins."""
 
     stand_in: Table | None = None  # a loaded model has none
     passes: Passes | None = None  # nor has it these, and neither has one that was sent to another process
+    is_whole = False  # whether the stand-in is the table itself, with equal rows pooled
+    has_rows = False  # whether the likelihood holds some, or the prior does, as under separation
     _few_draws: dict[Expr, Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -49,7 +52,8 @@ class PartitionedModel(RegressionModel):
     def fit(self, *args: Any, **options: Any) -> Posterior:
         """As `Model.fit`."""
         posterior = _Posterior(**vars(super().fit(*args, **options)))
-        vars(posterior.model).update(stand_in=self.stand_in, passes=self.passes, recipe=dict(self.recipe))
+        kept = {name: getattr(self, name) for name in ("stand_in", "passes", "is_whole", "has_rows")}
+        vars(posterior.model).update(kept, recipe=dict(self.recipe))
         if self.recipe["is_approximate"]:
             posterior.solution.story.insert(0, f"{APPROXIMATED}the likelihood, by the error that is given below.")
         return posterior
@@ -99,9 +103,7 @@ class PartitionedModel(RegressionModel):
         return self._few_draws
 
     def _answer(self, posterior: Fit, key: str, ask: Callable[[], Quantity]) -> Quantity:
-        if self.recipe["is_whole"]:
-            return ask()
-        if self.passes is not None and key not in self._answers:
+        if (self.is_whole or self.passes is not None) and key not in self._answers:
             self._answers[key] = ask()
         if key in self._answers:
             return self._answers[key]
@@ -118,7 +120,7 @@ class PartitionedModel(RegressionModel):
 
     def record_answers(self, posterior: Fit) -> None:
         """Put in the recipe those that were asked for, and from the stand-in the usual others."""
-        if self.recipe["is_whole"] or self.stand_in is None:
+        if self.stand_in is None:
             return
         draws, detached, rows = self._draws(posterior), copy.copy(self), self._fitted()
         detached.passes, detached._few_draws = None, draws
@@ -144,7 +146,7 @@ class PartitionedModel(RegressionModel):
         """
         terms = terms_of(rows := self._fitted())
         found, variables = terms.average(), g.variables(*terms.values)
-        if self.recipe["is_whole"] or not variables:
+        if self.is_whole or not variables:
             return found
         draws = self._draws(posterior)
         point = {x: draws[x].mean(0) if x in draws else np.zeros(x.shape) for x in variables}
@@ -168,7 +170,7 @@ class _Posterior(Posterior):
     def save(self, path: str | os.PathLike[str]) -> None:
         assert isinstance(self.model, PartitionedModel)
         self.model.record_answers(self)
-        super().save(path)
+        storage.save(saving.without_rows(self) if self.model.has_rows else self, path)
 
 
 def _effect_key(column: str, by: str | None) -> str:

@@ -1,4 +1,4 @@
-"""What a saved fit keeps in place of the stand-in, whose rows are real records."""
+"""What a saved fit keeps in place of the stand-in and of any other rows, which are real records."""
 
 from __future__ import annotations
 
@@ -9,14 +9,20 @@ import numpy as np
 
 from .... import graph as g
 from ....graph import Array, Expr
-from ....ir.snapshot import Quantity
+from ....ir.snapshot import Quantity, Snapshot
+from ....ir.statements import Statement
+from ....plan.solution import Sampled, Solution
 from ....queries.fit import Fit
 from ....queries.source import Source
 from ....tables.table import Column, Places, Table
 from ..model import draws_of, new_normals
-from ..saved_rows import Record, pack, unpack
+from ..saved_rows import Record
 from .likelihood import DRAWS, MAX_ERROR, POINTS
 
+NO_DENSITY = (
+    "This needs the likelihood, which was not saved, since it held rows of the partitioned table. Ask the original "
+    "fit, or fit the table in memory to save it with its rows."
+)
 QUANTILES = 1001
 ERROR = "sampling error"  # the name of its variables
 
@@ -36,6 +42,26 @@ def margins(table: Table) -> Table:
     columns = {name: margin(column) for name, column in table.columns.items()}
     weights = np.full(count, table.repeats.sum() / count)
     return Table(table.names, columns, Places("quantile", np.arange(count)), weights=weights)
+
+
+def without_rows(posterior: Fit) -> Fit:
+    """The same answer with no density behind it. Conditionals may hold rows too, so draws take their place."""
+    model, solution = posterior.model, posterior.solution
+    own = solution.ancestors(*solution.expand(*_unknowns(posterior).values()))
+    if not own.isdisjoint(solution.conditionals):
+        unknowns = tuple(unknown for s in model.statements for unknown in s.unknowns)
+        drawn = posterior.source.draws.evaluate(*(unknown.variable for unknown in unknowns))
+        values = {unknown.name: x for unknown, x in zip(unknowns, drawn, strict=True)}
+        part = solution.sampled or Sampled((), (), solution.method, {}, {}, {}, ())
+        posterior = posterior.solved_as(
+            Solution([], replace(part, unknowns=unknowns, values=values), story=solution.story)
+        )
+        solution = posterior.solution
+    grids = [replace(x, factors=(), target=replace(x.target, log_density=g.wrap(np.nan))) for x in solution.quadratures]
+    solution = replace(solution, quadratures=grids, sampled=solution.sampled and replace(solution.sampled, factors=()))
+    made = [Statement(s.name, "factor", g.wrap(0)) if s.kind == "factor" else s for s in model.statements]
+    model = Snapshot(made, (model.recipe or {}) | {"no_density": NO_DENSITY})
+    return replace(posterior, model=model, source=replace(posterior.source, solution=solution, _samples={}))
 
 
 def few_draws(posterior: Fit) -> dict[Expr, Array]:
@@ -70,7 +96,7 @@ def linearised(quantity: Quantity, draws: dict[Expr, Array]) -> Record | None:
         "name": quantity.name + " (from a sample of rows)" * bool(errors),
         "labels": [list(axis or ()) for axis in quantity.labels],
         "constant": (value - sum(slopes[v] @ centre[v].ravel() for v in unknowns)).reshape(x.shape).tolist(),
-        "slopes": {v.name: pack(slopes[v].ravel()) for v in unknowns},
+        "slopes": {v.name: slopes[v].ravel() for v in unknowns},
         "errors": np.asarray(root).tolist() if errors else [],
     }
 
@@ -78,7 +104,7 @@ def linearised(quantity: Quantity, draws: dict[Expr, Array]) -> Record | None:
 def restored(posterior: Fit, record: Record) -> Quantity:
     """The quantity that `linearised` was given."""
     constant, known = np.array(record["constant"]), _unknowns(posterior)
-    terms = [unpack(x).reshape(constant.size, -1) @ known[name].reshape(-1) for name, x in record["slopes"].items()]
+    terms = [x.reshape(constant.size, -1) @ known[name].reshape(-1) for name, x in record["slopes"].items()]
     if errors := record["errors"]:
         terms.append(np.transpose(errors) @ new_normals(posterior, ERROR)((len(errors),)))
     value = sum(terms, g.wrap(constant.ravel())).reshape(constant.shape)
