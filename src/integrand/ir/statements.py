@@ -95,7 +95,7 @@ def as_shape(name: str, shape: Any) -> g.Shape:
 def copies(name: str, distribution: d.Distribution, shape: int | Sequence[int]) -> g.Shape:
     """The shape of the independent copies, by default that of the parameters."""
     shape = as_shape(name, shape) or distribution.batch_shape
-    if not _fits(distribution.batch_shape, shape):
+    if not broadcasts_to(distribution.batch_shape, shape):
         raise ModelError(
             f"{name} has shape {shape}, but the parameters of {distribution!r} have shape {distribution.batch_shape}, "
             "which does not broadcast to it. `shape` is the whole shape of the copies; leave it out to use theirs."
@@ -103,7 +103,7 @@ def copies(name: str, distribution: d.Distribution, shape: int | Sequence[int]) 
     return shape
 
 
-def _fits(small: g.Shape, large: g.Shape) -> bool:
+def broadcasts_to(small: g.Shape, large: g.Shape) -> bool:
     return len(small) <= len(large) and all(n in (1, m) for n, m in zip(small[::-1], large[::-1], strict=False))
 
 
@@ -216,7 +216,7 @@ def observe(name: str, distribution: d.Distribution, data: Any, weights: ArrayLi
 def _event_copies(name: str, distribution: d.Distribution, shape: g.Shape) -> g.Shape:
     event, batch = distribution.event_shape, distribution.batch_shape
     events = shape[: max(len(shape) - len(event), 0)]
-    if shape[len(events) :] != event or not _fits(batch, events):
+    if shape[len(events) :] != event or not broadcasts_to(batch, events):
         is_column = 1 in shape or 1 in batch
         raise ModelError(
             f"The data of {name} have shape {shape}, but {distribution!r} gives values of shape {batch + event}, which "
@@ -232,7 +232,7 @@ def _event_copies(name: str, distribution: d.Distribution, shape: g.Shape) -> g.
 
 def _weights(name: str, weights: ArrayLike | None, shape: g.Shape) -> Array:
     weights = g.to_floats(weights, f"The weights of {name}")
-    if not _fits(weights.shape, shape):
+    if not broadcasts_to(weights.shape, shape):
         raise ModelError(f"The weights of {name} have shape {weights.shape}, but its values have shape {shape}.")
     require(
         (weights >= 0) & (weights < np.inf), "weights", weights, f"the weights of {name} must be finite, and 0 or more"

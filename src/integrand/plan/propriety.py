@@ -14,6 +14,7 @@ from ..graph import Array, Expr
 from ..graph.affine import TooLarge, coefficients, dense, nonlinear_arguments
 from ..graph.products import factorise
 from ..ir.problem import Factor, Problem, Unknown, typical_values
+from ..ir.statements import broadcasts_to
 from ..numerics.density import integer_ranges
 from ..numerics.tails import follow_tails, origin
 from ..numerics.target import Target
@@ -108,7 +109,7 @@ def _predictors(factor: Factor, flat: list[Expr]) -> Iterator[tuple[Expr, Array]
     found |= {root: None for root in roots if root in active and root not in bent}
     for predictor in found:
         sign = _free_direction(factor, predictor) if len(found) == 1 else None
-        if factor.weight is not None and np.broadcast_shapes(predictor.shape, factor.shape) == factor.shape:
+        if factor.weight is not None and broadcasts_to(predictor.shape, factor.shape):
             predictor = (factor.weight > 0) * predictor
         yield (predictor, np.zeros(())) if sign is None else (g.broadcast_to(predictor, factor.shape), sign)
 
