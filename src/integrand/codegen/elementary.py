@@ -135,7 +135,7 @@ def log1p(x: Value) -> Value:
 
 
 def power(a: Value, b: Value) -> Value:
-    """exp(b log a), to about |b log a| ulps. The C library takes a negative base, and whole numbers, which are exact."""
+    """exp(b log a), to about |b log a| ulps. The C library takes negative bases, and keeps whole numbers exact."""
     if a.width == 1:
         return libm("pow")(a, b)
     is_whole = a.equals(a.intrinsic("floor")) & b.equals(b.intrinsic("floor")) & (a > 1)

@@ -10,6 +10,7 @@ from ..runtime.errors import ModelError
 from .arrays import broadcast_to, scatter, take, transpose
 from .elementwise import where
 from .expr import Expr, Shape
+from .facts import bounds
 from .node import apply, dependents, wrap
 
 
@@ -33,9 +34,9 @@ def _compacted(node: Expr) -> Expr:
         return node
     value = (node if node.compact is None else node.compact).value
     for axis in range(value.ndim):
-        if np.all(value == (first := value.take([0], axis))):
+        if value.shape[axis] > 1 and (value == (first := value.take([0], axis))).all():
             value = first
-    return broadcast_to(wrap(value), node.shape)
+    return node if value.size == node.size else broadcast_to(wrap(value), node.shape)
 
 
 def _reshaped(x: Expr, shape: Shape) -> Expr:
@@ -55,9 +56,13 @@ def _batched(node: Expr, new: Mapping[Expr, Expr], count: int) -> Expr:
 
     def shifted(index: Expr, size: int) -> Expr:
         """Flat positions in `count` arrays of `size`, laid end to end."""
-        index = broadcast_to(new.get(index, index), (count, *index.shape))
-        starts = np.arange(count).reshape(-1, *[1] * (index.ndim - 1)) * size
-        return where((index >= 0) & (index < size), index + starts, -np.inf)
+        starts = wrap(np.arange(count).reshape(-1, *[1] * index.ndim) * size)
+        low, high = bounds(index := new.get(index, index))
+        return (
+            index + starts
+            if low >= 0 and high < size
+            else where((index >= 0) & (index < size), index + starts, -np.inf)
+        )
 
     if op == "reshape":
         return _reshaped(new[first], shape)

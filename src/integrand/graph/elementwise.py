@@ -62,18 +62,16 @@ _special = partial(_smooth, cost=SPECIAL_COST)
 
 
 def _truth(name: str, arity: int = 2) -> Function:
+    test = getattr(np, name)
+
     def compute(*arrays: Array) -> Array:
-        return getattr(np, name)(*arrays).astype(float)
+        return test(*arrays).astype(float)
 
     return _row(name, compute, *[None] * arity, values="boolean", bounds=lambda *_: (0.0, 1.0))
 
 
 def _log_or_least(t: Array) -> Array:
     return np.log(np.maximum(t, 0))
-
-
-def _where(condition: Array, a: Array, b: Array) -> Array:
-    return np.where(condition != 0, a, b)
 
 
 def _weigh(weight: Array, x: Array) -> Array:
@@ -135,8 +133,8 @@ minimum = _kinked("minimum", np.minimum, lambda r, a, b: a <= b, lambda r, a, b:
                   profile="turn")
 maximum = _kinked("maximum", np.maximum, lambda r, a, b: b <= a, lambda r, a, b: a < b, bounds=intervals.maximum,
                   profile="turn")
-# Operand jump is in the condition.
-where: Function = _smooth("where", _where, None, lambda r, c, a, b: c != 0, lambda r, c, a, b: logical_not(c),
+# Any jump is in the condition.
+where: Function = _smooth("where", np.where, None, lambda r, c, a, b: c != 0, lambda r, c, a, b: logical_not(c),
                           bounds=intervals.where, linear_in=(1, 2))
 
 less, less_equal, equal = _truth("less"), _truth("less_equal"), _truth("equal")

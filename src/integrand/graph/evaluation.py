@@ -18,7 +18,7 @@ from ..runtime.errors import ModelError
 from .expr import Array, Expr
 from .node import MAX_ELEMENTS, variable, walk
 
-CHUNK_ELEMENTS = 2**16  # the largest intermediate array of a chunk stays in the cache
+CHUNK_ELEMENTS = 2**17  # the largest intermediate array of a chunk stays in the cache
 MIN_CHUNK = 32  # NumPy's inner loops run along the batch, and short ones are slow
 MAX_CHUNK_ELEMENTS = 2**22
 THREADED_BLAS_SIZE = 200  # from about here BLAS starts threads, which on a chunk cost more than they save
@@ -40,9 +40,8 @@ class Evaluator:
         if missing := [node.name for node in nodes if node.is_variable]:
             raise ModelError(f"No value is known for {', '.join(missing)}. Does it belong to another model?")
         self.outputs, self.inputs = list(outputs), list(inputs)
-        self._constants = {node: node.value[..., None] for node in nodes if node.is_constant}
         self._steps: list[tuple[Expr, Callable[..., Array], list[Expr]]] = []  # with what each is the last to read
-        largest, needed, self._uses_blas = 1, set(outputs), False
+        largest, needed, with_axis, self._uses_blas = 1, set(outputs), set(outputs), False
         for node in reversed(nodes):
             if node.args:
                 spent = []
@@ -51,24 +50,31 @@ class Evaluator:
                         needed.add(x)
                         spent.append(x)
                 self._steps.append((node, _function(node), spent))
-                if node.size > 1:
-                    largest = max(largest, node.size)
-                    self._uses_blas |= node.size > THREADED_BLAS_SIZE and node.operation.core_axes == 2
+                if node.operation.partials is None:
+                    with_axis.update(node.args)
+                if node.size > largest:
+                    largest = node.size
+                self._uses_blas |= node.size > THREADED_BLAS_SIZE and node.operation.core_axes == 2
         self._steps.reverse()
+        # Elementwise functions take a number in half the time of an array that they must broadcast.
+        self._constants = {x: x.value[..., None] if x.shape or x in with_axis else x.value for x in nodes if not x.args}
         self._chunk = max(CHUNK_ELEMENTS // largest, MIN_CHUNK) if largest * MIN_CHUNK <= MAX_CHUNK_ELEMENTS else 1
 
+    @np.errstate(all="ignore")
     def __call__(self, *batches: ArrayLike) -> list[Array]:
-        arrays = [np.asarray(x, dtype=float) for x in batches]
-        count = next((len(x) for x in arrays if len(x) != 1), 1)
+        count, arrays, results = 1, [], []
+        for batch in batches:
+            arrays.append(x := np.asarray(batch, float))
+            count = len(x) if count == 1 else count
         for output in self.outputs:
             check_batch(count, output.shape)
-        results = [np.empty((count, *output.shape)) for output in self.outputs]
-        with np.errstate(all="ignore"), one_blas_thread() if self._uses_blas else nullcontext():
+            results.append(np.empty((count, *output.shape)))
+        with one_blas_thread() if self._uses_blas else nullcontext():
             for start in range(0, count, self._chunk):
                 chunk = slice(start, start + self._chunk)
-                parts = [(x if len(x) == 1 else x[chunk]).transpose(*range(1, x.ndim), 0) for x in arrays]
-                for result, value in zip(results, self.batch_last(*map(np.ascontiguousarray, parts)), strict=True):
-                    result[chunk] = value.transpose(-1, *range(value.ndim - 1))
+                parts = [np.ascontiguousarray(_rolled(x if len(x) == 1 else x[chunk], 1)) for x in arrays]
+                for result, value in zip(results, self.batch_last(*parts), strict=True):
+                    result[chunk] = _rolled(value, value.ndim - 1)
         return results
 
     def batch_last(self, *arrays: Array) -> list[Array]:
@@ -81,6 +87,11 @@ class Evaluator:
             for arg in spent:
                 del values[arg]
         return list(map(read, self.outputs))
+
+
+def _rolled(x: Array, first: int) -> Array:
+    """With its axes in rotation, so that this one comes first."""
+    return x.T if x.ndim < 3 else x.transpose(*range(first, x.ndim), *range(first))
 
 
 class Compiled(Protocol):

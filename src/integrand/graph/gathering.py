@@ -20,7 +20,8 @@ def pooled_sum(x: Expr) -> Expr:
         return x.sum()
     rng, most = stream(0, "probes"), MAX_DISTINCT * x.size
     point = {y: _arbitrary(y, rng) for y in g.variables(x)}
-    if len(np.unique(g.evaluate_at([x], point)[0])) > most:  # far cheaper than the proof that follows
+    values = np.sort(g.evaluate_at([x], point)[0], axis=None)
+    if np.count_nonzero(values[1:] > values[:-1]) >= most:  # far cheaper than the proof that follows
         return x.sum()
     _, kept, counts = np.unique(fingerprints(x), return_index=True, return_counts=True)
     order = np.argsort(kept)

@@ -79,6 +79,8 @@ def _is_symmetric(x: Expr, depth: int = LOOK_DEPTH) -> bool:
         return True
     if x.is_constant:
         return x.ndim > 1 and np.array_equal(x.value, x.value.swapaxes(-1, -2))
+    if x.op == "scatter" and x.ndim == 2 and all(index.is_constant for index in x.args[1::2]):  # as `diag` makes
+        return not any((index.value % (len(x) + 1)).any() for index in x.args[1::2])
     return x.operation.is_elementwise and depth > 0 and all(_is_symmetric(a, depth - 1) for a in x.args)
 
 
@@ -100,5 +102,5 @@ def _take_back(x: Expr, index: Expr) -> Expr | None:
         for values, places in (x.args[:2], x.args[2:]):
             if np.array_equal(places.value, index.value):
                 written = np.concatenate([x.args[1].value.ravel(), x.args[3].value.ravel()])
-                return values if len(np.unique(written)) == written.size else None
+                return values if np.diff(np.sort(written)).all() else None
     return None

@@ -14,6 +14,8 @@ import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -33,36 +35,25 @@ _ON_FLOATS: dict[str, Callable[..., float]] = {
     "negative": operator.neg,
     "less": operator.lt,
     "less_equal": operator.le,
+    "equal": operator.eq,
+    "logical_and": lambda a, b: a != 0 and b != 0,
+    "where": lambda condition, a, b: a if condition else b,
 }
 RULES: dict[str, list[Callable[..., Expr | None]]] = defaultdict(list)
 
 
-class _Entry(weakref.ref["Expr"]):
-    __slots__ = ("key",)
-    key: Hashable
+# The live nodes, by what they were made from. It is a WeakValueDictionary that runs no Python code.
+_shared: dict[Hashable, Callable[[], Expr | None]] = {}
 
 
-class _Table(dict[Hashable, _Entry]):
-    """The live nodes, by what they were made from. It is a WeakValueDictionary, at a third of the cost."""
-
-    def __init__(self) -> None:
-        self._forget = lambda entry: self.pop(entry.key, None)
-
-    def find(self, key: Hashable) -> Expr | None:
-        entry = self.get(key)
-        return None if entry is None else entry()
-
-    def keep(self, key: Hashable, node: Expr) -> Expr:
-        entry = _Entry(node, self._forget)
-        entry.key, self[key] = key, entry
-        return node
-
-    def share(self, key: Hashable, node: Expr) -> Expr:
-        """The node that has this key, which is the given one if there was none."""
-        return self.keep(key, node) if (found := self.find(key)) is None else found
+def _keep(key: Hashable, node: Expr) -> Expr:
+    _shared[key] = weakref.ref(node, partial(_shared.pop, key))
+    return node
 
 
-_shared = _Table()
+def share(key: Hashable, node: Expr) -> Expr:
+    """The live node that has this key, which is the given one if there was none."""
+    return _keep(key, node) if (found := _shared.get(key, NoneType)()) is None else found
 
 
 class _Rewriting(threading.local):
@@ -84,19 +75,20 @@ def variable(
     attrs = (name, integer, bounds, token or os.urandom(12).hex())
     node = Expr("variable", (), attrs, shape)
     node.bounds = bounds
-    return _shared.share(attrs, node)
+    return share(attrs, node)
 
 
 def wrap(value: Any) -> Expr:
     """A constant that takes over `value` without a check or a copy."""
     if type(value) is not float and type(value) is not int and (array := np.asarray(value, float)).ndim:
         array = array.view()
-        array.setflags(write=False)
+        array.setflags(False)
         return Expr("constant", (), (), array.shape, array)
     number = float(value)
-    if (node := _shared.find(key := number.hex())) is None:
-        node = _shared.keep(key, Expr("constant", (), (), (), np.array(number)))
-        node.value.setflags(write=False)
+    key = number if number and number == number else repr(number)  # as keys, -0 would equal 0, and NaN nothing
+    if (node := _shared.get(key, NoneType)()) is None:
+        node = _keep(key, Expr("constant", (), (), (), np.array(number)))
+        node.value.setflags(False)
         node.bounds = (number, number) if number == number else None
     return node
 
@@ -149,7 +141,7 @@ def apply(op: str, *operands: Operand, attrs: Attrs = ()) -> Expr:
     shape: Shape = ()
     for x in operands:  # one pass, since building graphs is most of a small fit's time
         if type(x) is not Expr:
-            x = constant(x)
+            x = wrap(x) if type(x) is int else constant(x)
         args.append(x)
         parts.append(x.serial)
         if x.value is None:
@@ -159,7 +151,7 @@ def apply(op: str, *operands: Operand, attrs: Attrs = ()) -> Expr:
             has_compact = has_compact or x.compact is not None
     if is_constant and not shape and op in _ON_FLOATS:
         return wrap(float(_ON_FLOATS[op](*[float(x.value) for x in args])))
-    if (node := _shared.find(key := tuple(parts))) is not None:
+    if (node := _shared.get(key := tuple(parts), NoneType)()) is not None:
         return node
     operation, before = OPERATIONS[op], next(serials)
     if operation.partials is None or not is_uniform:
@@ -175,7 +167,7 @@ def apply(op: str, *operands: Operand, attrs: Attrs = ()) -> Expr:
         node = _simplified(op, tuple(args), attrs, shape)
     # An older node may outlive these arguments, and would keep their key for ever. Numbers are shared by value.
     if node.serial > before and (shape or not is_constant):
-        _shared.keep(key, node)
+        _keep(key, node)
     return node
 
 
@@ -227,7 +219,8 @@ def walk(roots: Iterable[Expr], known: Container[Expr] = ()) -> list[Expr]:
             done[pending.pop()] = None
         elif node not in done and node not in known:
             if node.args:
-                pending += (node, None, *node.args[::-1])
+                pending += node, None
+                pending += node.args[::-1]
             else:
                 done[node] = None
     return list(done)

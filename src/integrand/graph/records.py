@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .expr import OPERATIONS, Array, Attrs, Expr
-from .node import _check_size, _shared, apply, variable, walk, wrap
+from .node import _check_size, apply, share, variable, walk, wrap
 
 Record = tuple[str, Attrs, list[int]]
 
@@ -77,7 +77,7 @@ def restore(op: str, attrs: Attrs, args: Sequence[Expr]) -> Expr:
     _check_size(shape)
     if op == "broadcast":
         return apply(op, *args, attrs=attrs)
-    return _shared.share((op, attrs, *[x.serial for x in args]), Expr(op, tuple(args), attrs, shape))
+    return share((op, attrs, *[x.serial for x in args]), Expr(op, tuple(args), attrs, shape))
 
 
 def _restore_constant(array: Array) -> Expr:
@@ -85,7 +85,7 @@ def _restore_constant(array: Array) -> Expr:
     if not array.ndim:
         return wrap(array)
     array.flags.writeable = False
-    return _shared.share(("restored", id(array)), Expr("constant", (), (), array.shape, array))
+    return share(("restored", id(array)), Expr("constant", (), (), array.shape, array))
 
 
 def to_records(roots: Sequence[Expr]) -> tuple[list[Record], list[Array], list[int]]:

@@ -6,15 +6,16 @@ differentiated, compiled and saved like any other expression; with numbers for e
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..linalg import Ordering, Shears, order
 from ..runtime.frozen import frozen
-from .arrays import concatenate, positions, scatter, take
+from .arrays import positions, scatter, take
 from .derivatives import gradient
-from .elementwise import log, sqrt, square
+from .elementwise import add, log, sqrt, square
 from .expr import Array, Expr
 from .matrices import cholesky, diagonal, solve_triangular
 from .node import apply, substitute, variable, wrap
@@ -85,7 +86,7 @@ class SparseFactor:
         return (on_diagonal / square(self.pivots())).max()
 
     def half_log_determinant(self) -> Expr:
-        return log(concatenate([*self.roots, diagonal(self.remainder)])).sum()
+        return reduce(add, [log(x).sum() for x in (*self.roots, diagonal(self.remainder))])
 
     def forward(self, b: Expr) -> list[Expr]:
         """The solution of L y = b, in pieces."""

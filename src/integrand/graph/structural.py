@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .expr import OPERATIONS, Array, Expr, Operation, Shape
 from .facts import bounds
 from .node import apply
 
-SMALL_SIDE, LONG_BATCH = 10, 200
+SMALL_SIDE, LONG_BATCH = 20, 200
 FEW_PLACES = 4  # of a scatter; with more, a product of a chunk with their indicators would start BLAS threads
 LONG_CALL = 2000  # numbers, from which the overhead of a call to NumPy hardly matters
 
@@ -93,12 +94,16 @@ def _known_places(index: Expr, size: int) -> _Places | None:
 
 
 def _prepare_take(node: Expr) -> Callable[..., Array] | None:
-    size, shape = node.args[0].size, node.shape
-    if (known := _known_places(node.args[1], size)) is None:
+    (whole, index), shape = node.args, (*node.shape, -1)
+    if (known := _known_places(index, size := whole.size)) is None:
         return None
     if isinstance(places := known.flat, np.ndarray):
-        return lambda x, _: x.reshape(size, -1).take(places, 0).reshape(*shape, -1)
-    return lambda x, _: x.reshape(size, -1)[places].reshape(*shape, -1)
+        places = places.reshape(node.shape)
+        return lambda x, _: x.reshape(size, -1).take(places, 0)
+    if whole.ndim == 1 and node.ndim < 2:
+        key = places if node.ndim else places.start
+        return lambda x, _: x[key]
+    return lambda x, _: x.reshape(size, -1)[places].reshape(shape)
 
 
 def _prepare_scatter(node: Expr) -> Callable[..., Array] | None:
@@ -272,7 +277,8 @@ _matrix = partial(_smooth, core_axes=2, cost=lambda node: node.size * node.args[
 
 # fmt: off
 _view("reshape", lambda shape, x: shape, lambda shape, x: x.reshape(*shape, x.shape[-1]),
-      lambda g, node, _: g.reshape(node.args[0].shape))
+      lambda g, node, _: g.reshape(node.args[0].shape),
+      prepare=lambda node: methodcaller("reshape", (*node.shape, -1)) if node.size else None)
 _view("broadcast", lambda shape, x: shape, _broadcast, lambda g, *_: g)
 _view("transpose", lambda axes, x: tuple(x[axis] for axis in axes), lambda axes, x: x.transpose(*axes, len(axes)),
       lambda g, node, _: arrays.transpose(g, tuple(np.argsort(node.attrs[0]))))

@@ -46,6 +46,14 @@ def normal_scatter(name: str, covariance: Expr, residuals: Array, count: float) 
     ]
 
 
+def _repeats_elements(node: Expr) -> bool:
+    """Whether it spreads an array of unknowns over rows, by indexing or by broadcasting."""
+    is_broadcast = node.operation.is_elementwise or g.is_broadcast(node)
+    if is_broadcast and any(1 < x.size < node.size and not x.is_constant for x in node.args):
+        return True
+    return node.applies(g.take, g.scatter)
+
+
 def _reduce_regression(factor: Factor, family: d.Normal, least_rows: int) -> list[Factor]:
     """y ~ N(X b + c, s) with many more rows than columns is R [b, -1] ~ N(0, s), for the R of [X, y - c] = Q R."""
     mean, sd, y = family.params["mean"], family.params["sd"], factor.value.value
@@ -53,7 +61,7 @@ def _reduce_regression(factor: Factor, family: d.Normal, least_rows: int) -> lis
     width = sum(x.size for x in inputs)
     if sd.shape or mean.shape != y.shape or not 0 < width <= MAX_COLUMNS or y.size < max(least_rows, width + 2):
         return [factor]
-    is_grouped = any(node.applies(g.take, g.scatter) and node.size > width for node in g.walk([mean]) if node.args)
+    is_grouped = any(node.size > width and _repeats_elements(node) for node in g.walk([mean]))
     if is_grouped or len(affine_subset([mean], inputs)) < len(inputs):  # groups are sparse, and better left so
         return [factor]
     target = (y - offsets([mean], {x: np.zeros(()) for x in inputs})[0].value).ravel()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def between_integers(log_density: LogDensity, integer: Array, low: Array, high: 
         inside = (low[axis] - 0.5 <= at) & (at <= high[axis] + 0.5)
         return np.where(inside, np.where(np.isfinite(parabola), parabola, nearest), -np.inf)
 
-    return lambda points: evaluate(points, list(np.flatnonzero(integer)))
+    return partial(evaluate, axes=np.flatnonzero(integer).tolist()) if integer.any() else log_density
 
 
 def bisected(holds: Callable[[Array], Array], start: Array, gap: Array, bits: int) -> Array:

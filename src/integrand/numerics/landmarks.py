@@ -28,9 +28,8 @@ class Landmarks:
         active = g.dependents([target.log_density], [target.point])
         self.residuals, self.curves = _residuals(target, active, self.blocks)
         self.oscillates = any(node.operation.profile == "wave" for node in active)
-        self._owners = np.repeat(np.arange(len(self.blocks)), [block.size for block in self.blocks])
         moved = set().union(*self.residuals.values(), *self.curves.values())
-        self.coordinates = target.few_coordinates[np.isin(self._owners, list(moved))]
+        self.coordinates = self._columns(moved)
 
     def __bool__(self) -> bool:
         return bool(self.residuals or self.curves)
@@ -42,14 +41,17 @@ class Landmarks:
 
     def near(self, base: Array, settings: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         """Up to about `count` points, each moved from `base` to where some residuals vanish."""
-        pairs = [(x, column) for x, own in self.curves.items() for column in self._columns(own)][
-            : Search.few_coordinates
-        ]
+        pairs = [(x, column) for x, own in self.curves.items() for column in self._columns(own)]
+        del pairs[Search.few_coordinates :]
         roots = [self._roots(x, column, base, settings, max(count // len(pairs), 2)) for x, column in pairs]
         return np.vstack([*roots, self._solved(base, settings, count, rng) if self.residuals else base[None][:0]])
 
     def _columns(self, blocks: set[int]) -> Array:
-        return self.target.few_coordinates[np.isin(self._owners, list(blocks))]
+        return self.target.few_coordinates[self._are_in(blocks)]
+
+    def _are_in(self, blocks: set[int]) -> Array:
+        """For each of the few coordinates, whether it belongs to one of these blocks."""
+        return np.array([number in blocks for number, x in enumerate(self.blocks) for _ in range(x.size)], bool)
 
     def _roots(self, residual: Expr, column: int, base: Array, settings: Sequence[Array], count: int) -> Array:
         """Every place along one coordinate where some rows of a curved residual vanish: `peak_at_a_square`."""
@@ -64,7 +66,7 @@ class Landmarks:
         ladder = self.target.start[column] + np.concatenate([-offsets[::-1], [0], offsets])
         values = at(ladder)
         rungs, rows = np.nonzero(values[:-1] * values[1:] < 0)
-        chosen = np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int))
+        chosen = _evenly(len(rows), count)
         rungs, rows, each = rungs[chosen], rows[chosen], np.arange(len(chosen))
         (a, b), (fa, fb) = ((x[rungs], x[rungs + 1]) for x in (ladder, values))
         fa, fb = fa[each, rows], fb[each, rows]
@@ -106,11 +108,16 @@ class Landmarks:
         for linear_in, output in zip(self.residuals.values(), outputs, strict=True):
             flat = output.reshape(len(output), -1)
             values.append(flat[0])
-            slopes.append((flat[1:] - flat[0]).T * np.isin(self._owners, list(linear_in)))
+            slopes.append((flat[1:] - flat[0]).T * self._are_in(linear_in))
             rows.append(np.arange(flat.shape[1]) * max(output.shape[1:], default=1) // flat.shape[1])
         value, slope, row = map(np.concatenate, (values, slopes, rows))
         is_usable = np.isfinite(value + slope.sum(axis=1)) & slope.any(axis=1)
         return value[is_usable], slope[is_usable], row[is_usable]
+
+
+def _evenly(length: int, count: int) -> Array:
+    """Up to `count` places, evenly spread over a range."""
+    return np.linspace(0, length - 1, min(count, length)).astype(int)
 
 
 def _subsets(residuals: Array, slopes: Array, rows: Array, count: int, rng: np.random.Generator) -> list[Array]:
@@ -118,13 +125,13 @@ def _subsets(residuals: Array, slopes: Array, rows: Array, count: int, rng: np.r
     strongest = np.abs(slopes).argmax(axis=1)
     roots = residuals / slopes[np.arange(len(slopes)), strongest]
     _, distinct = np.unique(strongest + 1j * roots, return_index=True)
-    singles = distinct[np.linspace(0, len(distinct) - 1, min(count, len(distinct))).astype(int)]
+    singles = distinct[_evenly(len(distinct), count)]
     if (moving := np.count_nonzero(slopes.any(axis=0))) == 1:
         return [singles[:, None]]
     # A row's residuals fix a point: `faint_clutter_in_the_plane`. As many random ones as there are unknowns fix a line,
     # as in RANSAC: `precise_line_among_outliers`.
     order, width = np.argsort(rows, kind="stable"), min(moving, np.bincount(rows).max())
-    firsts = np.unique(rows[order].searchsorted(rows[singles[::2]]))
+    firsts = np.flatnonzero(np.bincount(rows[order].searchsorted(rows[singles[::2]])))
     same_row = order[np.minimum(firsts[:, None] + np.arange(width), len(order) - 1)]
     random = rng.integers(len(residuals), size=(min(count // 2, len(distinct) ** 2), moving))
     return [singles[:: 1 + 2 * len(singles) // count, None], random, *([same_row] if width > 1 else [])]
@@ -155,7 +162,10 @@ def _hiding_places(nodes: Sequence[Expr]) -> set[Expr]:
 def _residuals(target: Target, active: Iterable[Expr], blocks: Sequence[Block]) -> tuple[Moved, Moved]:
     """Differences between data and unknowns that can hide a mode: those linear in some blocks, and the others."""
     places = _hiding_places(list(active)[1:])
-    if not any(node.args and node.applies(g.less, g.less_equal, g.add, g.subtract) for node in places):
+    differences = (node for node in places if node.applies(g.less, g.less_equal, g.add, g.subtract))
+    if not any(
+        x.is_constant and x.size > node.applies(g.less, g.less_equal) for node in differences for x in node.args
+    ):
         return {}, {}
     summed = {arg for node in places if node.args and node.applies(g.add, g.subtract) for arg in node.args}
     own: dict[Expr, set[int]] = {}

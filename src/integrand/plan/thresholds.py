@@ -31,11 +31,9 @@ def split_thresholds(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
     for x, masks in comparisons.items():
         masks = [mask for mask in masks if _is_plain(problem, x) and affine_subset(mask.args, [x])]
         lines = {mask: _line(mask, x) for mask in masks}
-        (low, high), breaks = (
-            g.bounds(x),
-            np.unique(np.concatenate([[], *(root.ravel() for root, _ in lines.values())])),
-        )
-        breaks = breaks[(low < breaks) & (breaks < high)]
+        low, high = g.bounds(x)
+        roots = np.concatenate([[], *(root.ravel() for root, _ in lines.values())])
+        breaks = np.unique_counts(roots[(low < roots) & (roots < high)]).values  # plain `unique` imports numpy.ma
         if len(breaks) and _jumps(problem, x, breaks):
             problem, definitions[x] = _split(problem, x, breaks, lines)
     return problem, definitions

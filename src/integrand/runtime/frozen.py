@@ -43,19 +43,19 @@ def _initialiser(cls: type) -> Callable[..., None]:
     given = {x.name: x for x in fields(cls) if x.init}
     positional, has_post_init = [name for name, x in given.items() if not x.kw_only], hasattr(cls, "__post_init__")
 
-    def default(name: str) -> object:
-        if given[name].default is not MISSING:
-            return given[name].default
-        if (make := given[name].default_factory) is MISSING:
-            raise TypeError(f"{cls.__name__} needs a value for {name}.")
-        return make()
+    defaults = {name: x.default for name, x in given.items()}  # in the order in which `vars` must list the fields
 
     def __init__(self: Any, /, *arguments: object, **keywords: object) -> None:
-        values = dict(zip(positional, arguments, strict=False), **keywords)
-        if len(values) < len(arguments) + len(keywords) or not keywords.keys() <= given.keys():
-            raise TypeError(f"{cls.__name__} takes at most one value for each of {', '.join(given)}.")
-        if keywords or len(values) < len(given):  # `vars` must list the fields in their order
-            values = {name: values[name] if name in values else default(name) for name in given}
+        values = dict(zip(positional, arguments))  # noqa: B905  (the keyword would cost a fifth of the call)
+        if keywords or not len(values) == len(arguments) == len(given):
+            values |= keywords
+            if len(values) < len(arguments) + len(keywords) or len(values := defaults | values) > len(given):
+                raise TypeError(f"{cls.__name__} takes at most one value for each of {', '.join(given)}.")
+            for name in given:
+                if values[name] is MISSING:
+                    if (make := given[name].default_factory) is MISSING:
+                        raise TypeError(f"{cls.__name__} needs a value for {name}.")
+                    values[name] = make()
         object.__setattr__(self, "__dict__", values)
         if has_post_init:
             self.__post_init__()

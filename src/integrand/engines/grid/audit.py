@@ -67,14 +67,16 @@ def overlooked(lattice: Lattice, earlier: Lattice) -> Witnesses:
 
 
 @np.errstate(all="ignore")
-def census(target: Target, density: LogDensity, grid: Grid, count: int = Budgets.witnesses) -> Witnesses:
-    """From fresh points, spread far more widely than the grid. Integer coordinates get none."""
+def census(
+    target: Target, density: LogDensity, grid: Grid, count: int = Budgets.witnesses, floor: float = 0
+) -> Witnesses:
+    """From fresh points, spread far more widely than the grid, that weigh more than `floor`. Integers get none."""
     if not count or any(block.integer_range for block in target.blocks):
         return Witnesses(np.empty((0, target.dimension)), np.empty(0), np.empty(0))
     points, proposal = _scattered(target, grid, count)
     log_densities = density(points)
     found = Witnesses(points, log_densities, np.exp(log_densities - grid.log_integral) / proposal / count)
-    found = found[found.weights > 0].missed_by(grid.lattices)
+    found = found[found.weights > floor].missed_by(grid.lattices)
     return found[rounding_error(target, found.points) < Search.shallow_valley]
 
 

@@ -14,7 +14,10 @@ ROOT = 8  # this root of the density is interpolated: nearly as smooth as the lo
 
 
 def raise_root(root: Array) -> Array:
-    return np.square(np.square(np.square(np.maximum(root, 0))))
+    power = np.maximum(root, 0)
+    for _ in range(ROOT.bit_length() - 1):
+        power *= power
+    return power
 
 
 @frozen(eq=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -58,14 +59,15 @@ def _completed(problem: Problem, grid: Grid, modes: list[Mode[Gaussian]], listed
     is_affordable = 4 * Budgets.witnesses < min(problem.evaluations, problem.remaining)
     if problem.target.dimension == 1 or not is_affordable:
         return grid
-    missed = census(problem.target, problem, grid)
+    audit = partial(census, problem.target, problem, floor=Gates.negligible / Budgets.witnesses)
+    missed = audit(grid)
     for _ in range(2):
         if missed.mass < Gates.goal:
             break
         try:
             modes = [*modes, missed.as_mode(modes[0].gaussian.scale)]
             wider = _summed(problem, modes, listed)
-            left = census(problem.target, problem, wider)
+            left = audit(wider)
         except GridFailure:
             break
         if wider.log_integral < grid.log_integral - grid.error or left.mass > missed.mass:

@@ -119,7 +119,11 @@ class Design:
         pairs, pair = distinct(
             np.maximum(gram.first, gram.second) * count + np.minimum(gram.first, gram.second), count**2
         )
-        weights = g.take(multipliers, g.wrap(pairs // count)) * g.take(multipliers, g.wrap(pairs % count))
+        first, second = np.divmod(pairs, count)
+        if len(pairs) == multipliers.size and (first == second).all():  # as when each row has one scale
+            weights = g.square(multipliers)
+        else:
+            weights = g.take(multipliers, g.wrap(first)) * g.take(multipliers, g.wrap(second))
         is_offset, on_diagonal = gram.high == size, gram.high == gram.low
 
         def assemble(chosen: Array, places: Array, length: int) -> Expr:
@@ -162,9 +166,8 @@ class Design:
     def dense(self) -> Array:
         """A with every multiplier at 1."""
         width = self.size + 1
-        return np.bincount(self.rows * width + self.columns, self.base, self.row_count * width).reshape(-1, width)[
-            :, :-1
-        ]
+        cells = np.bincount(self.rows * width + self.columns, self.base, self.row_count * width)
+        return cells.reshape(-1, width)[:, :-1]
 
 
 def _listed(matrix: Array) -> tuple[Array, Array, Array]:

@@ -228,7 +228,8 @@ def _rough_centre(design: Design) -> Array:
     np.add.at(matrix, tuple(np.searchsorted(fixed, ends[chosen]) for ends in (gram.high, gram.low)), gram.value[chosen])
     matrix += np.tril(matrix, -1).T
     norm = np.sqrt(np.diag(matrix)[:-1]) + np.finfo(float).tiny ** 0.25
-    estimate = np.linalg.lstsq(matrix[:-1, :-1] / np.outer(norm, norm), -matrix[-1, :-1] / norm)[0] / norm
+    scaled = matrix[:-1, :-1] / np.outer(norm, norm) + np.eye(len(norm)) / MAX_LOSS  # the ridge is for collinear ones
+    estimate = np.linalg.solve(scaled, -matrix[-1, :-1] / norm) / norm
     if matrix[-1, -1] > RECENTRE_FROM * (matrix[-1, -1] + matrix[-1, :-1] @ estimate):
         centre[fixed[:-1]] = estimate
     return centre

@@ -68,6 +68,8 @@ class Reach:
         """For each term, the first and last places, as (elements, axes). An element that reads nothing gets place 0."""
         x = self.x
         places = np.indices(x.shape or (1,)).reshape(-1, x.size).T if self.places is None else self.places
+        if x.size == 1 and self.places is None:
+            return [(np.zeros((term.size, places.shape[1]), np.intp),) * 2 for term in self.terms]
         places = places.astype(float)
         found = {x: np.concatenate([-places, places], 1)}  # with the first places negated, a union is a maximum
         for node in g.dependents(self.terms, [x]):
