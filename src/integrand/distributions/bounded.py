@@ -15,10 +15,7 @@ from .domains import HIGH, INTEGER, LOW, NONNEGATIVE, REAL
 from .formulas import Moments, Value, guard, is_finite, is_surely, larger, log_beta_tail, smaller
 from .inversion import TIE
 from .supports import HALF_LINE, UNIT_INTERVAL, Integers, Interval, Range
-from .tails import (
-    Tails,
-    power_tail,
-)
+from .tails import Tails, power_tail
 from .truncated import Truncated, describe_bounds
 from .univariate import Univariate
 from .variates import beta_draws, beta_quantile

@@ -11,13 +11,7 @@ from ..runtime.errors import ModelError
 from .domains import COUNT, NONNEGATIVE, NONZERO_PROBABILITY, POSITIVE, PROBABILITY
 from .formulas import Moments, Value, guard, if_exists, is_surely, log_beta_tail, log_choose, log_odds_tail, log_share
 from .supports import NATURALS, Integers
-from .tails import (
-    POINT_MASS,
-    Tail,
-    Tails,
-    exponential_tail,
-    power_tail,
-)
+from .tails import POINT_MASS, Tail, Tails, exponential_tail, power_tail
 from .univariate import Univariate
 from .variates import beta_draws, binomial_draws, log_gamma_draws, poisson_draws
 

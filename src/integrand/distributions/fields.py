@@ -20,11 +20,7 @@ from .domains import DIMENSION, POSITIVE, VECTOR, Domain, check_length
 from .formulas import Moments, Value
 from .graphs import Graph, GraphLike, read_graph, shared_graph
 from .supports import LINE, ZeroSum
-from .tails import (
-    Tails,
-    normal_tail,
-    power_tail,
-)
+from .tails import Tails, normal_tail, power_tail
 
 LENGTH = Domain(DIMENSION.need, DIMENSION.each, "Check the order of the arguments.")
 EDGES = Domain("the numbers of areas", lambda x: x >= 0, rank=1)

@@ -10,11 +10,7 @@ from ..graph import Array, Expr, Shape
 from .domains import POSITIVE, Domain
 from .formulas import Moments, Value, guard, if_exists, log_gamma_tail
 from .positive import Positive
-from .tails import (
-    Tails,
-    exponential_tail,
-    power_tail,
-)
+from .tails import Tails, exponential_tail, power_tail
 from .variates import gamma_quantile, log_gamma_draws
 
 NONZERO = Domain("a finite number other than 0", lambda x: x != 0, "With power 1 this is the gamma distribution.")

@@ -15,12 +15,7 @@ from .base import Distribution
 from .domains import COVARIANCE, DIMENSION, POSITIVE, POSITIVE_VECTOR, check_covariance, check_side
 from .formulas import LOG_2, LOG_PI, NAN, Moments, Value, if_exists, log_det
 from .supports import TOLERANCE, Correlation, Covariance, Support
-from .tails import (
-    POINT_MASS,
-    Tails,
-    exponential_tail,
-    power_tail,
-)
+from .tails import POINT_MASS, Tails, exponential_tail, power_tail
 from .variates import log_gamma_draws
 
 

@@ -17,11 +17,7 @@ from .base import Distribution
 from .domains import SIMPLEX
 from .formulas import Moments, Value, guard, larger, smaller
 from .supports import Integers, Interval, Range
-from .tails import (
-    NO_TAIL,
-    Tail,
-    Tails,
-)
+from .tails import NO_TAIL, Tail, Tails
 from .truncated import Truncated
 from .univariate import Univariate
 from .variates import category_draws

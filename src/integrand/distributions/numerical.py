@@ -20,11 +20,7 @@ from .domains import REAL, VECTOR, Domain
 from .formulas import LOG_2PI, Moments, Value, guard, is_finite
 from .real import Normal
 from .supports import Correlation, Covariance, Integers, Interval, Ordered, Simplex, Sticks, Support
-from .tails import (
-    POINT_MASS,
-    Tails,
-    power_tail,
-)
+from .tails import POINT_MASS, Tails, power_tail
 from .univariate import NEGLIGIBLE, Univariate
 from .variates import category_draws
 from .warp import REACH, Warp

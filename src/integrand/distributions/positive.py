@@ -15,13 +15,7 @@ from .domains import POSITIVE, REAL
 from .formulas import LOG_2, Moments, Value, guard, if_exists, log_gamma_tail, log_odds_tail
 from .real import Cauchy, Normal, StudentT, Symmetric, log_hazard, log_hazard_tail, log_t_peak, log_t_size_tail
 from .supports import HALF_LINE, Interval
-from .tails import (
-    POSITIVE_DENSITY,
-    Tail,
-    Tails,
-    exponential_tail,
-    power_tail,
-)
+from .tails import POSITIVE_DENSITY, Tail, Tails, exponential_tail, power_tail
 from .univariate import Univariate
 from .variates import beta_odds_quantile, gamma_quantile, log_gamma_draws
 

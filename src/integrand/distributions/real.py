@@ -27,14 +27,7 @@ from .formulas import (
     standardize,
 )
 from .supports import LINE
-from .tails import (
-    NO_TAIL,
-    Tail,
-    Tails,
-    exponential_tail,
-    normal_tail,
-    power_tail,
-)
+from .tails import NO_TAIL, Tail, Tails, exponential_tail, normal_tail, power_tail
 from .univariate import Univariate
 from .variates import beta_odds_quantile, log_gamma_draws
 

@@ -10,11 +10,7 @@ from ..runtime.errors import ModelError
 from .domains import INCREASING, SIMPLEX
 from .formulas import Moments, Value, pick
 from .supports import Interval
-from .tails import (
-    NO_TAIL,
-    POSITIVE_DENSITY,
-    Tails,
-)
+from .tails import NO_TAIL, POSITIVE_DENSITY, Tails
 from .univariate import Univariate
 
 

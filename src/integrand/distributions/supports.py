@@ -20,6 +20,11 @@ Formula = Callable[..., Expr]
 class Support:
     """A set of values. Only the continuous ones can be reached from unconstrained space."""
 
+    @property
+    def ends(self) -> list[Expr]:
+        """The lower and the upper bound of the elements, if it has bounds as parameters."""
+        return []
+
     def contains(self, x: Expr) -> Expr:
         """Whether each event lies in the set."""
         raise NotImplementedError
@@ -50,6 +55,10 @@ class Range(Support):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.low!r}, {self.high!r})"
+
+    @property
+    def ends(self) -> list[Expr]:
+        return [self.low, self.high]
 
     def contains(self, x: Expr) -> Expr:
         least, most = g.bounds(x)
@@ -107,6 +116,10 @@ class Ordered(Support):
 
     def __init__(self, interval: Interval) -> None:
         self.interval = interval
+
+    @property
+    def ends(self) -> list[Expr]:
+        return self.interval.ends
 
     def contains(self, x: Expr) -> Expr:
         return g.broadcast_to(self.interval.contains(x), x.shape).all(-1) & (g.diff(x) >= 0).all(-1)

@@ -14,11 +14,7 @@ from ..runtime.errors import DataError, ModelError, require
 from .domains import HIGH, LOW
 from .formulas import NAN, Moments, Value, is_finite, is_surely, larger, smaller
 from .supports import Integers, Interval, Range
-from .tails import (
-    POINT_MASS,
-    POSITIVE_DENSITY,
-    Tails,
-)
+from .tails import POINT_MASS, POSITIVE_DENSITY, Tails
 from .univariate import Univariate
 
 QUANTILE_STEPS = np.linspace(-6, 6, 385)  # tanh-sinh nodes, reaching probabilities of 1e-275

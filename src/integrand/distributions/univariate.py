@@ -16,11 +16,7 @@ from .base import FAMILIES, Distribution, plain
 from .formulas import Moments, Value, guard, is_finite, is_surely
 from .inversion import TIE, bisect
 from .supports import Integers, Interval, Range
-from .tails import (
-    POINT_MASS,
-    UNKNOWN_TAIL,
-    Tails,
-)
+from .tails import POINT_MASS, UNKNOWN_TAIL, Tails
 
 NEGLIGIBLE = -700.0  # a log ratio that counts for nothing, yet has finite derivatives
 NARROW = 1e-6  # an interval that holds less than this share of its tail is measured by its midpoint's density

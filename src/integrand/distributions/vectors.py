@@ -27,12 +27,7 @@ from .domains import (
 from .formulas import LOG_2PI, NAN, Moments, Value, log_det
 from .real import log_t_peak, t_stretch
 from .supports import LINE, Counts, Simplex, Sticks
-from .tails import (
-    POINT_MASS,
-    Tails,
-    normal_tail,
-    power_tail,
-)
+from .tails import POINT_MASS, Tails, normal_tail, power_tail
 from .variates import log_dirichlet_draws, multinomial_draws
 
 MAX_STICKS = 1000

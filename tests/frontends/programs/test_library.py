@@ -50,6 +50,7 @@ JAGS = {
 OPENBUGS = {
     "rank(v * q, 1)": 3, "rank(v * q, 2)": 1, "ranked(v * q, 4)": 0.75, "gammap(2, q)": special.gammainc(2, 0.3),
     "eigen.vals(S * q)": np.linalg.eigvalsh(0.3 * np.array(ARRAYS["S"])), "inprod2(v, v * q)": 2.361,
+    "inverse(A * q, 2, 1)": 10,
 }  # fmt: skip
 
 
@@ -80,6 +81,45 @@ def test_distributions_agree_with_scipy(name, bounds):
     program = f"model {{ q ~ dunif(0, 1)  x ~ {name}({ARGUMENTS[name]}) {bounds} }}"
     ours, naive = disagreement(ig.from_bugs(program, ARRAYS), program, ARRAYS, np.random.default_rng(2))
     assert ours == pytest.approx(naive, abs=1e-9) and ours > -100
+
+
+@pytest.mark.parametrize(("link", "noise"), [("logit", stats.logistic), ("probit", stats.norm)])
+def test_ordered_categories_count_from_one(link, noise):
+    program = f"model {{ for (i in 1:2) {{ y[i] ~ dordered.{link}(m, c(-1, 1)) }}  m ~ dnorm(0, 1) }}"
+    post, m = ig.from_bugs(program, {"y": [3, np.nan]}).fit(seed=1), np.linspace(-8, 8, 801)
+    weights = stats.norm.pdf(m) * noise.sf(1 - m)
+    assert post.mean("m") == pytest.approx(np.average(m, weights=weights), abs=1e-4)
+    assert post.mean("y")[1] == pytest.approx(np.average(1 + noise.sf(-1 - m) + noise.sf(1 - m), weights=weights), 0.03)
+
+
+def test_rounded_data_are_censored_to_their_last_digit():
+    program = "model { y ~ dround(t, -1)  t ~ dnorm(m, 0.25)  m ~ dflat() T(0, 19)  z <- dround(123.456, 1) }"
+    post, m = ig.from_bugs(program, {"y": 20}).fit(seed=1), np.linspace(0, 19, 20_001)
+    weights = stats.norm.cdf(25, m, 2) - stats.norm.cdf(15, m, 2)
+    assert post.mean("m") == pytest.approx(np.average(m, weights=weights), rel=1e-4) and post.mean("z") == 123.5
+    with pytest.raises(ig.DataError, match="y is 21, but here dround gives fewer digits"):
+        ig.from_bugs(program, {"y": 21})
+
+
+def test_scaled_precisions_have_half_t_sds():
+    """Huang and Wand's (2013) marginals, which JAGS 4.3.2 also gave."""
+    post = ig.from_bugs("model { t ~ dscaled.gamma(2, 5)  W ~ dscaled.wishart(c(2, 3), 5)  S <- inverse(W) }").fit(
+        seed=1
+    )
+    sds = np.sqrt([1 / post["t"], post["S"][:, 0, 0], post["S"][:, 1, 1]])
+    for sd, scale in zip(sds, (2, 2, 3), strict=True):
+        assert stats.kstest(2 * stats.t.sf(sd / scale, 5), "uniform").pvalue > 1e-6
+    assert stats.kstest(post["S"][:, 0, 1] / sds[1] / sds[2], stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 1e-6
+
+
+def test_a_loop_may_run_over_the_length_of_what_it_observes():
+    program = "model { for (i in 1:length(y)) { y[i] ~ dpois(m) }  m ~ dgamma(1, 1) }"
+    assert ig.from_bugs(program, {"y": [3, np.nan, 5]}).fit(seed=1).mean("m") == pytest.approx(3)
+
+
+def test_a_data_block_simulates():
+    model = ig.from_bugs("data { for (i in 1:500) { y[i] ~ dnorm(m, 4) }  m <- 3 } model { a <- y }")
+    assert stats.kstest(model["a"].value, stats.norm(3, 0.5).cdf).pvalue > 1e-6 and "every seed" in model.notes()[0]
 
 
 def test_counts_with_a_continuity_correction_are_taken_as_in_winbugs():

@@ -60,6 +60,8 @@ TYPESET = "model {\n  eﬀect ∼ dnorm(−1, 1.0E – 6)I(, 4)\u2028\u00a0ﬁt 
         CLEAN.replace("\n", "\r").encode("utf-16"),
         CLEAN.replace("-", "–").encode("cp1252"),
         CLEAN.replace("model", "/* a\ntitle */ model;").replace(" I(", " %_% I(").replace("<-", "=").encode(),
+        CLEAN.replace("model", "MODEL Effects").encode(),
+        CLEAN.replace("model", "effects.model <- function()").encode(),
     ],
 )
 def test_a_program_reads_the_same_however_it_was_saved(content, tmp_path):

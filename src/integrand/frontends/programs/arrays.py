@@ -31,6 +31,17 @@ def element_name(name: str, shape: Shape, position: int) -> str:
     return f"{name}[{index}]" if index else name
 
 
+def span_name(name: str, shape: Shape, positions: Array) -> str:
+    """Of the smallest block that holds these flat positions."""
+    ends = [(i.min() + 1, i.max() + 1) for i in np.unravel_index(positions, shape or (1,))]
+    return f"{name}[{', '.join(f'{a}' if a == b else f'{a}:{b}' for a, b in ends)}]"
+
+
+def distinct(values: Array) -> Array:
+    """In order. Without a second result, np.unique imports numpy.ma, which takes as long as a small fit."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def out_of_range(name: str, shape: Shape, axis: int, index: float, when: str = "") -> str:
     """The message for a subscript, counted from 1, that is not in an axis."""
     which = f"Subscript {axis + 1}" if len(shape) > 1 else "The subscript"
@@ -72,9 +83,9 @@ class NamedArray:
         pieces = np.maximum(self.piece[positions], KNOWN)
         if not positions.size or pieces.min() == pieces.max():
             return self._from_piece(int(pieces.max(initial=KNOWN)), positions, rank)
-        distinct, order = np.unique(positions, return_inverse=True)
-        if len(distinct) < positions.size:
-            return g.take(self.gather(distinct, 1), g.wrap(_trimmed(order.reshape(positions.shape), rank)))
+        places, order = np.unique(positions, return_inverse=True)
+        if len(places) < positions.size:
+            return g.take(self.gather(places, 1), g.wrap(_trimmed(order.reshape(positions.shape), rank)))
         order = np.argsort(pieces, axis=None, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(pieces.flat[order])) + 1)
         parts = [(self._from_piece(pieces.flat[rows[0]], positions.flat[rows], 0), g.wrap(rows)) for rows in groups]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import graph as g
+from ...distributions.formulas import is_surely, log_det
 from ...graph import Array, Expr, Shape
 from ...runtime.errors import ModelError
 
@@ -141,6 +142,17 @@ def inverse(x: Expr) -> Expr:
         scale, matrix = sorted(x.args, key=lambda factor: factor.ndim)
         return inverse(matrix) / scale
     return g.inv(x)
+
+
+def _inverse(matrix: Value, *subscripts: Value) -> Value:
+    """WinBUGS 1.3 asks for one element at a time."""
+    whole = Value(inverse(matrix.of_rank(2)), 2)
+    if not subscripts:
+        return whole
+    (row, column), side = (subscript.of_rank(0) for subscript in subscripts), whole.event[0]
+    if not all(is_surely((k >= 1) & (k <= side)) for k in (row, column)):
+        raise ModelError(f"The row and the column must be fixed by the data, and be from 1 to {side}.")
+    return Value(_element(whole.flat, (row - 1) * side + column))
 
 
 def _step(x: Expr) -> Expr:
@@ -283,8 +295,8 @@ FUNCTIONS: dict[str, Function] = {
     "c": Function(_join, SEVERAL),
     "rep": Function(_repeat, (2,)),
     "t": Function(_transpose, (1,)),
-    "inverse": of_ranks(inverse, 2, gives=2),
+    "inverse": Function(_inverse, (1, 3)),
     "eigen.vals": of_ranks(lambda x: g.eigh(x)[0], 2, gives=1),
     "mexp": of_ranks(g.expm, 2, gives=2),
-    "logdet": of_ranks(lambda x: 2 * g.log(g.diagonal(g.cholesky(x))).sum(-1), 2),
+    "logdet": of_ranks(lambda x: log_det(g.cholesky(x)), 2),
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
@@ -29,6 +28,8 @@ class Call(Generic[Node]):
 
 
 def suggestion(name: str, names: Iterable[str]) -> str:
+    import difflib
+
     spellings = {other.lower(): other for other in names}
     close = difflib.get_close_matches(name.lower(), spellings, 1, 0.7)
     return f" Did you mean {spellings[close[0]]}?" if close else ""

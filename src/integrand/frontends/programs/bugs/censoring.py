@@ -1,4 +1,4 @@
-"""dinterval, and bounds that depend on one another, rewritten as censoring and as events that are observed to hold."""
+"""dinterval, dround, and bounds that depend on one another, rewritten as censoring and as events that must hold."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr
 from ....runtime.errors import DataError
-from ..arrays import UNDEFINED, NamedArray
+from ..arrays import UNDEFINED, NamedArray, distinct
 from ..functions import elementwise, of_ranks
 from ..syntax import Call, Number
 from .dependence import Part
-from .distributions import DISCRETE
+from .distributions import DISCRETE, DISTRIBUTIONS
 from .layout import Layout
 from .tree import Assignment, Draw, Node, Reference
 
@@ -26,7 +26,14 @@ def _interval_end(side: int, number: Expr, cutpoints: Expr) -> Expr:
     return g.where(g.wrap((place >= 0) & (place < count)), end, np.inf if side else -np.inf)
 
 
-ENDS = {f"interval {end}": of_ranks(partial(_interval_end, side), 0, 1) for side, end in enumerate(("start", "end"))}
+def _rounding_end(side: int, rounded: Expr, digits: Expr) -> Expr:
+    return rounded + (side - 0.5) / 10**digits
+
+
+ENDS = {
+    **{f"dinterval {side}": of_ranks(partial(_interval_end, side), 0, 1) for side in (0, 1)},
+    **{f"dround {side}": elementwise(partial(_rounding_end, side), 2) for side in (0, 1)},
+}
 
 
 def _hidden(layout: Layout, like: Reference, title: str, values: Array) -> Reference:
@@ -45,14 +52,16 @@ def _holds(layout: Layout, part: Part, event: Node) -> Part:
 
 
 def without_intervals(layout: Layout) -> list[Part]:
-    """The layout's parts. Where dinterval is observed of a random node, it censors that node."""
+    """The layout's parts. Where dinterval or dround is observed of a random node, it censors that node."""
     layout.functions = {**layout.functions, **ENDS, "floor": elementwise(g.floor)}
     parts = [part for part in layout.parts if not _is_interval(part)]
     for whole in filter(_is_interval, layout.parts):
         draw = whole.relation
         assert isinstance(draw, Draw)
         if len(draw.inputs) != 2 or len(draw.distribution.arguments) != 2 or whole.known(layout).shape[-1] > 1:
-            raise draw.distribution.place.error("Write y ~ dinterval(t, cutpoints), for one y and with no T or I.")
+            name = draw.distribution.name
+            second = DISTRIBUTIONS[name].parameters[1].name
+            raise draw.distribution.place.error(f"Write y ~ {name}(t, {second}), for one y and with no T or I.")
         for is_observed, part in whole.split(whole.known(layout)[..., 0]):
             if is_observed:
                 parts = _with_interval(layout, parts, part, draw)
@@ -62,18 +71,27 @@ def without_intervals(layout: Layout) -> list[Part]:
 
 
 def _is_interval(part: Part) -> bool:
-    return isinstance(part.relation, Draw) and part.relation.distribution.name == "dinterval"
+    return isinstance(part.relation, Draw) and part.relation.distribution.name in ("dinterval", "dround")
+
+
+def _check_observed(layout: Layout, part: Part, draw: Draw) -> None:
+    array, targets, call = layout.array(draw.target), part.targets(layout), draw.distribution
+    values = array.values[targets]
+    if call.name == "dinterval":
+        count = int(np.prod(layout.event_shape(call.arguments[1], part.frame)))
+        is_bad, gives = ~np.isin(values, np.arange(count + 1)), f"whole numbers from 0 to {count}"
+    else:
+        units = values * 10.0 ** layout.integers(call.arguments[1], part.frame, "The number of digits")[0]
+        is_bad, gives = ~np.isclose(units, np.rint(units), 1e-12), "fewer digits"
+    if is_bad.any():
+        found = f"{array.element(targets[is_bad][0])} is {values[is_bad][0]:.15g}"
+        raise call.place.error(f"{found}, but here {call.name} gives {gives}.", DataError)
 
 
 def _with_interval(layout: Layout, parts: list[Part], observed: Part, draw: Draw) -> list[Part]:
-    (value, cutpoints), place, array = draw.inputs, draw.distribution.place, layout.array(draw.target)
-    count, targets = int(np.prod(layout.event_shape(cutpoints, observed.frame))), observed.targets(layout)
-    if (is_bad := ~np.isin(array.values[targets], np.arange(count + 1))).any():
-        element, number = array.element(targets[is_bad][0]), array.values[targets[is_bad][0]]
-        raise place.error(
-            f"{element} is {number:g}, but here dinterval gives whole numbers from 0 to {count}.", DataError
-        )
-    low, high = (Call(place, name, (draw.target, cutpoints)) for name in ENDS)
+    _check_observed(layout, observed, draw)
+    (value, second), place = draw.inputs, draw.distribution.place
+    low, high = (Call(place, f"{draw.distribution.name} {side}", (draw.target, second)) for side in (0, 1))
     for is_censored, part in observed.split(_is_censored(layout, parts, observed, value)):
         if is_censored and isinstance(value, Reference):
             parts = _censor(layout, parts, part, value, (low, high))
@@ -92,7 +110,7 @@ def _is_censored(layout: Layout, parts: list[Part], part: Part, value: Node) -> 
     if not is_fixed or not draws or any(other.known(layout).shape[-1] > 1 for other in draws):
         return np.array(False)
     positions, rank = layout.locate(value, part.frame)
-    if rank or len(np.unique(positions)) < part.frame.size:
+    if rank or len(distinct(positions)) < part.frame.size:
         return np.array(False)
     return np.asarray(layout.is_drawn[value.name][positions] & ~layout.array(value).is_known(positions))
 

@@ -10,6 +10,7 @@ import numpy as np
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import Error
 from ....runtime.frozen import frozen
+from ..arrays import distinct
 from ..functions import Value, squeezed
 from .frames import Frame
 from .scope import Scope
@@ -121,7 +122,7 @@ class Dependence:
 
     def _owners(self, nodes: Array) -> list[int]:
         first, last = np.searchsorted(self.starts, (nodes.min(), nodes.max()), "right") - 1
-        found = [first] if first == last else np.unique(np.searchsorted(self.starts, nodes, "right")) - 1
+        found = [first] if first == last else distinct(np.searchsorted(self.starts, nodes, "right")) - 1
         return [int(number) for number in found if number < len(self.parts)]
 
     def components(self) -> Iterator[tuple[list[Part], bool]]:
@@ -153,7 +154,7 @@ class Dependence:
         waiting = np.bincount(children, minlength=self.count).tolist()
         ends = np.bincount(parents + 1, minlength=self.count + 1).cumsum().tolist()
         offspring, depths = children[np.argsort(parents)].tolist(), [0] * self.count
-        ready = [node for node in np.unique(parents).tolist() if not waiting[node]]
+        ready = [node for node in distinct(parents).tolist() if not waiting[node]]
         for node in ready:  # it grows, one generation after another
             for child in offspring[ends[node] : ends[node + 1]]:
                 waiting[child] -= 1

@@ -16,6 +16,7 @@ from ....graph import Expr
 from ....runtime.errors import ModelError
 from ....runtime.frozen import frozen
 from ..functions import FUNCTIONS, Function, Value, elementwise, inverse, normal_quantile, of_ranks
+from ..stating import from_one
 from . import spatial
 from .latent import Latent, Piece
 
@@ -36,6 +37,7 @@ class Entry:
     parameters: tuple[Parameter, ...]
     like: int | None = None  # for a vector or a matrix, an argument that has its shape
     latent: Callable[..., Latent | None] | None = None
+    like_axes: int = 1  # 2 for a matrix with a row and a column for each element of `like`
 
     def converted(self, arguments: list[Expr]) -> list[Expr]:
         return [parameter.convert(x) for parameter, x in zip(self.parameters, arguments, strict=True)]
@@ -92,12 +94,13 @@ def _normalised(p: Expr) -> Expr:
     return p / p.sum(-1, keepdims=True)
 
 
-def _categorical(p: Expr) -> d.Distribution:
-    return d.Discrete(np.arange(1.0, p.shape[-1] + 1), p)
+def _categories(family: Callable[..., d.Distribution], *parameters: Parameter) -> Entry:
+    """They count from 1, and the unknowns behind them from 0."""
 
+    def codes(*arguments: Expr) -> Latent:
+        return Latent([Piece("{} - 1", family(*arguments))], lambda x: x + 1, lambda values: values - 1)
 
-def _codes(p: Expr) -> Latent:
-    return Latent([Piece("{} - 1", d.Categorical(p))], lambda codes: codes + 1, lambda values: values - 1)
+    return Entry(lambda *arguments: from_one(family(*arguments)), parameters, latent=codes)
 
 
 def _dirichlet_with_zeros(alpha: Expr) -> Latent | None:
@@ -116,6 +119,22 @@ def _dirichlet_with_zeros(alpha: Expr) -> Latent | None:
 def _covariance(scatter: Expr, df: Expr) -> Latent:
     """A precision is all but always used through its inverse, so that is the unknown."""
     return Latent([Piece("inverse({})", d.InverseWishart(df, scatter))], g.inv, np.linalg.pinv)
+
+
+def _scaled_gamma(scale: Expr, df: Expr) -> Latent:
+    return Latent([Piece("1 / sqrt({})", d.HalfStudentT(df, scale))], lambda sd: 1 / g.square(sd), lambda x: x**-0.5)
+
+
+def _scaled_wishart(scales: Expr, df: Expr) -> Latent:
+    """Huang and Wand (2013): the covariance is an inverse Wishart, rescaled so that each sd is half-t."""
+    side = scales.shape[-1]
+
+    def value(unscaled: Expr, variances: Expr) -> Expr:
+        sds = scales * g.sqrt(variances)
+        return g.inv(unscaled * (sds[..., :, None] * sds[..., None, :]))
+
+    unscaled = Piece("inverse({}), unscaled", d.InverseWishart(df + side - 1, np.eye(side)))
+    return Latent([unscaled, Piece("the scales of {}", d.Gamma(0.5, 0.5 / df[..., None]), (side,))], value)
 
 
 def _generalised_gamma(shape: Expr, rate: Expr, power: Expr) -> d.Distribution:
@@ -159,13 +178,8 @@ def _vector(name: str) -> Parameter:
     return Parameter(name, domains.VECTOR)
 
 
-MEAN, MEANS, SHAPE, RATE, DF = (
-    Parameter("mean"),
-    _vector("mean"),
-    _positive("shape"),
-    _positive("rate"),
-    _positive("df"),
-)
+MEAN, MEANS = Parameter("mean"), _vector("mean")
+SHAPE, RATE, DF = map(_positive, ("shape", "rate", "df"))
 PRECISION = _positive("precision", partial(_root, sign=-1))
 PRECISIONS = Parameter("precision", domains.COVARIANCE, inverse)
 CHANCE, TRIALS = Parameter("probability", domains.PROBABILITY), Parameter("number of trials", domains.COUNT)
@@ -177,7 +191,9 @@ _COUNTS = {
     "dbern": Entry(d.Bernoulli, (CHANCE,)),
     "dbin dbinom": Entry(_binomial, (CHANCE, Parameter("number of trials", domains.NONNEGATIVE))),
     "dbetabin": Entry(lambda a, b, n: d.BetaBinomial(n, a, b), (SHAPE, SHAPE, TRIALS)),
-    "dcat": Entry(_categorical, (WEIGHTS,), latent=_codes),
+    "dcat": _categories(d.Categorical, WEIGHTS),
+    "dordered.logit": _categories(d.OrderedLogistic, MEAN, _vector("cutpoints")),
+    "dordered.probit": _categories(d.OrderedProbit, MEAN, _vector("cutpoints")),
     "dgeom": Entry(d.Geometric, (NONZERO_CHANCE,)),
     "dgeom0": Entry(lambda p: _negative_binomial(p, g.wrap(1)), (NONZERO_CHANCE,)),
     "dhyper": Entry(_hypergeometric, (*[Parameter("margin", domains.COUNT)] * 3, _positive("odds ratio"))),
@@ -205,6 +221,7 @@ _OTHERS = {
         (MEANS, Parameter("precisions", domains.POSITIVE_VECTOR, PRECISION.convert), WEIGHTS),
     ),
     "dpar": Entry(d.Pareto, (SHAPE, _positive("lower end"))),
+    "dscaled.gamma": Entry(None, (_positive("scale"), DF), latent=_scaled_gamma),
     "dt": Entry(_student_t, (MEAN, PRECISION, DF)),
     "dunif": Entry(d.Uniform, (Parameter("lower end"), Parameter("upper end"))),
     "dweib dweibull": Entry(lambda shape, rate: d.Weibull(shape, g.exp(-g.log(rate) / shape)), (SHAPE, RATE)),
@@ -216,6 +233,7 @@ _OTHERS = {
     "dwish": Entry(
         lambda r, df: d.Wishart(df, inverse(r)), (Parameter("scale", domains.COVARIANCE), DF), 0, _covariance
     ),
+    "dscaled.wishart": Entry(None, (Parameter("scales", domains.POSITIVE_VECTOR), DF), 0, _scaled_wishart, 2),
     "car.normal": Entry(None, (*MAP, PRECISION), 2, spatial.car_normal),
     "mv.car": Entry(None, (*MAP, PRECISIONS), None, spatial.mv_car),
     "car.proper": Entry(
@@ -227,7 +245,9 @@ _OTHERS = {
     "spatial.exp": Entry(
         spatial.spatial_exp, (MEANS, _vector("x"), _vector("y"), PRECISION, _positive("decay"), _positive("power")), 0
     ),
-    "dinterval": Entry(None, (Parameter("value"), _vector("cutpoints"))),  # `censoring` takes these away
+    # `censoring` takes these two away.
+    "dinterval": Entry(None, (Parameter("value"), _vector("cutpoints"))),
+    "dround": Entry(None, (Parameter("value"), Parameter("digits"))),
 }
 DISTRIBUTIONS = {name: entry for names, entry in (_COUNTS | _OTHERS).items() for name in names.split()}
 DISCRETE = {name for names in _COUNTS for name in names.split()}
@@ -236,7 +256,6 @@ _BY_DLOGLIK = "Write out its log density, and observe it with dloglik."
 UNSUPPORTED = {
     "cut": "It gives no posterior distribution. Fit the first part alone, and carry it over with post.joint.",
     "dsum": "Write one of the terms as the total less the others.",
-    "dround": "Use dinterval, with the ends of the rounding as cutpoints.",
     **dict.fromkeys(("dnt", "dnchisqr", "spatial.disc", "car.l1"), _BY_DLOGLIK),
     **dict.fromkeys(("spatial.pred", "spatial.unipred"), "Add the new places to spatial.exp, with NA as their data."),
     **dict.fromkeys(("density", "deviance", "cumulative"), "Use the functions of JAGS, such as dnorm and pnorm."),
@@ -296,6 +315,7 @@ BUGS_FUNCTIONS = {
     },
     **FUNCTIONS,
     "dinterval": Function(_interval_number, (2,)),
+    "dround": elementwise(lambda x, digits: g.floor(x * 10**digits + 0.5) / 10**digits, 2),
     "min.bound": of_ranks(partial(spatial.bound, 0), 1, 1, 1, 1),
     "max.bound": of_ranks(partial(spatial.bound, -1), 1, 1, 1, 1),
 }

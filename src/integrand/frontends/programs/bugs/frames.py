@@ -10,7 +10,7 @@ import numpy as np
 
 from ....graph import Array, Shape
 from ....runtime.frozen import frozen
-from ..arrays import check_size
+from ..arrays import check_size, distinct
 from .tree import Reference
 
 
@@ -84,7 +84,7 @@ class Frame:
 
     def split(self, keys: Array) -> Iterator[tuple[int, Frame]]:
         """Each distinct key, in increasing order, and the iterations that have it."""
-        for key in [keys.min()] if keys.min() == keys.max() else np.unique(keys):
+        for key in [keys.min()] if keys.min() == keys.max() else distinct(keys):
             yield int(key), self.select(np.asarray(keys == key))
 
     def where(self, mask: Array, rank: int = 0) -> str:

@@ -76,6 +76,9 @@ class Layout(Scope):
 
     def array(self, reference: Reference) -> NamedArray:
         self._check_name(reference)
+        if (name := reference.name) in self.data and name not in self.arrays:  # as in `for (i in 1:length(y)) y[i] ~`
+            data = as_numbers(name, self.data[name])
+            self.arrays[name] = NamedArray(name, data.shape, data)
         return super().array(reference)
 
     def _check_name(self, reference: Reference) -> None:
@@ -196,9 +199,11 @@ class Layout(Scope):
         """() where it is not known yet."""
         relation = part.relation
         if isinstance(relation, Assignment):
-            value = relation.value
-        elif (like := DISTRIBUTIONS[relation.distribution.name].like) is not None and like < len(relation.inputs):
-            value = relation.inputs[like]
+            value, axes = relation.value, 1
+        elif (entry := DISTRIBUTIONS[relation.distribution.name]).like is not None and entry.like < len(
+            relation.inputs
+        ):
+            value, axes = relation.inputs[entry.like], entry.like_axes
         else:
             return ()
         arrays = [self.arrays.get(node.name) for node in references(value) if not node.is_among(part.frame.counters)]
@@ -207,7 +212,7 @@ class Layout(Scope):
         builds = any(
             isinstance(node, Range) or (isinstance(node, Call) and node.name in BUILDERS) for node in walk(value)
         )
-        return self.event_shape(value, part.frame) if builds or any(x and x.shape for x in arrays) else ()
+        return self.event_shape(value, part.frame) * axes if builds or any(x and x.shape for x in arrays) else ()
 
     def _claim(self, name: str, parts: list[Part]) -> Array:
         """The elements that the parts define, each of which they must define once."""

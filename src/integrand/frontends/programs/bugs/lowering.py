@@ -18,9 +18,10 @@ from ....ir.recorded import between
 from ....ir.statements import Labels, Statement
 from ....queries.conditioning import check_inside
 from ....runtime.errors import DataError, Error, ModelError
-from ..arrays import NamedArray, numbering
+from ..arrays import NamedArray, numbering, span_name
 from ..data import as_numbers
 from ..functions import squeezed
+from ..stating import added_term, constraint, shown_from_one
 from ..syntax import Call
 from .dependence import Part
 from .distributions import log_likelihood, with_fractions
@@ -71,9 +72,7 @@ class Lowering:
         if targets.shape == array.shape and np.array_equal(targets.ravel(), np.arange(array.size)):
             name, labels = array.name, numbering(array.shape)
         else:
-            index = np.unravel_index(targets, array.shape or (1,))
-            spans = [f"{i.min() + 1}" if i.min() == i.max() else f"{i.min() + 1}:{i.max() + 1}" for i in index]
-            name, labels = f"{array.name}[{', '.join(spans)}]", ()
+            name, labels = span_name(array.name, array.shape, targets), ()
         name = template.format(name)
         name += f" ({len(self._names)})" * (name in self._names)
         self._names.add(name)
@@ -123,8 +122,8 @@ class Lowering:
         if latent.start:
             self._start(unknowns[0].name, array, targets, latent)
         if latent.term is not None:
-            name, term = self._name(array, targets, "the constant of {}")[0], g.broadcast_to(latent.term, shape)
-            self._add(Statement(name, "factor", term, factors=(Factor(name, "term", term),)))
+            name = self._name(array, targets, "the constant of {}")[0]
+            self._add(added_term(name, g.broadcast_to(latent.term, shape)))
 
     def _is_only_sorted(self, array: NamedArray, prior: d.Distribution) -> bool:
         """Copies of one prior that are only ever sorted have a mode for each order, and one stands for them all."""
@@ -162,13 +161,10 @@ class Lowering:
         template, family, _ = latent.pieces[0]
         targets, support = law.targets(family.event_shape), family.support
         if isinstance(support, d.Range):
-            low, high = (
-                x if x.is_constant else g.bounds(x)[side] for side, x in enumerate((support.low, support.high))
-            )
+            low, high = (x if x.is_constant else g.bounds(x)[side] for side, x in enumerate(support.ends))
             support = _narrowed(type(support)(low, high), *law.ends(law.draw.censoring, part, len(family.event_shape)))
-        unknown = self._declared[part] = Unknown.declare(
-            self._name(array, targets, template)[0], targets.shape, support
-        )
+        name = self._name(array, targets, template)[0]
+        unknown = self._declared[part] = Unknown.declare(name, targets.shape, support)
         array.assign(targets, latent.value(unknown.variable))
 
     def _close(self, law: Law, unknown: Unknown) -> None:
@@ -220,9 +216,8 @@ class Lowering:
             )
         if any(law.draw.censoring) and not is_known.all():
             statement = statements.observe(name, family, between(*self._limits(law, values, is_known)), None)
-        elif law.name == "dcat" and (latent := law.latent()):
-            statement = statements.observe(name, latent.pieces[0].prior, values - 1, None)
-            statement = replace(statement, expression=statement.expression + 1, distribution=family, data=values)
+        elif isinstance(family, d.Discrete) and (latent := law.latent()):
+            statement = shown_from_one(statements.observe(name, latent.pieces[0].prior, values - 1, None), values)
         else:
             statement = statements.observe(name, family, values, None)
         self._add(replace(statement, labels=labels or _subscripts(array, targets)))
@@ -246,8 +241,7 @@ class Lowering:
             when = law.frame.where(event.value == 0)
             raise DataError(f"These data are impossible{when}, whatever the unknowns are. Check them and their bounds.")
         if not event.is_constant:
-            name = f"the constraint of {name}"
-            self._add(Statement(name, "constrain", event, factors=(Factor(name, "term", g.where(event, 0, -np.inf)),)))
+            self._add(constraint(f"the constraint of {name}", event))
 
     def _trick(self, law: Law, array: NamedArray) -> d.Distribution | None:
         """Zeros from dpois, or ones from dbern, that only serve to add a term to the log likelihood.
@@ -303,7 +297,7 @@ def _completed(statement: Statement, is_open: Array) -> Expr:
     if len(statement.unknowns) != 1 or statement.unknowns[0].variable.size != np.count_nonzero(is_open):
         return statement.expression[is_open]
     x = statement.unknowns[0].variable.ravel()
-    is_codes = isinstance(statement.factors[-1].distribution, d.Categorical)
+    is_codes = isinstance(statement.factors[-1].distribution, d.Categorical | d.OrderedLogistic | d.OrderedProbit)
     return x + 1 if is_codes else x
 
 

@@ -6,15 +6,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .... import graph as g
 from ....files import PathLike
 from ....graph import Array
-from ....runtime.errors import DataError, listed
+from ....runtime.errors import DataError, ModelError, listed
+from ....runtime.random import stream
 from ..data import DataLike, read_data, read_starts
 from ..model import ProgramModel
 from ..source import read_source
+from .laws import Law
 from .layout import Layout
 from .lowering import Lowering
 from .parser import Program, parse
+from .recurrences import Scan
 from .schedule import schedule
 from .tree import Draw, references
 
@@ -40,6 +44,8 @@ def from_bugs(program: PathLike, data: DataLike = None, inits: DataLike = None) 
     _check_spelling(layout, unused, lowered)
     notes = list(dict.fromkeys(parsed.notes + lowered.notes))
     notes += [f"The program does not use {listed(unused)}, from the data."] * bool(unused)
+    if any(isinstance(relation, Draw) for relation in parsed.data):
+        notes.append("The random numbers in the data block are the same for every seed.")
     if not any(s.kind in ("observe", "constrain") for s in lowered.statements.values()):
         notes.append("No node is observed, so these are the priors.")
     recipe = {"kind": "bugs", "program": source.text, "shown": _shown(parsed, layout, lowered), "notes": notes}
@@ -54,12 +60,17 @@ def _data_block(program: Program, data: Mapping[str, object]) -> tuple[dict[str,
     """The arrays that it defines, and the names that it mentions."""
     if not program.data:
         return {}, set()
-    for relation in program.data:
-        if isinstance(relation, Draw):
-            raise relation.target.place.error("Simulating with ~ in a data block is not supported. Give the data.")
-    layout = Layout(program.data, program.declarations, data)
+    layout, rng = Layout(program.data, program.declarations, data), stream(0, "data block")
     for _, part in schedule(layout) if layout.parts else ():
-        part.assign(layout)  # it lacks an input, and this says which
+        if isinstance(part, Scan) or not part.is_random:
+            part.assign(layout)
+            continue
+        with part.relation.target.place.blamed():
+            law = Law(layout, part, ())
+            if part.known(layout).any() or any(law.draw.censoring):
+                raise ModelError("In a data block ~ simulates, so nothing can be observed or censored there.")
+            values = g.wrap(law.family.draw(rng, part.frame.shape))
+            layout.array(law.draw.target).assign(law.targets(law.family.event_shape), values)
     arrays = {name: layout.arrays[name] for name in layout.relations}
     return {name: array.values.reshape(array.shape) for name, array in arrays.items()}, set(layout.arrays)
 

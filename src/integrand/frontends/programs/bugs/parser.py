@@ -15,6 +15,7 @@ from .tree import Assignment, Draw, Ends, Loop, Node, Range, Reference, Relation
 MAX_CHARACTERS = 1_000_000
 MAX_SUBSCRIPTS = 12  # and loops in a nest; NumPy has 32 axes for both
 
+HEADING_REMEDY = "A program is model { ... }, after any var and data blocks."
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 SPELLINGS = {"**": "^", "&": "&&", "|": "||"}
 NEGATION, COMPARISON, RANGE, SIGN = 3, 4, 5, 9
@@ -56,15 +57,26 @@ class _Parser(Scanner):
         if self.accept("data"):
             found.data = self.block(())
         if self.token != "{":
-            self.expect("model", "A program is model { ... }, after any var and data blocks.")
-            if self.kind == "name" and self.following in (";", "{"):  # its title
-                self.take()
-            self.accept(";")
+            self.heading()
         found.model = self.block(())
         self.accept(";")
         if self.kind != "end":
             raise self.unexpected("nothing after the model", "Check the braces, and give data and starts separately.")
         return found
+
+    def heading(self) -> None:
+        """`model`, perhaps with a title, or the R function in which R2jags and R2WinBUGS take a program."""
+        if self.kind == "name" and self.following in ("<-", "="):
+            self.take()
+            self.take()
+            for token in ("function", "(", ")"):
+                self.expect(token, HEADING_REMEDY)
+            return
+        if not self.accept("Model", "MODEL"):
+            self.expect("model", HEADING_REMEDY)
+        if self.kind == "name" and self.following in (";", "{"):
+            self.take()
+        self.accept(";")
 
     def block(self, loops: tuple[Loop, ...]) -> list[Relation]:
         place, relations = self.place, []

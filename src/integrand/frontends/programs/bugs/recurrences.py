@@ -9,6 +9,7 @@ import numpy as np
 from .... import graph as g
 from ....graph import Array, Expr
 from ....runtime.frozen import frozen
+from ..arrays import distinct
 from ..functions import Value
 from ..syntax import Call
 from .dependence import Part
@@ -82,8 +83,7 @@ class Scan:
 
 def find_scan(scope: Scope, depths: Mapping[Part, Array]) -> Scan | None:
     """`depths` holds the depth of each node of a recurrence. None if its steps differ."""
-    distinct = [np.unique(own) for own in depths.values()]
-    long = [own for own in distinct if len(own) > 4 * SETTLING_STEPS]
+    long = [own for own in map(distinct, depths.values()) if len(own) > 4 * SETTLING_STEPS]
     if not long:
         return None
     period = int(np.median(np.diff(long[0])))
@@ -101,7 +101,7 @@ def _scan_over(scope: Scope, depths: Mapping[Part, Array], window: range, period
     for part, own in depths.items():
         flat = own.ravel()
         inside = np.flatnonzero((flat >= window.start) & (flat < window.stop))
-        for phase in np.unique((flat[inside] - window.start) % period):
+        for phase in distinct((flat[inside] - window.start) % period):
             nodes = inside[(flat[inside] - window.start) % period == phase]
             if np.ptp(np.bincount((flat[nodes] - window.start) // period, minlength=count)):
                 return None

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....graph import Array
+from ..arrays import distinct
 from .censoring import loosened, without_intervals
 from .dependence import Cycle, Dependence, Part
 from .distributions import DISTRIBUTIONS
@@ -89,7 +90,7 @@ def _ordered(layout: Layout, parts: list[Part], action: Action) -> Iterator[Step
         depths = graph.depths(group)
         levels = {part: np.asarray(depths[graph.nodes(part)]) for part in group}
         draws = [part for part in group if part.is_random]
-        is_long = any(len(np.unique(levels[part])) > (1 if _is_finite(part) else FEW_STEPS) for part in draws)
+        is_long = any(len(distinct(levels[part])) > (1 if _is_finite(part) else FEW_STEPS) for part in draws)
         if is_long and action is Action.LOWER and all(_has_fixed_support(layout, part) for part in draws):
             draws = [_with_time_last(part, levels[part]) for part in draws]
             yield from (Step(Action.DECLARE, part) for part in draws)
@@ -104,7 +105,7 @@ def _unrolled(levels: dict[Part, Array], scan: Scan | None) -> list[Part | Scan]
     """One array operation for each depth of each part, but for the depths that the scan covers."""
     covered = scan.depths if scan else range(0)
     keys = {part: np.where((own >= covered.start) & (own < covered.stop), -1, own) for part, own in levels.items()}
-    if sum(len(np.unique(own)) for own in keys.values()) > MAX_UNROLLED:
+    if sum(len(distinct(own)) for own in keys.values()) > MAX_UNROLLED:
         message = f"This recurrence is past the limit of {MAX_UNROLLED:,} steps that cannot be run as one loop."
         raise next(iter(levels)).relation.target.place.error(message)
     steps: list[tuple[int, Part | Scan]] = [(covered.start, scan)] if scan else []

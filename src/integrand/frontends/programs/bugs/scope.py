@@ -246,7 +246,10 @@ class StandIns(Scope):
     """The same scope, in which a read of unknowns gives a new variable of the right shape."""
 
     def __init__(self, scope: Scope) -> None:
-        self.functions, self.arrays = scope.functions, scope.arrays
+        self.scope, self.functions, self.arrays = scope, scope.functions, scope.arrays
+
+    def array(self, reference: Reference) -> NamedArray:
+        return self.scope.array(reference)
 
     def read(self, reference: Reference, frame: Frame) -> Value:
         if self.is_known([reference], frame).all():

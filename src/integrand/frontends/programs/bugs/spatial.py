@@ -8,6 +8,7 @@ from .... import distributions as d
 from .... import graph as g
 from ....graph import Array, Expr
 from ....runtime.errors import DataError, ModelError
+from ..arrays import distinct
 from .latent import Latent, Piece, itself
 
 MAX_DENSE_AREAS = 3000
@@ -66,7 +67,7 @@ def _levels(graph: d.Graph) -> Array:
 
 def _eigenvectors(count: int, areas: Array, neighbours: Array, values: Array) -> tuple[Array, Array]:
     """As rows: those of D - W over the roots of their eigenvalues; and those that it leaves flat, but for the total."""
-    weights, joined = _dense(count, areas, neighbours, values), np.unique(areas)
+    weights, joined = _dense(count, areas, neighbours, values), distinct(areas)
     precision = (np.diag(weights.sum(1)) - weights)[np.ix_(joined, joined)]
     size = np.abs(precision).max()
     roots, vectors = np.linalg.eigh(precision + 4 * size * len(joined) * np.full(precision.shape, 1 / len(joined)))
@@ -108,7 +109,7 @@ def car_normal(adj: Expr, weights: Expr, num: Expr, sd: Expr) -> Latent:
         return _with_flat(
             piece, basis, flat, (len(levels) - len(flat)) * g.log(sd) if len(flat) > len(levels) else None
         )
-    joined = np.unique(areas)
+    joined = distinct(areas)
     field = d.ICAR(d.Graph(len(joined), np.searchsorted(joined, graph.edges)), sd / np.sqrt(values[0]))
     if len(joined) == graph.n and not len(levels):
         return itself(field)

@@ -14,7 +14,7 @@ from ....distributions.formulas import is_surely
 from ....files import PathLike
 from ....graph import Array, Expr
 from ....ir import statements
-from ....ir.problem import Factor, substituted
+from ....ir.problem import substituted
 from ....ir.statements import Statement
 from ....queries.conditioning import check_inside
 from ....runtime.errors import Error, ModelError
@@ -22,6 +22,7 @@ from ..arrays import numbering
 from ..data import DataLike, read_data
 from ..model import ProgramModel
 from ..source import read_source
+from ..stating import constraint
 from . import declarations
 from .branching import Branching
 from .centring import centred
@@ -179,11 +180,8 @@ class _Reading:
         """Add the constraints, the draws of generators, and the outputs that are not unknowns themselves."""
         for name, events in constraints.items():
             for number, event in enumerate(g.substitute(events, replacements), 1):
-                if is_surely(event):  # a prior has narrowed the support
-                    continue
-                own = f"constraint {number} on {name}"
-                factor = Factor(own, "term", g.where(event, 0, -np.inf))
-                self.statements.append(Statement(own, "constrain", event, factors=(factor,)))
+                if not is_surely(event):  # as it may be, where a prior has narrowed the support
+                    self.statements.append(constraint(f"constraint {number} on {name}", event))
         needed = {*g.variables(*self.outputs.values())}
         for draw in reversed(self.machine.draws):
             needed.update(draw.factors[0].parameter_variables if draw.expression in needed else ())

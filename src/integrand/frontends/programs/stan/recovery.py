@@ -23,7 +23,8 @@ from ....ir import statements
 from ....ir.problem import Factor, total
 from ....ir.statements import Labels, Statement
 from ....runtime.errors import DataError
-from ..arrays import numbering
+from ..arrays import distinct, numbering, span_name
+from ..stating import added_term, shown_from_one
 from .branching import Branching
 from .declarations import Parameter
 from .distributions import log_jacobian, log_probability
@@ -84,7 +85,7 @@ class Recovery:
             return [Piece(np.arange(x.size), *found)]
         is_taken, chosen = np.zeros(x.size, bool), defaultdict(list)
         for term, places in self._candidates[parameter].items():
-            if not is_taken[places].any() and len(np.unique(places)) == places.size and _suits(term, parameter, places):
+            if not is_taken[places].any() and len(distinct(places)) == places.size and _suits(term, parameter, places):
                 is_taken[places] = True
                 chosen[term.law].append(term)
         pieces = []
@@ -143,7 +144,7 @@ class Recovery:
         event, is_whole = x.shape[x.ndim - rank :], piece.places.size == x.size
         count = piece.places.size // math.prod(event)
         shape = x.shape[: x.ndim - rank] if is_whole else (count,) * (count > 1)
-        name = x.name if is_whole else self._unique(_span(x, piece.places))
+        name = x.name if is_whole else self._unique(span_name(x.name, x.shape, piece.places))
         given = None
         if piece.prior and piece.prior.law:
             arguments = g.substitute(reshaped(piece.prior, shape).operands[1:], self.replacements)
@@ -151,7 +152,7 @@ class Recovery:
         if is_ordered := isinstance(support, d.Ordered):
             support = support.interval
         if isinstance(support, d.Interval) and not rank:
-            ends = g.substitute([support.low, support.high], self.replacements)
+            ends = g.substitute(support.ends, self.replacements)
             if not is_whole:
                 ends = [
                     pick(g.broadcast_to(end, x.shape), piece.places.reshape(shape)) if end.shape else end
@@ -253,8 +254,7 @@ class Recovery:
 
     def _add_term(self, name: str, x: Expr) -> None:
         if not x.is_constant:
-            name = self._unique(name)
-            self.statements.append(Statement(name, "factor", x, factors=(Factor(name, "term", x),)))
+            self.statements.append(added_term(self._unique(name), x))
         elif math.isfinite(constant := float(x.sum())):
             self.constant += constant
         else:
@@ -282,23 +282,11 @@ class Recovery:
             statement = replace(statement, factors=(Factor(name, "term", log_probability(term), weight=term.weight),))
             self.constant = math.nan
         if is_partial:  # the rules still see its family, but nothing replicates or scores it
-            statement, labels = (
-                Statement(name, "factor", total(x.log_density for x in statement.factors), factors=statement.factors),
-                (),
-            )
+            density, labels = total(x.log_density for x in statement.factors), ()
+            statement = Statement(name, "factor", density, factors=statement.factors)
         elif first:
-            shifted = _from_one(family)
-            statement = replace(statement, expression=statement.expression + first, distribution=shifted, data=values)
+            statement = shown_from_one(statement, values)
         self.statements.append(replace(statement, labels=labels))
-
-
-def _from_one(family: d.Distribution) -> d.Distribution:
-    """A family of categories, as the program numbers them."""
-    count = int(g.bounds(family.support.high)[1]) + 1
-    if isinstance(family, d.Categorical):
-        return d.Discrete(np.arange(1, count + 1), family.params["p"])
-    codes = np.arange(count).reshape(-1, *[1] * len(family.batch_shape))
-    return d.Discrete(np.arange(1, count + 1), g.moveaxis(g.exp(family.log_density(codes)), 0, -1))
 
 
 def _rank(support: d.Support) -> int:
@@ -340,10 +328,8 @@ def _suits(term: Term, parameter: Parameter, places: Array) -> bool:
 
 
 def _needs(parameter: Parameter, pieces: list[Piece]) -> set[Expr]:
-    support = parameter.unknown.support
-    ends = [support.low, support.high] if isinstance(support, d.Interval) else []
     arguments = [x for piece in pieces if piece.prior for x in piece.prior.operands[1:]]
-    return {*g.variables(*ends, *arguments)} - {parameter.unknown.variable}
+    return {*g.variables(*parameter.unknown.support.ends, *arguments)} - {parameter.unknown.variable}
 
 
 def _flat_piece(x: Expr) -> Piece:
@@ -372,8 +358,3 @@ def _is_chain(prior: Term | None, parameter: Parameter) -> bool:
         else:
             return False
     return all(np.all(latest.get(argument, -1) < latest[x]) for argument in arguments)
-
-
-def _span(x: Expr, places: Array) -> str:
-    spans = [f"{i.min() + 1}" + f":{i.max() + 1}" * bool(np.ptp(i)) for i in np.unravel_index(places, x.shape)]
-    return f"{x.name}[{', '.join(spans)}]"

@@ -18,6 +18,7 @@ from .... import graph as g
 from ....graph import Array, Expr
 from ....ir.problem import Unknown
 from ....runtime.errors import listed
+from ..arrays import distinct
 from .declarations import Parameter
 from .terms import rows_of
 from .values import Term, pick, positions
@@ -79,7 +80,7 @@ def _is_side_by_side(x: Expr) -> bool:
 
 
 def _by_owner(term: Term, pieces: _Pieces, parameters: list[Parameter]) -> Iterator[Term]:
-    for owner in np.unique(pieces.owners):
+    for owner in distinct(pieces.owners):
         rows = np.flatnonzero(pieces.owners[:, 0] == owner)
         part = rows_of(term, rows)
         numbers = pieces.numbers[rows].reshape(part.operands[0].shape)
@@ -90,16 +91,14 @@ def _by_owner(term: Term, pieces: _Pieces, parameters: list[Parameter]) -> Itera
 def _join(term: Term, pieces: _Pieces, parameters: list[Parameter], found: Regrouped) -> Term:
     """If the value holds each element of some unbounded parameters once, it takes their place in `found`."""
     y, places = term.operands[0], {}
-    for owner in np.unique(pieces.owners):
+    for owner in distinct(pieces.owners):
         parameter, own = parameters[owner], np.flatnonzero(pieces.owners == owner)
         x, elements = parameter.value, pieces.numbers.flat[own]
         is_whole = owner != DATA and np.array_equal(np.sort(elements), np.arange(x.size))
         if not (is_whole and parameter in found.parameters and parameter.unknown.ranges_over(-np.inf, np.inf)):
             return term
         places[parameter] = own[np.argsort(elements)].reshape(x.shape)
-    supports = [parameter.unknown.support for parameter in found.parameters]
-    ranges = [support.interval if isinstance(support, d.Ordered) else support for support in supports]
-    bounding = set(g.variables(*(end for x in ranges if isinstance(x, d.Interval) for end in (x.low, x.high))))
+    bounding = set(g.variables(*(end for parameter in found.parameters for end in parameter.unknown.support.ends)))
     if any(parameter.value in bounding for parameter in places):
         return term
     whole = Unknown.declare(listed(parameter.value.name for parameter in places), y.shape, d.Interval())

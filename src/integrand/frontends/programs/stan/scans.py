@@ -18,7 +18,7 @@ from ....graph import Array, Expr
 from ....graph.batching import batched
 from ....ir import statements
 from ....ir.statements import Statement
-from ..arrays import UNDEFINED, check_size
+from ..arrays import UNDEFINED, check_size, distinct
 from .tree import Type
 from .values import Batch, Term, Value, pick
 from .variables import WRITE, Selection, Variable, everything
@@ -70,7 +70,7 @@ class Carried(Variable):
         self.write(everything(self.type, self.shape), value.x, batch)
 
     def fetch(self, places: Array, rank: int) -> Expr:
-        if (fresh := np.unique(places[self.cells.piece[places] == UNDEFINED])).size:
+        if (fresh := distinct(places[self.cells.piece[places] == UNDEFINED])).size:
             x = g.variable(self.name, fresh.shape, self.type.kind == "int")
             self.inputs[len(self.cells.pieces)] = x, fresh
             self.store(fresh, x)
@@ -181,10 +181,10 @@ class Trace:
             read, is_written = variable.survey()
             written = np.flatnonzero(is_written)
             outputs += [(variable, written, variable.fetch(written, 1))] if written.size else []
-            is_final = len(np.unique(targets := variable.kept(written)[1])) == targets.size
+            is_final = len(distinct(targets := variable.kept(written)[1])) == targets.size
             for x, places in read:
                 lags, parts = variable.lags(places, is_written), []
-                for lag in np.unique(lags).tolist():
+                for lag in distinct(lags).tolist():
                     own = places[lags == lag]
                     states += (queue := _queue(variable, own, lag) if lag else [])
                     if queue and is_final:  # these outputs are states too, and need not be computed again

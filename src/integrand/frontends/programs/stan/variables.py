@@ -12,7 +12,7 @@ from .... import graph as g
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import DataError, ModelError
 from ....runtime.frozen import frozen
-from ..arrays import UNDEFINED, NamedArray, check_size, out_of_range
+from ..arrays import UNDEFINED, NamedArray, check_size, distinct, out_of_range
 from .tree import Type
 from .values import INT, Batch, Value, pick, positions
 
@@ -240,11 +240,11 @@ class Variable:
         x = g.broadcast_to(x, (batch.size, *selection.shape))
         if len(places) == 1:
             places, x = places[0, ...], x.sum(0)
-        elif len(distinct := np.unique(places)) < places.size:
-            groups, each = np.searchsorted(distinct, places), places.size // len(distinct)
+        elif len(totals := distinct(places)) < places.size:
+            groups, each = np.searchsorted(totals, places), places.size // len(totals)
             is_regular = np.array_equal(groups.ravel(), np.arange(places.size) // each)
-            places = distinct
-            x = x.reshape(-1, each).sum(1) if is_regular else g.scatter(distinct.shape, [(x, g.wrap(groups))])
+            places = totals
+            x = x.reshape(-1, each).sum(1) if is_regular else g.scatter(totals.shape, [(x, g.wrap(groups))])
         self.store(places, self.fetch(places, places.ndim) + x)
 
 
