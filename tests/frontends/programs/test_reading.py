@@ -35,7 +35,7 @@ def test_every_spelling_of_the_data_gives_the_same_arrays(name):
 
 def test_json_may_spell_out_what_is_not_finite():
     found = read_data('{"y": ["NaN", "inf", "-Infinity", "+Inf"]}')
-    np.testing.assert_array_equal(found["y"], [NA, np.inf, -np.inf, np.inf])
+    np.testing.assert_array_equal(as_numbers("y", found["y"]), [NA, np.inf, -np.inf, np.inf])
 
 
 def test_columns_may_have_several_subscripts():

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...files import PathLike
 from ...graph import Array
 from ...runtime.errors import DataError
 from .arrays import MAX_ELEMENTS
-from .source import NUMBER, Place, Scanner, Source, read_source
+from .source import MAX_NESTING, NUMBER, Place, Scanner, Source, read_source
 
 OneSource: TypeAlias = PathLike | Mapping[str, object]
 DataLike: TypeAlias = OneSource | Sequence[OneSource] | None
@@ -37,8 +37,12 @@ _ROWS = re.compile(rf"(?:\s*+(?:[-+]?{NUMBER}|NA)(?=[\s#]|\Z)|\s*+#[^\n]*+)*+")
 
 def read_data(given: DataLike) -> dict[str, object]:
     """The values by name, from one source or several. They are checked to be numbers only if they are used."""
+    return _by_name(_entries(given, "data"))
+
+
+def _by_name(entries: Iterable[tuple[str, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
-    for name, value in _entries(given, "data"):
+    for name, value in entries:
         found[name] = _merged(name, found[name], value) if name in found else value
     return found
 
@@ -59,10 +63,22 @@ def _entries(given: DataLike, what: str) -> Iterator[tuple[str, object]]:
 
 
 def as_numbers(name: str, value: object) -> Array:
-    array = g.to_floats(value, name)
+    try:
+        array = g.to_floats(value, name)
+    except DataError:
+        if not isinstance(value, list | str):
+            raise
+        array = g.to_floats(_without_words(value), name)
     if array.size > MAX_ELEMENTS:
         raise DataError(f"{name} has {array.size:,} elements, which is past the limit of {MAX_ELEMENTS:,}.")
     return array
+
+
+def _without_words(value: object, depth: int = 0) -> object:
+    """R's jsonlite and CmdStan write missing and infinite values as text."""
+    if isinstance(value, list) and depth < MAX_NESTING:
+        return [_without_words(each, depth + 1) for each in value]
+    return _JSON_WORDS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def _merged(name: str, old: object, new: object) -> Array:
@@ -77,21 +93,13 @@ def _read_text(source: Source) -> list[tuple[str, object]]:
     if not source.text.lstrip().startswith("{"):
         return _Reader(source).entries()
     try:
-        pairs = json.loads(source.text, object_pairs_hook=tuple)
-        return [(name, _from_json(value)) for name, value in pairs]
+        return [*json.loads(source.text, object_pairs_hook=_by_name).items()]
     except json.JSONDecodeError as error:
         raise Place(source, error.pos).error(f"This is not JSON: {error.msg}.", DataError) from None
+    except DataError:
+        raise
     except (RecursionError, ValueError):
         raise DataError(f"{source.name} is nested too deeply, or has a number too long, to be data.") from None
-
-
-def _from_json(value: object) -> object:
-    """R's jsonlite and CmdStan write missing and infinite values as text. An object comes as a tuple of pairs."""
-    if isinstance(value, list):
-        return list(map(_from_json, value))
-    if isinstance(value, tuple):
-        return {name: _from_json(member) for name, member in value}
-    return _JSON_WORDS.get(value.lower(), value) if isinstance(value, str) else value
 
 
 class _Reader(Scanner):
@@ -190,16 +198,13 @@ class _Reader(Scanner):
         if values is None:
             raise place.error("Write structure(.Data = c(...), .Dim = c(rows, columns)).", DataError)
         if shape is None or not isinstance(values, np.ndarray):
-            if odd := [
-                name for name in named if name and name.lower().lstrip(".") in ("dim", "dims") and shape is None
-            ]:
+            odd = [name for name in named if name and name.lower().lstrip(".") in ("dim", "dims")]
+            if odd and shape is None:
                 raise place.error(f"The sizes of an array are called .Dim, not {odd[0]}.", DataError)
             return values
         sizes = shape.ravel() if isinstance(shape, np.ndarray) and shape.size <= 32 else np.array([np.nan])
-        if (
-            not np.all((sizes >= 0) & (sizes <= MAX_ELEMENTS) & (sizes == np.floor(sizes)))
-            or sizes.prod() != values.size
-        ):
+        is_valid = (sizes >= 0) & (sizes <= MAX_ELEMENTS) & (sizes == np.floor(sizes))
+        if not is_valid.all() or sizes.prod() != values.size:
             stated = " by ".join(f"{n:g}" for n in sizes)
             raise place.error(f"This array has {values.size} values, but its .Dim is {stated}. Count them.", DataError)
         is_from_r = "dim" in named or (

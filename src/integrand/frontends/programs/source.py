@@ -64,7 +64,7 @@ def read_source(given: PathLike, what: str) -> Source:
 
 
 def _plain(text: str) -> str:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
     return text if text.isascii() else text.translate({ord(char): _plain_character(char) for char in set(text)})
 
 

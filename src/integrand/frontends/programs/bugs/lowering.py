@@ -46,7 +46,7 @@ class Lowering:
         self._simplexes: set[Expr] = set()
         self._declared: dict[Part, Unknown] = {}
         self._names: set[str] = set()
-        self._inputs = list(walk(*(root for own in layout.relations.values() for x in own for root in x.inputs)))
+        self._inputs = walk(*(root for own in layout.relations.values() for x in own for root in x.inputs))
         for action, part in schedule(layout):
             if isinstance(part, Scan) or not part.is_random:
                 part.assign(layout)

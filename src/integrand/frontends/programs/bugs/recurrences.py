@@ -65,7 +65,7 @@ class Scan:
                 return g.take(g.concatenate([x.ravel() for x in outputs]), g.wrap(self.lags[reference].places))
 
             for part, shape in zip(self.parts, shapes, strict=True):
-                for node in reversed(list(walk(*part.relation.inputs))):
+                for node in reversed(walk(*part.relation.inputs)):
                     if isinstance(node, Reference) and (lag := self.lags.get(node)):
                         values[node] = Value(earlier[node, 0] if lag.steps else newest(node), lag.rank)
                     elif isinstance(node, Call) and node in moving:
@@ -147,7 +147,7 @@ def _lags(scope: Scope, parts: list[Part], count: int) -> dict[Reference, Lag] |
 
 def _is_plain(scope: Scope, reference: Reference, part: Part) -> bool:
     """Whether its subscripts are known, its ranges have one length, and it is not itself part of a subscript."""
-    nodes: list[Node] = list(walk(*part.relation.inputs))
+    nodes = walk(*part.relation.inputs)
     is_subscript = any(reference in walk(*children(node)) for node in nodes if isinstance(node, Reference))
     is_even = not any(np.ptp(scope.span(node, part.frame)[1]) for node in nodes if isinstance(node, Range))
     return is_even and not is_subscript and bool(scope.is_known(children(reference), part.frame).all())

@@ -56,7 +56,7 @@ class Scope:
 
     def lengths(self, roots: Sequence[Node], frame: Frame) -> list[Array]:
         """What must be the same in all of a frame's iterations for the expressions to be evaluated together."""
-        nodes = list(walk(*roots))
+        nodes = walk(*roots)
         padded = {span for node in nodes if isinstance(node, Call) for span in self._padded_ranges(node)}
         counts = {node: self.span(node, frame)[1] for node in nodes if isinstance(node, Range)}
         return [np.minimum(count, 1) if node in padded else count for node, count in counts.items()]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
+from functools import lru_cache
 
 from ....runtime.frozen import frozen
 from ..source import Place
@@ -77,12 +78,14 @@ def children(node: Node) -> list[Node]:
     return [node.first, node.last] if isinstance(node, Range) else []
 
 
-def walk(*roots: Node) -> Iterator[Node]:
+@lru_cache(maxsize=1024)
+def walk(*roots: Node) -> tuple[Node, ...]:
     """Every node, from left to right. A long sum is deep, so this does not recurse."""
-    pending = list(roots)[::-1]
+    found, pending = [], list(roots)[::-1]
     while pending:
-        yield (node := pending.pop())
+        found.append(node := pending.pop())
         pending += children(node)[::-1]
+    return tuple(found)
 
 
 def references(*roots: Node) -> list[Reference]:

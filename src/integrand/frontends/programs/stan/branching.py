@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ..source import Place
 from ..syntax import Call
@@ -16,6 +17,11 @@ from .library import SIZES
 from .values import Term
 
 _DENSITIES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf", "_log")
+
+
+@lru_cache(maxsize=8)
+def branching_of(program: t.Program) -> Branching:
+    return Branching(program)
 
 
 class Branching:

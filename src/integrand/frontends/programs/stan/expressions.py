@@ -31,6 +31,7 @@ from .variables import Selection, Variable, select
 MAX_STEPS = 300_000  # iterations and calls that must be run one by one
 _LAZY = ("?:", "&&", "||")  # these leave some of their operands unevaluated
 SO_FAR = ("target", "get_lp")  # the log density up to this point
+_BUILT_IN = {*library.FUNCTIONS, *library.SLICES, *solvers.SOLVERS, *transforms.FUNCTIONS, *SO_FAR}
 _DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_log")
 
 
@@ -44,16 +45,16 @@ def user_density(program: t.Program, name: str) -> str | None:
     return next((name + suffix for suffix in _DENSITY_SUFFIXES if program.functions.get(name + suffix)), None)
 
 
+def _is_built_in(name: str) -> bool:
+    return name in _BUILT_IN or distributions.split(name) is not None
+
+
 def check_names(program: t.Program) -> None:
     """Refuse a function that is not known, even in a branch that these data never take."""
-    known = [*library.FUNCTIONS, *library.SLICES, *solvers.SOLVERS, *transforms.FUNCTIONS, *SO_FAR]
-    known += program.functions
-    known_set, remedy = set(known), " Write it in the functions block."
+    remedy = " Write it in the functions block."
     for call in program.calls:
-        if library.LEFT_OUT.fullmatch(call.name):
-            continue
-        if not (call.name in known_set or user_name(program, call.name) or distributions.split(call.name)):
-            hint = suggestion(call.name, known + [f"{name}_lpdf" for name in distributions.NAMES])
+        if not (_is_built_in(call.name) or user_name(program, call.name) or library.LEFT_OUT.fullmatch(call.name)):
+            hint = suggestion(call.name, [*_BUILT_IN, *program.functions, *(f"{x}_lpdf" for x in distributions.NAMES)])
             raise call.place.error(f"The function {call.name} is not defined, or not supported.{hint or remedy}")
     for call in program.distributions:
         if call.name not in distributions.NAMES and not user_density(program, call.name):
@@ -313,19 +314,13 @@ class Evaluator(ABC):
         term = distributions.term(call.place, name, values, batch)
         x = distributions.log_probability(term, suffix).sum(tuple(range(len(batch.shape), len(term.shape))))
         assert term.law
-        if (
-            suffix in ("lcdf", "lccdf")
-            and term.source
-            and values[0].x.is_constant
-            and not term.law.first
-            and np.isfinite(values[0].x.value).all()
-        ):
-            return Value(
-                x, REAL, Summands(batch, (distributions.censored(term, 1 if suffix == "lccdf" else -1),), g.wrap(0))
-            )
-        if suffix == "lpdf":
-            return Value(x, REAL, Summands(batch, (term,), g.wrap(0)))
-        return Value(g.exp(x) if suffix == "cdf" else x, REAL)
+        y = values[0].x
+        is_on_data = term.source and y.is_constant and not term.law.first
+        if suffix in ("lcdf", "lccdf") and is_on_data and np.isfinite(y.value).all():
+            term = distributions.censored(term, 1 if suffix == "lccdf" else -1)
+        elif suffix != "lpdf":
+            return Value(g.exp(x) if suffix == "cdf" else x, REAL)
+        return Value(x, REAL, Summands(batch, (term,), g.wrap(0)))
 
     def _solve(self, call: Call, batch: Batch) -> Value:
         first = call.arguments[0] if call.arguments else None

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
 
@@ -55,11 +54,12 @@ def generate(machine: Interpreter) -> dict[str, Expr]:
 def _run(machine: Interpreter, number: int, statement: t.Statement) -> None:
     program, root = machine.program, machine.root
     outermost = {declaration.name for block in program.blocks for declaration in program.declarations(block)}
-    declared = {part.name for part in t.parts_of(statement) if isinstance(part, t.Declaration)}
-    declared |= {part.counter for part in t.parts_of(statement) if isinstance(part, t.For)}
-    names = dict.fromkeys(part.name for part in t.parts_of(statement) if isinstance(part, t.Name))
+    parts, assigned = [*t.parts_of(statement)], t.changed_by(statement)
+    declared = {part.name for part in parts if isinstance(part, t.Declaration)}
+    declared |= {part.counter for part in parts if isinstance(part, t.For)}
+    names = dict.fromkeys(part.name for part in parts if isinstance(part, t.Name))
     read = [machine.variable(name) for name in names if name in outermost - declared]
-    changed = [variable for variable in read if variable.name in t.changed_by(statement)]
+    changed = [variable for variable in read if variable.name in assigned]
     calls = program.reached_from(statement) - program.functions.keys()
     is_unsupported = any(map(library.LEFT_OUT.fullmatch, calls))
     # A solver takes one draw at a time, so it stays an expression however long that is.
@@ -105,11 +105,6 @@ class _Simulator(Interpreter):
         self.is_rejected[batch.within(self.root)] = True
 
 
-@lru_cache(maxsize=4)
-def _parsed(text: str) -> t.Program:
-    return parse(Source("The program", text.replace("#include", "#")))  # a saved fit must not name files to read
-
-
 class Simulated(d.Distribution):
     """The variables that one statement leaves, end to end, given those that it reads. It has no density."""
 
@@ -149,7 +144,8 @@ class Simulated(d.Distribution):
         return np.concatenate(parts).reshape(size + self.event_shape)
 
     def _results(self, rng: np.random.Generator, rows: Array, size: Shape, given: dict[str, Array]) -> Iterator[Array]:
-        machine = _Simulator(_parsed(self.definition["program"]), len(rows), rng)
+        text = self.definition["program"].replace("#include", "#")  # a saved fit must not name files to read
+        machine = _Simulator(parse(Source("The program", text)), len(rows), rng)
         root = machine.root
         for name, *parts in self.definition["reads"]:
             x, type_ = given[name], t.Type(*parts)

@@ -24,7 +24,7 @@ from ..model import ProgramModel
 from ..source import read_source
 from ..stating import constraint
 from . import declarations
-from .branching import Branching
+from .branching import branching_of
 from .centring import centred
 from .expressions import SO_FAR, check_names
 from .generated import BLOCK, generate
@@ -127,7 +127,7 @@ class _Reading:
         self.left_out = {name: str(unavailable[name]) for name in names if name not in outputs}
         self.notes += [f"{name} was not computed. {why.splitlines()[0]}" for name, why in self.left_out.items()]
         self.outputs = {name: x for name, x in outputs.items() if x.size}
-        self.branching = Branching(program)
+        self.branching = branching_of(program)
         recovery = Recovery(parameters, terms, {*outputs}, self.branching)
         self.statements = recovery.statements
         self._finish(recovery.replacements, constraints)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ....runtime.frozen import frozen
@@ -194,7 +194,7 @@ class Function:
     body: Statement
 
 
-@dataclass
+@dataclass(eq=False)
 class Program:
     text: str  # with the files that it includes
     blocks: dict[str, tuple[Statement, ...]] = field(default_factory=dict)
@@ -227,9 +227,9 @@ def parts_of(whole: object) -> Iterator[object]:
     while pending:
         if type(part := pending.pop()) is tuple:
             pending += part[::-1]
-        elif is_dataclass(part):
+        elif hasattr(part, "__dataclass_fields__"):
             yield part
-            pending += [getattr(part, own.name) for own in fields(part)][::-1]
+            pending += reversed(vars(part).values())
 
 
 def changed_by(statement: Statement) -> list[str]:
