@@ -233,6 +233,9 @@ def mixed_model(structure, centred):
         )
         mean = level + both[a, 0] + both[a, 1] * x
         between = lambda t, o: same_a * (t * t + 0.5 * t * o * (x + x[:, None]) + o * o * np.outer(x, x))  # noqa: E731
+    elif structure == "intercepts":
+        mean = effects("u", level, tau, 24)[a] + m.param("slope", ig.Normal(0, omega)) * x
+        between = lambda t, o: t * t * same_a + o * o * np.outer(x, x)  # noqa: E731
     elif structure == "chain":
         walk = m.param("u", ig.Flat(), shape=n)
         m.observe("start", ig.Normal(walk[0], omega), 0)
@@ -255,7 +258,7 @@ def mixed_model(structure, centred):
 
 @pytest.mark.parametrize(
     ("structure", "centred"),
-    [("nested", 1), ("nested", 0), ("crossed", 1), ("crossed", 0), ("slopes", 1), ("chain", 1)],
+    [("nested", 1), ("nested", 0), ("crossed", 1), ("crossed", 0), ("slopes", 1), ("intercepts", 1), ("chain", 1)],
 )
 def test_gaussian_blocks_leave_the_dense_marginal(structure, centred):
     m, likelihood = mixed_model(structure, centred)
@@ -350,6 +353,12 @@ def test_a_long_regression_is_reduced_without_changing_its_density(rows):
     slopes = rng.normal(size=x.shape[1])
     expected = stats.norm(np.where(x[:, 0] > 0, 0.5, 2) - x @ slopes, 3).logpdf(y - 1e6).sum()
     assert m.log_density({"a": 0.5, "b": slopes, "sd": 3}) == pytest.approx(expected, rel=1e-11)
+
+
+def test_effects_that_are_broadcast_over_rows_are_left_sparse():
+    m, y = ig.Model(), np.random.default_rng(1).normal(size=(30, 5))
+    m.observe("y", ig.Normal(m.param("a", ig.Normal(0, 1), shape=30)[:, None] * np.arange(5), 1), y)
+    assert [factor.value.shape for factor in m.statement("y").factors] == [y.shape]
 
 
 @pytest.mark.slow

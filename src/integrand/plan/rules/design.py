@@ -113,35 +113,56 @@ class Design:
         keys, place = distinct(gram.high[is_edge] * self.size + gram.low[is_edge], self.size**2)
         return *np.divmod(keys, self.size), place
 
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array, Array]:
+        """The two multipliers of each distinct pair in the Gram matrix, and the pair of each of its terms."""
+        first, second, count = self.gram.first, self.gram.second, max(self.scale_count, 1)
+        keys, pair = distinct(np.maximum(first, second) * count + np.minimum(first, second), count**2)
+        return *np.divmod(keys, count), pair
+
+    def _weights(self, multipliers: Expr) -> Expr:
+        """The product of each pair of multipliers."""
+        first, second, _ = self._pairs
+        if len(first) == multipliers.size and (first == second).all():  # as when each row has one scale
+            return g.square(multipliers)
+        return g.take(multipliers, g.wrap(first)) * g.take(multipliers, g.wrap(second))
+
+    def _summed(self, weights: Expr, chosen: Array, places: Array, length: int) -> Expr:
+        """A vector, with each of the chosen terms of the Gram matrix added at its place."""
+        value, pair = self.gram.value[chosen], self._pairs[2][chosen]
+        if weights.is_constant:
+            return g.wrap(np.bincount(places, value * weights.value[pair], length))
+        if length * weights.size <= len(value) / DENSE_FILL:
+            matrix = np.bincount(places * weights.size + pair, value, length * weights.size)
+            return g.wrap(matrix.reshape(length, weights.size)) @ weights
+        return g.scatter((length,), [(g.wrap(value) * g.take(weights, g.wrap(pair)), g.wrap(places))])
+
     def normal_equations(self, multipliers: Expr) -> list[Expr]:
         """The diagonal of A'A, its `edges`, A'b and b'b."""
-        gram, size, count = self.gram, self.size, max(self.scale_count, 1)
-        pairs, pair = distinct(
-            np.maximum(gram.first, gram.second) * count + np.minimum(gram.first, gram.second), count**2
-        )
-        first, second = np.divmod(pairs, count)
-        if len(pairs) == multipliers.size and (first == second).all():  # as when each row has one scale
-            weights = g.square(multipliers)
-        else:
-            weights = g.take(multipliers, g.wrap(first)) * g.take(multipliers, g.wrap(second))
+        gram, size, weights = self.gram, self.size, self._weights(multipliers)
         is_offset, on_diagonal = gram.high == size, gram.high == gram.low
-
-        def assemble(chosen: Array, places: Array, length: int) -> Expr:
-            value, used = gram.value[chosen], pair[chosen]
-            if weights.is_constant:
-                return g.wrap(np.bincount(places, value * weights.value[used], length))
-            if length * len(pairs) <= len(value) / DENSE_FILL:
-                matrix = np.bincount(places * len(pairs) + used, value, length * len(pairs))
-                return g.wrap(matrix.reshape(length, len(pairs))) @ weights
-            return g.scatter((length,), [(g.wrap(value) * g.take(weights, g.wrap(used)), g.wrap(places))])
-
         diagonal, linear, square = on_diagonal & ~is_offset, is_offset & ~on_diagonal, is_offset & on_diagonal
         return [
-            assemble(diagonal, gram.low[diagonal], size),
-            assemble(~on_diagonal & ~is_offset, self.edges[2], len(self.edges[0])),
-            assemble(linear, gram.low[linear], size),
-            assemble(square, gram.low[square] - size, 1).sum(),
+            self._summed(weights, diagonal, gram.low[diagonal], size),
+            self._summed(weights, ~on_diagonal & ~is_offset, self.edges[2], len(self.edges[0])),
+            self._summed(weights, linear, gram.low[linear], size),
+            self._summed(weights, square, gram.low[square] - size, 1).sum(),
         ]
+
+    def arrow(self, multipliers: Expr, is_pivot: Array) -> tuple[Expr, Array, Expr] | None:
+        """The w, C and E of an `ArrowFactor`, if the edges of the pivots all have one weight."""
+        terms, weights = np.flatnonzero(self.gram.high < self.size), self._weights(multipliers)
+        high, low = self.gram.high[terms], self.gram.low[terms]
+        place, side = np.where(is_pivot, is_pivot.cumsum(), (~is_pivot).cumsum()) - 1, int(np.sum(~is_pivot))
+        crosses, inside = is_pivot[high] != is_pivot[low], ~(is_pivot[high] | is_pivot[low])
+        if np.ptp(pairs := self._pairs[2][terms[crosses]]):
+            return None
+        cells = np.where(is_pivot[low], place[low] * side + place[high], place[high] * side + place[low])
+        border = np.bincount(cells[crosses], self.gram.value[terms[crosses]], (self.size - side) * side)
+        mirrored = inside & (high != low)
+        places = np.append(cells[inside], (place[low] * side + place[high])[mirrored])
+        corner = self._summed(weights, np.append(terms[inside], terms[mirrored]), places, side**2)
+        return g.take(weights, int(pairs[0])), border.reshape(-1, side), corner.reshape(side, side)
 
     def symbolic_multipliers(self) -> Expr:
         return g.concatenate([product.expression() for product in self.multipliers])

@@ -104,12 +104,7 @@ def integer_ends(unknown: Unknown) -> tuple[Array, Array]:
 def bounded_by(problem: Problem, x: Expr) -> list[Unknown]:
     """The unknowns whose support moves with x."""
     neighbours = {y: problem.unknowns[y] for factor in problem.touching(x) for y in factor.variables}
-    return [unknown for unknown in neighbours.values() if x in set(g.variables(*_ends(unknown.support)))]
-
-
-def _ends(support: d.Support) -> list[Expr]:
-    support = support.interval if isinstance(support, d.Ordered) else support
-    return [support.low, support.high] if isinstance(support, d.Range) else []
+    return [unknown for unknown in neighbours.values() if x in set(g.variables(*unknown.support.ends))]
 
 
 def _table(x: Expr, terms: Sequence[Expr], values: Array) -> Expr:

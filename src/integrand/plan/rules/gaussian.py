@@ -12,6 +12,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import TooLarge
+from ...graph.arrow import ArrowFactor
 from ...graph.pencil import PencilFactor
 from ...graph.sparse import SparseFactor
 from ...graph.special import LOG_SQRT_2PI
@@ -187,8 +188,10 @@ def _solve_symbolically(design: Design, residuals: list[Expr], block: list[Expr]
     if centre.any():
         parts = np.split(centre, np.cumsum([x.size for x in block])[:-1])
         design = Design.of(residuals, {x: part.reshape(x.shape) for x, part in zip(block, parts, strict=True)})
-    diagonal, edges, linear, square = design.normal_equations(design.symbolic_multipliers())
-    factor = (is_pencil and _diagonalised(design)) or SparseFactor.of(ordering, diagonal, edges)
+    multipliers = design.symbolic_multipliers()
+    diagonal, edges, linear, square = design.normal_equations(multipliers)
+    special = (is_pencil and _diagonalised(design)) or _arrow(design, ordering, multipliers, diagonal)
+    factor = special or SparseFactor.of(ordering, diagonal, edges)
     pieces = factor.forward(linear)
     log_jacobian = -factor.half_log_determinant()
     unexplained = square - total(g.square(piece).sum() for piece in pieces)
@@ -211,6 +214,17 @@ def _diagonalised(design: Design) -> PencilFactor | None:
         matrix[high, low] = matrix[low, high] = edges.value
         np.fill_diagonal(matrix, diagonal.value)
     return PencilFactor.of(matrices, g.square(design.symbolic_multipliers()))
+
+
+def _arrow(design: Design, ordering: Ordering, multipliers: Expr, diagonal: Expr) -> ArrowFactor | None:
+    """If the first round takes most of the unknowns, and those are joined to at least half of the rest."""
+    if not ordering.rounds:
+        return None
+    step, is_pivot = ordering.rounds[0], np.zeros(design.size, bool)
+    is_pivot[step.pivots] = True
+    is_dense = 0 < len(step.kept) < len(step.pivots) <= 2 * len(step.edges) / len(step.kept)
+    parts = design.arrow(multipliers, is_pivot) if is_dense else None
+    return ArrowFactor.of(diagonal, is_pivot, *parts) if parts else None
 
 
 def _rough_centre(design: Design) -> Array:
