@@ -17,17 +17,16 @@ from ..ir.problem import Factor
 from ..ir.recorded import Bracketed, Summarized
 from ..ir.snapshot import Recipe, Snapshot
 from ..ir.statements import Statement
-from ..plan.mode import Mode, find_mode, log_density, read_value
 from ..plan.solve import METHODS, Options, read_count, read_seed
-from ..queries.conditioning import check_inside
 from ..queries.fit import Value
-from ..queries.joint import Joint
-from ..queries.prediction import ShapeLike
 from ..runtime.errors import DataError, ModelError, listed, require
 from .posterior import Posterior
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # what only some methods need is imported by them, since start-up is most of a small fit's time
     from ..checking.predictive import PredictiveCheck
+    from ..plan.mode import Mode
+    from ..queries.joint import Joint
+    from ..queries.prediction import ShapeLike
 
 MAX_DRAWS = 100_000_000
 MIN_DRAWS = 4
@@ -73,6 +72,8 @@ class Model(Snapshot):
 
     def params(self, joint: Joint) -> tuple[Expr, ...]:
         """Declare the unknowns of `post.joint(...)` under the same names, and return them in that order."""
+        from ..queries.joint import Joint
+
         if not isinstance(joint, Joint):
             raise ModelError(
                 f"params needs the result of post.joint(...), but got {joint!r}. For one unknown use m.param."
@@ -167,8 +168,13 @@ class Model(Snapshot):
             raise ModelError(
                 f"{argument} must map names to values, as in {argument}={{'mu': 0}}, but it is {values!r}."
             )
+        if not values:
+            return {}
+        from ..plan.mode import read_value
+        from ..queries.conditioning import check_inside
+
         found = {}
-        for name, value in (values or {}).items():
+        for name, value in values.items():
             if (statement := self.statement(name)).kind != "param":
                 raise ModelError(f"{argument} sets {name}, which is not an unknown.")
             found[name] = read_value(name, value, statement.expression)
@@ -209,6 +215,8 @@ class Model(Snapshot):
 
     def log_density(self, values: Mapping[str, ArrayLike]) -> Value:
         """The unnormalised log posterior on the declared scale. Leading axes of the values broadcast into a batch."""
+        from ..plan.mode import log_density
+
         return log_density(self.statements, values)
 
     def mode(self, prior: bool = True, init: Mapping[str, ArrayLike] | None = None) -> Mode:
@@ -216,6 +224,8 @@ class Model(Snapshot):
 
         `init` gives values from which to search, beside the usual starts.
         """
+        from ..plan.mode import find_mode
+
         return find_mode(self.statements, prior, self._values(init, "init"))
 
     # The fit.

@@ -34,7 +34,7 @@ class Step(NamedTuple):
     rows: int = 1
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Task:
     """Work that waits for the buffers that it reads."""
 
@@ -51,12 +51,14 @@ class Task:
         buffer.unfinished += 1
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Call(Task):
+    """A step that stands alone."""
+
     step: Step
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Term(Task):
     """One operation at every point of a space. Its arguments are terms of the same space, or reads from memory."""
 

@@ -28,8 +28,10 @@ class Survey(Generic[G]):
     is_complete: bool  # whether the search had stopped finding new modes
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Basin(Generic[G]):
+    """A mode, and what the search has learnt of it."""
+
     mode: Mode[G]
     visits: int = 1
     effort: int = 0  # the multiple of the screening budget that has been spent about it

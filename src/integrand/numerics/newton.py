@@ -7,13 +7,13 @@ over a fraction of a standard deviation.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import count
 
 import numpy as np
 
 from ..graph import Array
+from ..runtime.frozen import frozen
 from .density import LogDensity
 from .gaussian import Gaussian
 from .settings import Newton, Search
@@ -23,8 +23,10 @@ from .target import Target
 Gradient = Callable[[Array], tuple[Array, Array]]  # from points to their log densities and gradients
 
 
-@dataclass
+@frozen
 class Climbers:
+    """The state of many climbs, in arrays that each step writes to."""
+
     points: Array  # (count, dimension)
     log_densities: Array
     bases: Array  # (count, dimension, moving directions); basis @ basis.T estimates the covariance

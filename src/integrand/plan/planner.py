@@ -29,7 +29,7 @@ class RewriteWarning(RuntimeWarning):
     """A rule failed its numerical check and was dropped. The answer stands, but the rule has a fault to report."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Plan:
     """The rewrites that were made, in order, and the problem that they leave."""
 

@@ -69,7 +69,7 @@ class Quadrature(Part):
         return np.flatnonzero(~(evaluate(points)[0] > -np.inf))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Solution:
     """The *basic* variables are those of the parts and of `conditionals`. Any other has a definition in them."""
 
