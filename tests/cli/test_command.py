@@ -116,6 +116,13 @@ def test_predict_keeps_the_files_columns_and_passes_over_gaps(table, tmp_path):
     assert (second["note"], second["expected"], second["mean"]) == ("late", "", "") and "line 3" in result.stderr
 
 
+def test_predict_writes_codes_as_they_were_spelt(table, tmp_path):
+    run("fit", "data.csv", "y ~ x", "--save", "fit")
+    (tmp_path / "new.csv").write_text("code,x\n12.1,1\n12.10,2\n")
+    rows = csv.DictReader(run("predict", "fit", "new.csv").stdout.splitlines())
+    assert [row["code"] for row in rows] == ["12.1", "12.10"]
+
+
 def test_predict_gives_the_chance_of_each_category(table):
     run("fit", "data.csv", "g ~ x", "--family", "categorical", "--save", "fit")
     row = strict(run("predict", "fit", "data.csv", "--json").stdout)[0]

@@ -1,4 +1,7 @@
-"""What a fit returns: the estimates of a `Fit`, with a door to each check, table, plot and file."""
+"""What a fit returns: the estimates of a `Fit`, with a door to each check, table, plot and file.
+
+Each method imports what it needs, so that a fit starts without them.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +12,9 @@ from typing import TYPE_CHECKING, Literal, Self, cast
 from numpy.typing import ArrayLike
 
 from .. import distributions as d
-from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.snapshot import Quantity
-from ..output.summary import Summary
-from ..plan.mode import Mode, find_mode
-from ..priors import numerical
-from ..queries import conditioning, prediction
-from ..queries.estimates import read_level
-from ..queries.fit import Fit, Queries, Query
-from ..queries.joint import Joint
-from ..queries.labels import label_probabilities
-from ..queries.prediction import ShapeLike
-from ..queries.rows import RowModel
+from ..queries.fit import Fit, Queries, Query, read_level
 from ..runtime.errors import ModelError
 
 if TYPE_CHECKING:
@@ -32,7 +25,12 @@ if TYPE_CHECKING:
     from ..checking.scores import Dic, Loo
     from ..checking.sensitivity import Sensitivity
     from ..output.plots import Plots
+    from ..output.summary import Summary
+    from ..plan.mode import Mode
     from ..queries.evidence import Evidence
+    from ..queries.joint import Joint
+    from ..queries.prediction import ShapeLike
+    from ..queries.rows import RowModel
 
 
 class Posterior(Fit):
@@ -54,6 +52,8 @@ class Posterior(Fit):
         By default it shows every unknown and derived quantity. A mapping gives rows labels of your own, as in
         `post.summary({"difference": a - b})`.
         """
+        from ..output.summary import Summary
+
         quantities = list(self.quantities(names or self.model.shown()))
         return Summary(self.estimates, quantities, read_level(level), self.notes())
 
@@ -95,6 +95,8 @@ class Posterior(Fit):
 
         An event keeps the draws that satisfy it. Values fit the model again; NaN leaves an element free.
         """
+        from ..queries import conditioning
+
         if isinstance(event, Mapping):
             return conditioning.given_values(self, event)
         return conditioning.given_event(self, event)
@@ -106,15 +108,19 @@ class Posterior(Fit):
 
         `at` gives the values of the other unknowns. NaN in an unknown's own entry picks the elements to leave free.
         """
-        return conditioning.conditional(self, names, at)
+        from ..queries.conditioning import conditional
+
+        return conditional(self, names, at)
 
     def mode(self) -> Mode:
         """The joint mode on the declared scale, with standard errors."""
+        from ..plan.mode import find_mode
+
         if self.event is not None or self.fixed:
             raise ModelError(
                 "The mode is that of the whole posterior. Put the condition in the model with m.constrain."
             )
-        self.whole_problem()
+        self.whole_problem()  # raises if the fit was saved without it
         return find_mode(self.model.statements, prior=True)
 
     # Distributions.
@@ -124,18 +130,21 @@ class Posterior(Fit):
 
         It can be the prior of another model's unknown.
         """
-        return numerical.marginal(self, x)
+        from ..priors.numerical import marginal
+
+        return marginal(self, x)
 
     def joint(self, *names: str) -> Joint:
         """Several unknowns with their dependence kept. `Model.params` declares them in the next model."""
-        return numerical.joint(self, names)
+        from ..priors.numerical import joint
+
+        return joint(self, names)
 
     def membership(self, name: str) -> Array:
         """Each row's probability of each component, for data under a mixture or an unknown that labels them."""
-        statement = self.model.statement(name)
-        if not isinstance(statement.distribution, d.Mixture):
-            return label_probabilities(statement, self.estimates)
-        return self.estimates.average(g.softmax(statement.distribution.component_log_densities(statement.expression)))
+        from ..queries.labels import label_probabilities
+
+        return label_probabilities(self.model.statement(name), self.estimates)
 
     def latent(self, name: str) -> Expr:
         """The latent normals behind probit data, or the labels behind a mixture's, as an expression."""
@@ -151,7 +160,9 @@ class Posterior(Fit):
 
         The effect in the next study is `post.new(ig.Normal(mu, tau))`. `shape` is that of the independent copies.
         """
-        return prediction.new(self, distribution, shape, name)
+        from ..queries.prediction import new
+
+        return new(self, distribution, shape, name)
 
     def predict(self, what: object = None, seed: int | None = None, data: object = None) -> Array:
         """One draw for each posterior draw, in shape `(draws, ...)`.
@@ -159,16 +170,14 @@ class Posterior(Fit):
         `what` is the name of observed data, to replicate them, or any distribution, such as
         `ig.Normal(a + b * new_x, sigma)`. A regression's posterior takes a table of new rows as `data` instead.
         """
+        from ..queries.prediction import predict
+
         if hasattr(what, "columns") and data is None:  # a data frame of any library
             what, data = None, what
         if what is not None and data is None:
-            return prediction.predict(self, cast("str | d.Distribution", what), seed)
-        if not isinstance(self.model, RowModel):
-            raise ModelError(
-                "Say what to predict: the name of observed data, or a distribution such as "
-                "ig.Normal(a + b * new_x, sigma). Only the posterior of ig.regression takes data=."
-            )
-        return self.model.predict_rows(self, data, seed)
+            return predict(self, cast("str | d.Distribution", what), seed)
+        advice = "Say what to predict: the name of observed data, or a distribution such as ig.Normal(mu, sigma)."
+        return self._regression("predict(data=)", advice).predict_rows(self, data, seed)
 
     # Questions of a regression. Each answer is an expression, whose labels `summary` and the plots show.
 
@@ -178,7 +187,7 @@ class Posterior(Fit):
         With `groups=False` the group effects are 0, and their columns may be absent. For successes out of trials it is
         that of one trial, and for categories it has a column with the chance of each.
         """
-        return self._labelled(self._regression("expected").expected(self, rows, groups))
+        return self._labelled(self._regression("expected()").expected(self, rows, groups))
 
     def effect(self, column: str, by: str | None = None) -> Expr:
         """The average marginal effect on the response's scale, as in `post.summary(post.effect("age", by="sex"))`.
@@ -186,23 +195,25 @@ class Posterior(Fit):
         It is a slope for a number, and each level against the reference for a factor, averaged over the fitted rows.
         `by` adds a first axis, with the average over the rows at each of that column's levels.
         """
-        return self._labelled(self._regression("effect").effect(self, column, by))
+        return self._labelled(self._regression("effect()").effect(self, column, by))
 
     def r2(self) -> Expr:
         """The Bayesian R² of Gelman, Goodrich, Gabry and Vehtari (2019), with the model's own residual variance."""
-        return self._labelled(self._regression("r2").r2(self))
+        return self._labelled(self._regression("r2()").r2(self))
 
     def survival(self, times: ArrayLike, rows: object = None, groups: bool = True) -> Expr:
         """The chance that the response exceeds each time, in shape `(rows, times)`; or its mean over fitted rows."""
-        return self._labelled(self._regression("survival").survival(self, times, rows, groups))
+        return self._labelled(self._regression("survival()").survival(self, times, rows, groups))
 
     def ratios(self, level: float = 0.95) -> Summary:
         """A table of exp(coefficient): odds, rate, hazard or time ratios, as the family and its link make them."""
-        return self.summary(*map(self._labelled, self._regression("ratios").ratios()), level=level)
+        return self.summary(*map(self._labelled, self._regression("ratios()").ratios()), level=level)
 
-    def _regression(self, question: str) -> RowModel:
+    def _regression(self, question: str, advice: str = "Here, write it as an expression.") -> RowModel:
+        from ..queries.rows import RowModel
+
         if not isinstance(self.model, RowModel):
-            raise ModelError(f"post.{question}() needs a fit of ig.regression. Here, write it as an expression.")
+            raise ModelError(f"post.{question} needs a fit of ig.regression. {advice}")
         return self.model
 
     def _labelled(self, quantity: Quantity) -> Expr:

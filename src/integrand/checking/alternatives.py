@@ -252,5 +252,5 @@ def _scores(posterior: Fit, statement: Statement, family: d.Distribution) -> Arr
     if family.event_shape or family.is_discrete:
         mean, variance = family.moments()
         return posterior[g.where(variance < np.inf, (x - mean) / g.sqrt(variance), g.wrap(np.nan))]
-    below, above = posterior[family.log_cdf(x)], posterior[family.log_sf(x)]
+    below, above = np.moveaxis(posterior[g.stack([family.log_cdf(x), family.log_sf(x)])], 1, 0)
     return np.where(below < above, 1, -1) * scipy_special("ndtri_exp")(np.minimum(below, above))

@@ -8,11 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .. import graph as g
 from ..graph import Array
-from ..queries.estimates import read_level
-from ..queries.fit import Fit, Query, Value
-from ..runtime.errors import ModelError, require
+from ..queries.fit import Fit, Query, Value, central_levels, read_levels
+from ..runtime.errors import ModelError
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from ..runtime.table import brief
@@ -73,11 +71,9 @@ class Average:
 
     def quantile(self, q: ArrayLike) -> Value:
         """From all the draws of every model. With several levels, they run along the first axis."""
-        levels = g.to_floats(q, "q")
-        require((levels >= 0) & (levels <= 1), "q", levels, "it must be from 0 to 1", "Divide a percentage by 100.")
         values = np.concatenate([each.draws for each in self.components]).astype(float)
         shares = np.concatenate([np.full(len(c.draws), c.probability / len(c.draws)) for c in self.components])
-        return np.quantile(values, levels, axis=0, weights=shares, method="inverted_cdf")
+        return np.quantile(values, read_levels(q), axis=0, weights=shares, method="inverted_cdf")
 
     def median(self) -> Value:
         """The median over models."""
@@ -85,8 +81,7 @@ class Average:
 
     def interval(self, level: float = 0.95) -> Array:
         """The lower and upper ends of the central interval."""
-        level = read_level(level)
-        return np.asarray(self.quantile([(1 - level) / 2, (1 + level) / 2]))
+        return np.asarray(self.quantile(central_levels(level)))
 
     def __repr__(self) -> str:
         figures = (self.median(), *self.interval(), self.mean(), self.std())

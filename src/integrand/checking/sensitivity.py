@@ -30,7 +30,7 @@ LEVELS = np.array([0.5, 0.025, 0.975])
 NORMAL_WIDTH = 3.92  # of a 95% interval, in sds
 MAX_SHAPE, MIN_EFFECTIVE_SHARE = 0.5, 0.25  # stricter than for a mean, since the ends of intervals are wanted
 NOTABLE_SHIFT, NOTABLE_WIDENING = 0.2, 0.1
-MOST_DRAWS, BLOCK_ELEMENTS = 2**15, 2**22
+MOST_DRAWS, DRAWN_ELEMENTS, BLOCK_ELEMENTS = 2**15, 2**19, 2**22
 ROWS_SHOWN = 30
 ROUNDING = 1e-14  # a constant that is computed, such as the diagonal of a correlation matrix, varies by less
 
@@ -221,7 +221,7 @@ def _reweighted(posterior: Fit, changes: list[Change], pieces: list[Expr], basel
     """The figures under each change for which the weights are sound."""
     source = posterior.source
     size = max(sum(u.variable.size for s in posterior.model.statements for u in s.unknowns), *(x.size for x in pieces))
-    count = min(BLOCK_ELEMENTS // size, MOST_DRAWS)  # independent draws are cheap
+    count = min(DRAWN_ELEMENTS // size, MOST_DRAWS)  # independent draws are cheap
     is_own = source.solution.sampled is not None or count <= source.count
     sample = source.draws if is_own else Sample(source.solution, source.seed, count, source.threads, LARGE)
     shares = {change: found for change in changes if (found := _weights(sample, change)) is not None}

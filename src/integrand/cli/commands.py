@@ -224,16 +224,14 @@ def predict(saved: str, file: str, seed: int | None, level: float, as_json: bool
             "predict takes one file. For many, use Python: ig.load(SAVED).predict(data=dd.read_parquet(FOLDER))."
         )
     posterior, model = _load_regression(saved)
-    table = model.read_rows(
-        read_table(file, names := model.needed_columns(), True, **_reading_options(**options)), names
-    )
+    table = read_table(file, names := model.needed_columns(), True, **_reading_options(**options))
+    table = model.read_rows(table.with_labels(table.names), names)  # every column is written out again
     gaps = table.gaps(names)
     lacking = sorted({int(row) for gap in gaps.values() for row in gap.nonzero()[0]})
     if len(lacking) == len(table):
         raise DataError(f"Every row lacks {listed(gaps)}, so there is nothing to predict.")
-    remarks = [f"No prediction for {listed(table.places[row] for row in lacking)}, for lack of {listed(gaps)}."] * bool(
-        gaps
-    )
+    places = listed(table.places[row] for row in lacking)
+    remarks = [f"No prediction for {places}, for lack of {listed(gaps)}."] if gaps else []
     with output.stage("Predicting"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", NewGroupWarning)
         columns = figures(posterior, model.specification, table, seed, level)

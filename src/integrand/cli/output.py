@@ -8,6 +8,7 @@ import io
 import json
 import math
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -125,15 +126,19 @@ def rows_as_text(inputs: Mapping[str, Column], figures: Mapping[str, Array], as_
 def _cells(column: Column) -> list[str | float]:
     """Numbers where the column is numeric, except for codes with leading zeros and the like. A gap is NaN."""
     column = column if column.kind == "numbers" else column.keeping(bool)  # `NA` in a note is kept as it was written
-    cells = zip(column.row_texts(), column.row_values().tolist(), (column.codes < 0).tolist(), strict=True)
+    texts, values = column.row_texts(), column.row_values().tolist()
+    spellings = Counter(dict(zip(texts, values, strict=True)).values())
     return [
-        text if not is_gap and (column.kind != "numbers" or math.isnan(value) or _is_code(text, value)) else value
-        for text, value, is_gap in cells
+        text if code >= 0 and (column.kind != "numbers" or _is_code(text, value, spellings[value])) else value
+        for text, value, code in zip(texts, values, column.codes.tolist(), strict=True)
     ]
 
 
-def _is_code(text: str, value: float) -> bool:
-    return text.isdecimal() and text != f"{value:.0f}"
+def _is_code(text: str, value: float, spellings: int) -> bool:
+    """Whether the number would lose something of the text, as of `<5`, of `007`, or of `12.10` beside `12.1`."""
+    if text.isdecimal():
+        return text != f"{value:.0f}"
+    return math.isnan(value) or (spellings > 1 and value % 1 > 0 and text.replace(".", "").isdecimal())
 
 
 def _csv_cell(cell: str | float) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ..graph import Array, Shape
@@ -12,9 +10,6 @@ from .formulas import FAR_LOG
 
 HUGE_COUNT = 1e15  # NumPy's counts overflow not far above this, and a normal is as good
 SAFE_SHAPE = 0.1  # a gamma draw with a larger shape underflows less than once in 1e30
-MANY_DRAWS = 2000  # fewer do not repay twenty calls to NumPy
-CACHED_DRAWS = 2**15
-MODEST_SHAPE = 1e8  # a test of acceptance loses about this factor to rounding
 
 
 def log_gamma_draws(rng: np.random.Generator, shape: Array | float, size: Shape) -> Array:
@@ -31,31 +26,9 @@ def log_dirichlet_draws(rng: np.random.Generator, alpha: Array, size: Shape) -> 
 
 
 def beta_draws(rng: np.random.Generator, a: Array, b: Array, size: Shape) -> Array:
-    if (least := min(np.min(a, initial=np.inf), np.min(b, initial=np.inf))) <= SAFE_SHAPE:
+    if min(np.min(a, initial=np.inf), np.min(b, initial=np.inf)) <= SAFE_SHAPE:
         return np.exp(-np.logaddexp(0, log_gamma_draws(rng, b, size) - log_gamma_draws(rng, a, size)))
-    if math.prod(size) < MANY_DRAWS or max(np.max(a), np.max(b)) > MODEST_SHAPE:
-        return rng.beta(a, b, size)
-    a, b = (np.broadcast_to(x, size).ravel() for x in (a, b))
-    draws, is_accepted = np.empty(len(a)), np.empty(len(a), bool)
-    for start in range(0, len(a), CACHED_DRAWS):
-        block = slice(start, start + CACHED_DRAWS)
-        draws[block], is_accepted[block] = _propose_betas(rng, a[block], b[block], least <= 1)
-    if len(again := np.flatnonzero(~is_accepted)):
-        draws[again] = beta_draws(rng, a[again], b[again], again.shape)
-    return draws.reshape(size)
-
-
-@np.errstate(all="ignore")
-def _propose_betas(rng: np.random.Generator, a: Array, b: Array, has_small: bool) -> tuple[Array, Array]:
-    """A round of Cheng's (1978) rejection from logistic log odds, which runs in vectors as NumPy's method cannot."""
-    total, u = a + b, rng.random(len(a))
-    spread, rest = np.sqrt((total - 2) / (2 * a * b - total)), 1 - u
-    if has_small:
-        spread = np.where((smaller := np.minimum(a, b)) > 1, spread, 1 / smaller)
-    shift = spread * np.log(u / rest)
-    weight = a * np.exp(shift)
-    whole = b + weight
-    return weight / whole, total * np.log(total / whole) + a * shift > np.log(4 * u * rest * rng.random(len(a)))
+    return rng.beta(a, b, size)
 
 
 def poisson_draws(rng: np.random.Generator, rate: Array, size: Shape) -> Array:

@@ -13,11 +13,11 @@ from xarray import Dataset, DataTree
 
 from .. import __version__
 from ..checking import likelihood, replicates
+from ..engines.mcmc.settings import CHAINS
 from ..graph import Array, Expr
 from ..ir.problem import total
 from ..ir.statements import Statement
 from ..queries import prediction
-from ..queries.estimates import CHAINS
 from ..queries.fit import Fit
 from ..runtime.errors import ModelError
 

@@ -10,13 +10,14 @@ from .. import distributions as d
 from .. import graph as g
 from ..distributions.numerical import Numerical, NumericalCount, continuous, coordinate
 from ..engines.mcmc import diagnostics
+from ..engines.mcmc.settings import CHAINS
 from ..graph import Array, Expr
 from ..graph.special import ndtr
 from ..ir.statements import Statement
 from ..plan.tighten import event_bounds
 from ..queries.carried import LEAST_MASS
 from ..queries.closed_forms import law
-from ..queries.estimates import CHAINS, Estimates
+from ..queries.estimates import Estimates
 from ..queries.fit import Fit, Query
 from ..queries.joint import Joint, Link, carried_statements, closed_joint
 from ..queries.marginals import Marginal, Mixed, Points, find_marginal
@@ -224,9 +225,8 @@ def _misfit(fitted: Numerical, source: Marginal | Points) -> float:
 
 def _block(estimates: Estimates, name: str, x: Expr, *together: Expr) -> Block:
     """Unweighted draws, row for row with those of the expressions that it comes `together` with."""
-    holds = g.wrap(1) if estimates.event is None else estimates.event
-    sample = estimates.source.best_sample(x, *together, holds)
-    values, kept = sample.evaluate(x, holds)
+    sample = estimates.source.best_sample(x, *together, estimates.holds)
+    values, kept = sample.evaluate(x, estimates.holds)
     if sample.weights is not None:  # systematic resampling
         below = (sample.weights * kept).cumsum()
         rows = np.searchsorted(below, (np.arange(MAX_JOINT_DRAWS) + 0.5) / MAX_JOINT_DRAWS * below[-1])

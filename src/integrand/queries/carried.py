@@ -12,14 +12,14 @@ from ..distributions.numerical import Numerical, NumericalArray
 from ..graph import Expr
 from ..graph.special import scipy_special
 from ..ir.statements import Statement
-from .estimates import Estimates
+from .source import Source
 
 LEAST_MASS = 1e-7  # a quadrature's tails are trusted this far
 JOINT_MASS = 1e-3  # and a mixture that was fitted to draws, this far
 MAX_SWAY = 0.15  # posterior sds
 
 
-def beyond_priors(estimates: Estimates, statements: Sequence[Statement]) -> Iterator[str]:
+def beyond_priors(source: Source, statements: Sequence[Statement]) -> Iterator[str]:
     """Past where it was read, a prior's log density may be wrong by about e + e² / 2, at e log units beyond.
 
     To first order, such an error moves a mean by its covariance with the unknown. So data that are far sharper than
@@ -28,7 +28,7 @@ def beyond_priors(estimates: Estimates, statements: Sequence[Statement]) -> Iter
     for s in statements:
         if s.kind == "param" and s.distribution and not s.is_inherited:
             for excess, mass in _excesses(s.distribution, s.expression):
-                if _sway(estimates, s.expression, g.clip(excess, 0, 1e50).sum()) > MAX_SWAY:
+                if _sway(source, s.expression, g.clip(excess, 0, 1e50).sum()) > MAX_SWAY:
                     yield (
                         f"The data take {s.name} further into a tail of its prior than the earlier posterior was read "
                         f"(a probability of {mass:.1g}), so the answer would rest on a guess at that tail. The old and "
@@ -36,9 +36,11 @@ def beyond_priors(estimates: Estimates, statements: Sequence[Statement]) -> Iter
                     )
 
 
-def _sway(estimates: Estimates, x: Expr, excess: Expr) -> float:
+def _sway(source: Source, x: Expr, excess: Expr) -> float:
     """The largest shift in the mean of an element, in its posterior sds."""
-    points = estimates.points(g.concatenate([(excess + g.square(excess) / 2).ravel(), x.ravel()]))
+    from .estimates import Estimates
+
+    points = Estimates(source).points(g.concatenate([(excess + g.square(excess) / 2).ravel(), x.ravel()]))
     centred = points.values - np.average(points.values, 0, points.weights)
     covariances, variances = (
         np.average(centred[:, 1:] * y, 0, points.weights) for y in (centred[:, :1], centred[:, 1:])

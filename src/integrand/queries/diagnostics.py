@@ -11,7 +11,6 @@ from ..ir.recorded import Bracketed
 from ..ir.statements import Statement
 from ..runtime.frozen import frozen
 from .carried import beyond_priors
-from .estimates import Estimates
 from .source import Source
 
 
@@ -34,7 +33,7 @@ class Checks:
 def checks_of(source: Source, statements: Sequence[Statement]) -> Checks:
     solution = source.solution
     error = sum(part.grid.error for part in solution.quadratures) if solution.quadratures else None
-    problems = (*(solution.sampled.problems if solution.sampled else ()), *beyond_priors(Estimates(source), statements))
+    problems = (*(solution.sampled.problems if solution.sampled else ()), *beyond_priors(source, statements))
     figures: dict[str, Any] = solution.sampled.figures if solution.sampled else {}
     return Checks(solution.method, not problems, problems, error, **figures, evaluations=solution.evaluations)
 
@@ -56,12 +55,11 @@ def notes_on(source: Source, statements: Sequence[Statement]) -> list[str]:
         accuracy = f"closed forms; {draws} independent draws"
     failure = [] if checks.passed else ["THIS FIT FAILED ITS CHECKS. Do not rely on it.", *checks.problems]
     gaps = [(s.name, _missing(s), s.expression.size) for s in statements if s.kind == "observe" and s.unknowns]
-    imputed = [f"{name}: {count:,} of {size:,} values missing, and imputed." for name, count, size in gaps if count]
-    omitted = source.solution.omitted_mass
-    imputed += [] if omitted is None else [f"Your grid omits {100 * omitted:.2g}% of the posterior's mass."]
-    parts = [*source.solution.quadratures, source.solution.sampled]
-    imputed += [part.labelling for part in parts if part and part.labelling]
-    return [*failure, f"Method: {checks.method} ({accuracy}).", *imputed]
+    remarks = [f"{name}: {count:,} of {size:,} values missing, and imputed." for name, count, size in gaps if count]
+    if (omitted := source.solution.omitted_mass) is not None:
+        remarks.append(f"Your grid omits {100 * omitted:.2g}% of the posterior's mass.")
+    remarks += [part.labelling for part in (*source.solution.quadratures, source.solution.sampled) if part]
+    return [*failure, f"Method: {checks.method} ({accuracy}).", *filter(None, remarks)]
 
 
 def _missing(statement: Statement) -> int:

@@ -9,14 +9,14 @@ import numpy as np
 
 from .. import graph as g
 from ..engines.mcmc import diagnostics
+from ..engines.mcmc.settings import CHAINS
 from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..numerics.pareto import index_of_draws
-from ..runtime.errors import require
 from ..runtime.frozen import frozen
 from . import closed_forms
 from .events import Cuts, forgiving
-from .existence import Priors, existence
+from .existence import Existence, Priors, existence
 from .existence.algebra import HUGE
 from .existence.far import is_outweighed
 from .marginals import Marginal, Mixed, Named, OnAxes, Points, Transformed, find_marginal
@@ -26,7 +26,6 @@ from .sample import Sample
 from .source import LARGE_ELEMENTS, Source
 from .tilted import DOUBTFUL_KURTOSIS, LONG_KURTOSIS, is_long_tailed
 
-CHAINS = 4
 HDI_STEPS, HDI_ROUNDS = 101, 3
 SCORES = np.linspace(-24, 24, 193)  # a trapezoid rule in normal scores, for functions of a closed form
 UNSETTLED_SHAPES = (0.7, 0.6)  # Pareto shapes of the draws past which their mean and their sd are not to be trusted
@@ -35,13 +34,6 @@ ROUGH_SD = 0.05  # a relative error from which users are told of it
 GRID_GRAIN = 1e-7  # the least probability that a quadrature resolves
 RARE_GRAINS = 10  # an event whose probability is fewer grains than this is rare
 MAX_RARE_EVENTS = 8  # of the elements of one array that are sampled for; with more, they get bounds
-
-
-def read_level(level: object) -> float:
-    """The mass of an interval."""
-    value = g.to_floats(level, "level")
-    require((value > 0) & (value < 1), "level", value, "it must be between 0 and 1", "Divide a percentage by 100.")
-    return float(value)
 
 
 @frozen
@@ -71,6 +63,11 @@ class Estimates:
     _points: dict[Expr, Points] = field(default_factory=dict)
     _last_marginal: list[tuple[Expr | None, Marginal | None]] = field(default_factory=lambda: [(None, None)])
 
+    @property
+    def holds(self) -> Expr:
+        """The event, or else 1."""
+        return g.wrap(1) if self.event is None else self.event
+
     def points(self, x: Expr) -> Points:
         if x not in self._points:
             self._evaluate([x])
@@ -82,12 +79,11 @@ class Estimates:
         self._evaluate(expressions)
 
     def _evaluate(self, expressions: Sequence[Expr]) -> None:
-        holds = g.wrap(1) if self.event is None else self.event
         groups: dict[Sample, list[Expr]] = {}
         for x in expressions:
-            groups.setdefault(self.source.best_sample(x, holds), []).append(x)
+            groups.setdefault(self.source.best_sample(x, self.holds), []).append(x)
         for sample, group in groups.items():
-            is_kept, *arrays = sample.evaluate(holds, *group)
+            is_kept, *arrays = sample.evaluate(self.holds, *group)
             kept = slice(None) if self.event is None else is_kept != 0
             weights = None if sample.weights is None else sample.weights[kept]
             self._points.update(
@@ -125,9 +121,8 @@ class Estimates:
 
     def average(self, x: Expr) -> Array:
         """The mean of a bounded expression, a few draws at a time, so that its size does not matter."""
-        holds = g.wrap(1) if self.event is None else self.event
-        sample = self.source.best_sample(x, holds)
-        (weighted, counted), values = sample.prepare([g.weigh(holds, x), holds])
+        sample = self.source.best_sample(x, self.holds)
+        (weighted, counted), values = sample.prepare([g.weigh(self.holds, x), self.holds])
         weights = np.ones(sample.count) if sample.weights is None else sample.weights
         evaluator, total, mass = g.Evaluator([weighted, counted], list(values)), np.zeros(x.shape), 0.0
         for rows in np.array_split(
@@ -164,9 +159,8 @@ class Estimates:
         event = forgiving(event, self.source.solution)
         if self.event is None and (exact := on_nodes(self.source, event)):
             return exact[0], GRID_GRAIN
-        holds = g.wrap(1) if self.event is None else self.event
-        share = 1.0 if self.event is None else np.mean(self.source.draws.evaluate(holds)[0]) or 1 / self.source.count
-        return self.average(event), 1 / (share * self.source.best_sample(event, holds).count)
+        share = np.mean(self.source.draws.evaluate(self.holds)[0]) or 1 / self.source.count
+        return self.average(event), 1 / (share * self.source.best_sample(event, self.holds).count)
 
     def chance(self, event: Expr) -> Chance:
         """A probability, with rare events sampled for. The error is 0 except at those, and at their complements."""
@@ -224,23 +218,24 @@ class Estimates:
         if self.source.is_sampled(x) and max(map(abs, g.bounds(x))) > HUGE:
             has &= ~is_outweighed(x, self.event, mean, sd, self.source.draws)
         has[1] &= has[0]
+        estimate = Moments(mean, sd, error, caution=_caution(is_rough & has, np.where(has[1], doubt, 0)))
+        return estimate if has.all() else self._withheld(x, estimate, has, known)
+
+    def _withheld(self, x: Expr, found: Moments, has: Array, known: Existence) -> Moments:
+        """With inf or NaN, and the reason, for each mean (`has[0]`) and sd (`has[1]`) that is lacking."""
         low, high = g.bounds(x)
         endless = np.where(known.is_absent[0], np.inf if low > -HUGE else -np.inf if high < HUGE else np.nan, np.nan)
-        is_endless = (known.is_absent[1] | np.isinf(sd)) & (has[0] | np.isinf(endless))
-        unreached = "it is finite, but rests on a tail beyond the fit's reach"
-        is_finite = known.exists[~has].all() and not np.isinf(sd).any()
-        reason = unreached if is_finite else "its tails are so heavy that the estimate does not settle"
-        reason = "" if has.all() else known.reason or reason
-        if np.isnan(mean).any() and (undefined := np.isnan(self.points(x).values).mean(0)).any():
+        is_endless = (known.is_absent[1] | np.isinf(found.sd)) & (has[0] | np.isinf(endless))
+        if np.isnan(found.mean).any() and (undefined := np.isnan(self.points(x).values).mean(0)).any():
             reason = f"it is undefined in {100 * undefined.max():.3g}% of the draws"
             endless, is_endless = np.where(undefined, np.nan, endless), is_endless & (undefined == 0)
-        return Moments(
-            np.where(has[0], mean, endless),
-            np.where(has[1], sd, np.where(is_endless, np.inf, np.nan)),
-            np.where(has[0], error, np.nan),
-            reason,
-            _caution(bool((is_rough & has).any()), float(np.max(doubt, initial=0, where=has[1]))),
-        )
+        elif known.exists[~has].all() and not np.isinf(found.sd).any():
+            reason = known.reason or "it is finite, but rests on a tail beyond the fit's reach"
+        else:
+            reason = known.reason or "its tails are so heavy that the estimate does not settle"
+        mean, error = np.where(has[0], found.mean, endless), np.where(has[0], found.error, np.nan)
+        sd = np.where(has[1], found.sd, np.where(is_endless, np.inf, np.nan))
+        return Moments(mean, sd, error, reason, found.caution)
 
     def _is_long_tailed(self, x: Expr) -> Array:
         draws = self.points(x).values
@@ -284,10 +279,7 @@ class Estimates:
         if marginal is None or isinstance(_innermost(marginal), Mixed | OnAxes) or marginal.has_atoms:
             return None
         values = marginal.quantile(np.broadcast_to(SCORES.reshape(-1, *[1] * x.ndim), (len(SCORES), *x.shape)))
-        if not np.isfinite(values).all():
-            return None
-        weights = np.exp(-0.5 * SCORES**2)
-        return weighted_moments(Points(values, weights / weights.sum()), 0.0, far_mass=1e-100)
+        return _over_scores(values, 0.0)
 
     def _over_one_unknown(self, x: Expr) -> tuple[Array, Array, Array] | None:
         """Where one number with a closed form drives all the rest: the moments given it, summed over its quantiles."""
@@ -301,12 +293,7 @@ class Estimates:
         if given is None or marginal is None or marginal.has_atoms or not all(map(g.is_smooth, g.walk(given[:1]))):
             return None
         means, variances = g.evaluate(given, {roots[0]: marginal.quantile(SCORES)})
-        weights = np.exp(-0.5 * SCORES**2)
-        if not np.isfinite(means + variances).all():
-            return None
-        return weighted_moments(
-            Points(np.broadcast_to(means, (len(SCORES), *x.shape)), weights / weights.sum()), variances, 1e-100
-        )
+        return _over_scores(np.broadcast_to(means, (len(SCORES), *x.shape)), variances)
 
     def _from_points(self, x: Expr) -> tuple[Array, Array, Array, Array]:
         """The mean, the sd, the error of the mean, and whether each of the first two has settled."""
@@ -334,10 +321,16 @@ class Estimates:
         return values[: CHAINS * length].reshape(CHAINS, length, *x.shape)
 
 
-def _caution(is_unsettled: bool, doubt: float) -> str:
-    if doubt >= ROUGH_SD:
+def _over_scores(means: Array, variances: Array | float) -> tuple[Array, Array, Array] | None:
+    """As `weighted_moments`, from the moments given each of the SCORES."""
+    is_finite = np.isfinite(means + variances).all()
+    return weighted_moments(Points(means, np.exp(-0.5 * SCORES**2)), variances, 1e-100) if is_finite else None
+
+
+def _caution(is_unsettled: Array, doubts: Array) -> str:
+    if (doubt := doubts.max(initial=0)) >= ROUGH_SD:
         return f"its sd rests on a few extreme draws, so it has an error of {doubt:.0%} or more, and is probably low"
-    return "its mean or sd exists, but the estimate rests on a few extreme draws" if is_unsettled else ""
+    return "its mean or sd exists, but the estimate rests on a few extreme draws" if is_unsettled.any() else ""
 
 
 def _innermost(marginal: Marginal | None) -> Marginal | None:

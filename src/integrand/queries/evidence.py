@@ -12,6 +12,7 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..engines.evidence import bridge
+from ..engines.mcmc.settings import CHAINS
 from ..graph import Array, Expr
 from ..ir.problem import Problem, Unknown
 from ..ir.statements import problem_of
@@ -25,7 +26,6 @@ from ..runtime.errors import ModelError, UnreliableFitError, listed
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .conditioning import check_whole
-from .estimates import CHAINS
 from .fit import Fit
 
 METHODS = ("auto", "bridge", "chib")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field, replace
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,13 +21,12 @@ from ..plan.solution import Solution
 from ..plan.solve import Options, solve
 from ..runtime.errors import ModelError, UnreliableFitError, listed, require
 from ..runtime.frozen import frozen
-from .closed_forms import joint_law
 from .diagnostics import Checks, checks_of, notes_on
-from .estimates import Estimates, read_level
-from .events import forgiving
-from .existence import Priors
-from .grids import GridView, solve_on_given_grid, view
 from .source import Source
+
+if TYPE_CHECKING:  # a fit that is only drawn from starts sooner without these
+    from .estimates import Estimates
+    from .grids import GridView
 
 EXPLAINED_STATEMENTS = 40
 
@@ -55,7 +54,12 @@ class Fit:
         """Solve a model, on the user's own grid if `axes` gives one. Users call `Model.fit`."""
         problem = problem_of(model.statements)
         undefined.check_before(problem, model.statements)
-        solution = solve(problem, options) if axes is None else solve_on_given_grid(problem, axes, options)
+        if axes is None:
+            solution = solve(problem, options)
+        else:
+            from .grids import solve_on_given_grid
+
+            solution = solve_on_given_grid(problem, axes, options)
         source = Source(solution, options.seed, options.draws, options.threads)
         fit = cls(model, options, source)
         undefined.check_after(problem, fit._thinned)
@@ -107,12 +111,19 @@ class Fit:
     @property
     def estimates(self) -> Estimates:
         """Moments, quantiles and probabilities of expressions. Each result keeps its own working values."""
+        from .estimates import Estimates
+        from .existence import Priors
+
         priors = Priors(lambda: self._problem or problem_of(self.model.statements), self.invented)
         return Estimates(self.source, self._holds, priors)
 
     @property
     def _holds(self) -> Expr | None:
-        return None if self.event is None else forgiving(self.event, self.solution)
+        if self.event is None:
+            return None
+        from .events import forgiving
+
+        return forgiving(self.event, self.solution)
 
     @property
     def method(self) -> str:
@@ -127,6 +138,8 @@ class Fit:
     @property
     def grid(self) -> GridView:
         """The nodes and weights of the quadrature."""
+        from .grids import view
+
         return view(self.solution, {s.name: s.expression for s in self.model.statements if s.kind == "param"})
 
     @property
@@ -214,6 +227,8 @@ class Fit:
 
     def closed_form(self, x: Query) -> d.Distribution | None:
         """The named family that `x` follows, if one is known."""
+        from .closed_forms import joint_law
+
         x = self.expression(x)
         is_exact = self.event is None and not self.source.is_sampled(x)
         return joint_law(self.solution.expand(x)[0], self.solution) if is_exact else None
@@ -239,8 +254,7 @@ class Fit:
 
     def quantile(self, x: Query, q: ArrayLike) -> Value:
         """The value with probability `q` below it. Several levels, as in `[0.05, 0.95]`, run along the first axis."""
-        x, levels = self.expression(x), g.to_floats(q, "q")
-        require((levels >= 0) & (levels <= 1), "q", levels, "it must be from 0 to 1", "Divide a percentage by 100.")
+        x, levels = self.expression(x), read_levels(q)
         return _plain(self.estimates.quantile(x, levels.ravel()).reshape(levels.shape + x.shape))
 
     def median(self, x: Query) -> Value:
@@ -249,7 +263,7 @@ class Fit:
 
     def interval(self, x: Query, level: float = 0.95) -> Array:
         """The lower and upper ends of the central interval that holds probability `level`."""
-        return np.asarray(self.quantile(x, [(1 - read_level(level)) / 2, (1 + level) / 2]))
+        return np.asarray(self.quantile(x, central_levels(level)))
 
     def hdi(self, x: Query, level: float = 0.95) -> Array:
         """The lower and upper ends of the shortest interval that holds probability `level`."""
@@ -278,6 +292,25 @@ class Negligible(float):
 
     def __repr__(self) -> str:
         return f"< {self.bound:.1g}"
+
+
+def read_level(level: object) -> float:
+    """The mass of an interval."""
+    value = g.to_floats(level, "level")
+    require((value > 0) & (value < 1), "level", value, "it must be between 0 and 1", "Divide a percentage by 100.")
+    return float(value)
+
+
+def read_levels(q: ArrayLike) -> Array:
+    """Those of quantiles."""
+    levels = g.to_floats(q, "q")
+    require((levels >= 0) & (levels <= 1), "q", levels, "it must be from 0 to 1", "Divide a percentage by 100.")
+    return levels
+
+
+def central_levels(level: float) -> list[float]:
+    """Those of the ends of the central interval with this mass."""
+    return [(1 - read_level(level)) / 2, (1 + level) / 2]
 
 
 def _plain(values: Array) -> Value:

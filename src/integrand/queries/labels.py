@@ -15,6 +15,8 @@ from .estimates import Estimates
 
 def label_probabilities(statement: Statement, estimates: Estimates) -> Array:
     """Along a new last axis, which runs from the least value to the greatest."""
+    if isinstance(statement.distribution, d.Mixture):
+        return estimates.average(g.softmax(statement.distribution.component_log_densities(statement.expression)))
     (x, (low, high)), solution = _label(statement), estimates.source.solution
     family = solution.conditionals.get(solution.expand(x)[0])
     if estimates.event is None and isinstance(family, d.Categorical) and family.params["p"].shape[-1] == high - low + 1:

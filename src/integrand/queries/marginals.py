@@ -29,6 +29,7 @@ NEWTON_STEPS = 50
 SORTED_AT_ONCE = 2**17
 QUICKLY_SUMMED = 1e6  # trials of a beta-binomial; with more, draws stand in for the sum of its masses
 LOST_MASS = 1e-6
+LIGHT_NODE = 1e-12  # all such nodes together hold less mass than a grid resolves
 ROUNDING = 8 * np.finfo(float).eps  # relative: what a few operations on a point mass may move it by
 CLOSE = 3e-4  # in normal scores: one more Newton step leaves an error of about its square
 
@@ -246,7 +247,8 @@ def _core(x: Expr, solution: Solution, part: Quadrature | None) -> Marginal | No
 
 def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None:
     """The grid's own nodes will do where each component is wide beside the gaps between them."""
-    points, weights = part.grid.points, part.grid.weights
+    is_heavy = part.grid.weights > LIGHT_NODE
+    points, weights = part.grid.points[is_heavy], part.grid.weights[is_heavy] / part.grid.weights[is_heavy].sum()
     work = g.work(*family.expressions())
     count = min(
         MIXTURE_POINTS[points.shape[1] > 1], MIXTURE_BUDGET // max(math.prod(shape), 1), MIXTURE_WORK // max(work, 1)

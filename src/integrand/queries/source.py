@@ -10,7 +10,6 @@ from ..graph import Array, Expr
 from ..plan.planner import make_plan
 from ..plan.solution import Quadrature, Solution
 from .sample import LARGE, Sample
-from .tilted import tilted_sample
 
 LARGE_COUNTS = (2**17, 2**14)  # independent draws are cheap, so summaries use more of them than were asked for
 LARGE_ELEMENTS = 2**22
@@ -72,6 +71,8 @@ class Source:
         """Weighted draws that reach further into long tails, if they can be had. One run serves every query."""
         if self.is_sampled(x):
             if "tilted" not in self._samples:
+                from .tilted import tilted_sample
+
                 self._samples["tilted"] = tilted_sample(self.draws, has_variance) or self.draws
             return None if self._samples["tilted"] is self.draws else self._samples["tilted"]
         parts = self.solution.quadratures_of(self.solution.ancestors(*self.solution.expand(x)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import field
 
 import numpy as np
@@ -32,7 +32,7 @@ class Gathered:
     places: Places
     remarks: tuple[str, ...] = ()  # on any rows that were left out
     numbers: dict[str, Array] = field(default_factory=dict)  # the columns that are already read as such
-    spellings: dict[str, Callable[[], Coded]] = field(default_factory=dict)  # each reads one of those again
+    spellings: Mapping[str, Callable[[], Coded]] = field(default_factory=dict)  # each reads one of those again
     mark: str | None = None  # their decimal mark
 
 

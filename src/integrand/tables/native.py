@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -82,8 +83,8 @@ def _columns(
     return [Coded.of(x) if x.dtype == object else x for x in columns]
 
 
-def _spelling(read: Callable[..., list[Coded]], place: int) -> Coded:
-    return read(None, {place: False})[0]
+def _spelling(read: Callable[..., list[Array | Coded]], place: int) -> Coded:
+    return cast(Coded, read(None, {place: False})[0])
 
 
 def _blocks(content: bytes, start: int) -> Iterator[slice]:

@@ -87,3 +87,11 @@ def test_the_expected_value_counts_the_zeros():
 def test_questions_without_an_answer(question, message):
     with pytest.raises(ig.ModelError, match=message):
         question(ig.regression("w ~ I(x > 0) + f", TABLE).fit(seed=1))
+
+
+def test_a_linear_effect_is_the_coefficient_plus_the_mean_of_any_group_slopes():
+    rng, g = np.random.default_rng(0), np.arange(60) % 5
+    table = {"y": rng.normal(size=60), "x": rng.normal(size=60), "z": rng.normal(size=60), "g": g}
+    post = ig.regression("y ~ x + z + (0 + z | g)", table).fit(200, seed=1)
+    np.testing.assert_allclose(post[post.effect("x")], post["x"], atol=1e-7)
+    np.testing.assert_allclose(post[post.effect("z")], post["z"] + post["z|g"].mean(1), atol=1e-7)

@@ -68,6 +68,11 @@ class Atom:
         """Whether its values are computed from the table's, and are not a column's own."""
         return not isinstance(self.tree, ast.Name) and self.callee not in CODINGS
 
+    @property
+    def inner(self) -> Atom:
+        """What a factor or a spatial term takes its levels from."""
+        return Atom.of(self.tree.args[0]) if self.callee in (*CODINGS, *FIELDS) else self
+
     def arguments(self, count: int) -> list[Atom]:
         if len(self.tree.args) != count or self.tree.keywords:
             raise ModelError(f"{self.callee}() takes {count} argument{'s' * (count > 1)}, but it is given {self.name}.")
@@ -244,8 +249,7 @@ def coding_of(atom: Atom, table: Table) -> Coding | None:
 
 def as_column(atom: Atom, table: Table, states: dict[str, State]) -> Column:
     """What a factor or a grouping takes its levels from."""
-    inner = Atom.of(atom.tree.args[0]) if atom.callee in (*CODINGS, *FIELDS) else atom
-    if isinstance(inner.tree, ast.Name):
+    if isinstance((inner := atom.inner).tree, ast.Name):
         return table[inner.name]
     values, codes = np.unique(as_vector(inner, table, states), return_inverse=True)
     return Column(inner.name, "numbers", codes, values)

@@ -52,8 +52,7 @@ class FittedRows:
     def _coded_as(self, name: str) -> Atom | None:
         """The atom that makes the column a factor, if one does."""
         for atom in self.formula.atoms():
-            inner = Atom.of(atom.tree.args[0]) if atom.callee in CODINGS else atom
-            if inner.name == name and f"levels of {atom.name}" in self.states:
+            if atom.inner.name == name and f"levels of {atom.name}" in self.states:
                 return atom
         return None
 

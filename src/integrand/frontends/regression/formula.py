@@ -88,6 +88,10 @@ class Formula:
         """The columns that the linear predictor reads."""
         return columns_of(*self.atoms(), *(atom.arguments(1)[0] for atom in self.fields))
 
+    def grouped_columns(self) -> list[str]:
+        """Those that the group and spatial effects read."""
+        return replace(self, terms=(), offsets=(), specials=()).predictors()
+
     def coefficients(self) -> list[str]:
         """The names of those that are a change for each unit, level or step."""
         stepped = [term.name for term in self.specials if term.callee in ("mo", "mi")]

@@ -186,6 +186,9 @@ class RegressionModel(Model, RowModel):
 
     def effect(self, posterior: Fit, column: str, by: str | None = None) -> Quantity:
         spec = self.specification
+        column = self._fitted().called(column, spec.whole.predictors())
+        if spec.is_linear and column not in spec.whole.grouped_columns():  # so the group effects cancel
+            spec = spec.without_groups()
         expected = lambda table: spec.expected(self, self._as_fitted(table))  # noqa: E731
         return self._average(posterior, partial(questions.effect, expected, column, by, list(spec.categories)))
 

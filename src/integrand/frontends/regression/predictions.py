@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...graph import Array
-from ...queries.fit import Fit
+from ...queries.fit import Fit, central_levels
 from ...queries.rows import RowModel
 from ...runtime.errors import DataError
 from ...runtime.random import stream
@@ -32,7 +32,7 @@ def figures(posterior: Fit, spec: Specification, table: Table, seed: int | None,
 
 
 def _names(spec: Specification, level: float) -> list[str]:
-    ends = [f"{50 * (1 + sign * level):g}%" for sign in (-1, 1)]
+    ends = [f"{100 * end:g}%" for end in central_levels(level)]
     suffix = f" of {spec.observed}" * spec.response.value.is_transformed
     central = [f"P({category})" for category in spec.categories] or [f"expected{suffix.removeprefix(' of')}"]
     new = [] if spec.categories else [name + suffix for name in ("mean", "sd", "median", *ends)]
@@ -41,7 +41,7 @@ def _names(spec: Specification, level: float) -> list[str]:
 
 def _figures(posterior: Fit, spec: Specification, rows: Table, seed: int | None, level: float) -> list[Array]:
     """In the order of `_names`. An expected response is given by its median, which exists where a mean may not."""
-    model, tails = cast(RowModel, posterior.model), [(1 - level) / 2, (1 + level) / 2]
+    model, tails = cast(RowModel, posterior.model), central_levels(level)
     expected = posterior[model.expected(posterior, rows).expression]
     if spec.categories:
         return [

@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import graph as g
 from ...graph import Array, Expr
+from ...graph.affine import affine_subset, offsets
 from ...ir.snapshot import Quantity
 from ...ir.statements import Labels
 from ...queries.rows import Conditional, Curve
@@ -21,6 +22,7 @@ from .counterfactuals import FittedRows
 MAX_POINTS = 2000
 CURVE_POINTS = 100
 MAX_CURVES = 10
+MAX_SLOPES = 32  # rows of them; each takes a pass
 FEW_VALUES = 3  # a number with no more gets a curve for each, and otherwise for each quartile
 
 Expected = Callable[[Table], Expr]  # the expected response of each row, or its chance of each category
@@ -38,7 +40,7 @@ class Terms:
     is_stacked: bool = False  # whether the quantity has an axis that runs over `values`
 
     def average(self) -> Quantity:
-        averages = [_average(x, self.weights, self.groups) for x in self.values]
+        averages = [_without_rows(_average(x, self.weights, self.groups)) for x in self.values]
         value = g.stack(averages, int(self.groups is not None)) if self.is_stacked else averages[0]
         return Quantity(self.name, value, self.labels)
 
@@ -71,6 +73,16 @@ def _average(values: Expr, weights: Array, groups: Array | None = None) -> Expr:
     totals = np.bincount(groups, weights)
     shape, shares = (len(totals), *values.shape[1:]), weights / np.where(totals > 0, totals, 1)[groups]
     return g.scatter(shape, [((values.T * shares).T, g.wrap(g.positions(shape)[groups]))])
+
+
+def _without_rows(x: Expr) -> Expr:
+    """An average that is affine in the unknowns as a few rows of slopes, so that no draw has to pass over the data."""
+    unknowns = g.variables(x)
+    if not unknowns or x.size > MAX_SLOPES or len(affine_subset([x], unknowns)) < len(unknowns):
+        return x
+    slopes = g.stack([g.concatenate([slope.ravel() for slope in g.gradient(each, unknowns)]) for each in x.ravel()])
+    (offset,) = offsets([x], dict.fromkeys(unknowns, np.zeros(())))
+    return offset + (slopes @ g.concatenate([y.ravel() for y in unknowns])).reshape(x.shape)
 
 
 def conditional(

@@ -57,6 +57,11 @@ class Specification:
         """The name of the statement that holds the data."""
         return self.response.value.columns()[0] if self.family.has_categories else self.response.value.name
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the expected response is the linear predictor itself."""
+        return self.link == "identity" and self.family.mean_is_expected and not self.response.is_incomplete
+
     @cached_property
     def whole(self) -> Formula:
         """All the formulas' terms together, for the columns that they read."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from ...engines.mcmc.settings import CHAINS
 from ...graph import Array
-from ...queries.estimates import CHAINS
 from ...queries.fit import Fit, Queries
 from ...runtime.random import stream
 from . import canvas

@@ -7,8 +7,7 @@ import textwrap
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...queries.estimates import read_level
-from ...queries.fit import Fit
+from ...queries.fit import Fit, central_levels
 from ...queries.rows import Conditional, RowModel
 from ...runtime.errors import ModelError, listed
 from ...runtime.random import stream
@@ -30,10 +29,9 @@ def effect(
     if not isinstance(posterior.model, RowModel):
         raise ModelError("plot.effect needs a fit of ig.regression. For another model, use plot.curve(x, y).")
     found, axes = posterior.model.conditional(column, by), canvas.one_panel(ax)
-    is_factor, tail = found.x.dtype == object, (1 - read_level(level)) / 2
-    width = SPREAD / len(found.curves)
+    is_factor, width = found.x.dtype == object, SPREAD / len(found.curves)
     for place, curve in enumerate(found.curves):
-        low, median, high = np.quantile(posterior[curve.y], [tail, 0.5, 1 - tail], axis=0)
+        median, low, high = np.quantile(posterior[curve.y], [0.5, *central_levels(level)], axis=0)
         colour, label = canvas.next_colour(axes), canvas.text(curve.label) or None
         seen_x = curve.seen_x
         if is_factor:

@@ -16,8 +16,7 @@ from ... import graph as g
 from ...distributions.numerical import Numerical
 from ...plan.solve import read_count
 from ...priors import numerical
-from ...queries.estimates import read_level
-from ...queries.fit import Fit, Queries
+from ...queries.fit import Fit, Queries, central_levels
 from ...runtime.errors import Error
 from . import canvas
 from .distribution import draw_univariate, own_window, read_limits
@@ -175,7 +174,7 @@ def forest(
     With none named, each of the model's quantities has an axis of its own, from 0, and the first is returned.
     """
     elements, omitted = choose(posterior, quantities, MAX_ROWS if not quantities else 10 * MAX_ROWS)
-    levels = [0.25, 0.5, 0.75, (1 - read_level(level)) / 2, (1 + level) / 2]
+    levels = [0.25, 0.5, 0.75, *central_levels(level)]
     groups = _by_scale(elements, quantities, ax)
     reference = 0 if reference is None and len(groups) > 1 else reference  # or every lone interval would look alike
     panels = canvas.stacked(ax, [len(group) * ROW_HEIGHT for group in groups])

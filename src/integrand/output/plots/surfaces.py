@@ -124,7 +124,7 @@ def exact_posterior(posterior: Fit, pair: Expr, most_terms: float = np.inf) -> L
     if family is not None and family.event_shape and isinstance(family.support, d.Interval):
         return family.logpdf
     solution = posterior.solution
-    expanded, holds = solution.expand(pair, g.wrap(1) if posterior.event is None else posterior.event)
+    expanded, holds = solution.expand(pair, posterior.estimates.holds)
     used = solution.ancestors(expanded, holds)
     parts = [part for part in solution.parts if not used.isdisjoint(part.variables)]
     laws = {x: law for x, law in solution.conditionals.items() if x in used}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +13,7 @@ from ....runtime.errors import DataError
 from ....tables.joining import as_labels
 from ....tables.partitions import Partitions
 from ....tables.table import Column, Table
-from ..atoms import CODINGS, FIELDS, Atom
+from ..atoms import CODINGS, Atom
 from ..families import Family
 from ..formula import Formula
 from ..rows import Tally, usable_rows
@@ -22,11 +21,6 @@ from ..rows import Tally, usable_rows
 Result = TypeVar("Result")
 
 CHUNK_ROWS = 2**16  # are turned into matrices at a time, or more if matching their many labels would take longer
-
-
-def inner(atom: Atom) -> Atom:
-    """What a factor takes its levels from."""
-    return Atom.of(atom.tree.args[0]) if atom.callee in (*CODINGS, *FIELDS) else atom
 
 
 def label_atoms(formula: Formula, family: Family) -> list[Atom]:
@@ -44,7 +38,7 @@ def label_atoms(formula: Formula, family: Family) -> list[Atom]:
 def prepared(formula: Formula, family: Family, table: Table) -> tuple[Table, Tally]:
     """A partition's usable rows, with each column either plain numbers or labels."""
     table, _, tally = usable_rows(formula, table)
-    labels = {x.name for x in map(inner, label_atoms(formula, family)) if isinstance(x.tree, ast.Name)}
+    labels = {atom.inner.name for atom in label_atoms(formula, family)}
 
     def column(name: str) -> Column:
         if name in labels or table[name].kind != "numbers":

@@ -26,7 +26,7 @@ from ..design import Design
 from ..families import COUNTS, Family
 from ..formula import Formula, term_name
 from ..rows import Tally
-from .passes import inner, label_atoms, prepared
+from .passes import label_atoms, prepared
 
 MAX_POOLED = 100_000  # distinct rows, as a sixteenth of the hashes tells their number
 SAMPLED = 10_000
@@ -65,12 +65,9 @@ class Surveyor:
     def _of_partition(self, raw: Table) -> Survey:
         table, tally = prepared(self.formula, self.family, raw)
         if not len(table):
+            sources = raw.places.sources
             blank = listed(name for name, count in tally.gaps.items() if count == len(raw))
-            remarks = [
-                f"{blank} is missing in all of {raw.places.sources[0]}."
-                for _ in blank[:1]
-                if raw.places.sources is not None
-            ]
+            remarks = [f"{blank} is missing in all of {sources[0]}."] if blank and sources is not None else []
             return Survey(tally, [], Counter(), True, (*raw.remarks, *remarks))
         classes, keys = pd.factorize(self._classes(table))
         totals = Counter(dict(zip(keys.tolist(), np.bincount(classes, table.weights).tolist(), strict=True)))
@@ -144,7 +141,7 @@ class Surveyor:
         formula, words = self.formula, [Atom.of(ast.Name(name)) for name, x in table.columns.items() if not x.is_plain]
         labels = dict.fromkeys([*label_atoms(formula, self.family), *words])
         crossed = [*formula.terms, *(term for group in formula.groups for term in (*group.terms, group.factor))]
-        terms = [tuple(inner(atom) for atom in term if atom in labels) for term in (*crossed, *((x,) for x in labels))]
+        terms = [tuple(atom.inner for atom in term if atom in labels) for term in (*crossed, *((x,) for x in labels))]
         for term in filter(None, dict.fromkeys(terms)):
             yield term_name(term), [key for atom in term for key in _keys(atom, table)]
 
@@ -177,7 +174,7 @@ def _keys(atom: Atom, table: Table) -> list[Array]:
     """Numbers that are equal in the rows that have the same level."""
     columns = [table[name] for name in atom.columns()]
     if all(column.is_plain for column in columns):
-        return [_bits(Column.of_numbers(atom.name, Design(table, {}).vector(inner(atom))))]
+        return [_bits(Column.of_numbers(atom.name, Design(table, {}).vector(atom.inner)))]
     return [_bits(column) for column in columns if not column.is_plain]
 
 
