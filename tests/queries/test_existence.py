@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import integrand as ig
 
@@ -174,3 +174,12 @@ def test_a_sampled_moment_that_rests_on_far_mass_is_withheld(has_scale):
     assert np.isnan(post.std(ig.exp(x)))
     assert 0.2 < post.std(x) < 0.5
     assert np.isfinite(post.given(x < 3).std(ig.exp(x)))
+
+
+def test_a_value_that_rounds_to_its_bound_far_out_spoils_no_moment():
+    """Two successes leave p the density 3 p² / (1 - 1/8) on (1/2, 1)."""
+    m = ig.Model()
+    p = m.param("p", ig.Uniform(0.5, 1))
+    m.observe("y", ig.Bernoulli(p), [1, 1])
+    mean = integrate.quad(lambda p: np.log(p / (1 - p)) * 24 / 7 * p**2, 0.5, 1)[0]
+    assert m.fit(seed=1, method="grid").mean(ig.logit(p)) == pytest.approx(mean, rel=1e-3)

@@ -123,6 +123,10 @@ class _Sums:
             g.substitute(roots, part.values), {part.target.point: nodes}, source.threads
         )
         heaviest, weights = weights.argmax(), weights.reshape(-1, *[1] * (means.ndim - 1))
+        if (is_lost := np.isinf(means) & (weights < FARTHEST_MASS)).any():  # as a logit is where p rounds to 1
+            values = g.evaluate(list(part.values.values()), {part.target.point: nodes})
+            inside = {x: np.clip(value, *g.bounds(x)) for x, value in zip(part.variables, values, strict=True)}
+            means = np.where(is_lost, g.evaluate(roots[:1], inside)[0], means)
         offsets = np.nan_to_num(np.abs(means - means[heaviest]), posinf=0)
         width = np.asarray((weights * offsets).sum(0) + np.nan_to_num(np.sqrt(variances[heaviest]), posinf=1))
         distances = np.nan_to_num(np.hypot(offsets, np.sqrt(variances)), posinf=0)

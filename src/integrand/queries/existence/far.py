@@ -39,6 +39,7 @@ def is_outweighed(x: Expr, event: Expr | None, mean: Array, sd: Array, sample: S
     usual = dict(zip(others, sample.evaluate(*others, rows=len(masses)), strict=True))
     values, holds = g.evaluate(roots, points | {y: np.resize(v, (len(masses), *y.shape)) for y, v in usual.items()})
     logs, distances = np.log(masses * holds).reshape(-1, *[1] * x.ndim), np.log(np.abs(values - mean) / sd)
+    distances[np.isinf(values)] = np.nan  # rounding gives those too, and true growth shows before it overflows
     return np.array([(logs + order * distances > 0).any(0) & (sd > 0) for order in (1, 2)])
 
 
