@@ -36,6 +36,7 @@ class Mode(Generic[G]):
     is_regular: bool  # not so on a wall, a cusp or a plateau, or if the climb had no end
     doubt: float = 0.0  # how much more the log mass may be out, where the whole Hessian was not measured
     neck: float = 0.0  # how much higher the density rises down a funnel that holds no mass
+    overrating: float = 0.0  # of the log mass by Laplace's estimate, where draws from the Gaussian contradict it
 
     @property
     def point(self) -> Array:
@@ -44,7 +45,7 @@ class Mode(Generic[G]):
     @property
     def log_mass(self) -> float:
         """Laplace's estimate, up to a constant."""
-        return self.log_density + self.gaussian.log_volume
+        return self.log_density + self.gaussian.log_volume - self.overrating
 
 
 class Surface(ABC, Generic[G]):

@@ -23,7 +23,7 @@ class Centring:
     """Changes `pool.settings`, and carries points across so that they keep their values on the declared scale."""
 
     def __init__(self, target: Target, pool: Pool) -> None:
-        self._pool, self._target, self._effects = pool, target, target.effects
+        self._pool, self.target, self._effects = pool, target, target.effects
         inputs = [target.point, *target.settings]
         self._priors = [g.Evaluator([effect.location, effect.scale], inputs) for effect in target.effects]
         self._couplings = [
@@ -40,7 +40,7 @@ class Centring:
 
     def is_scale(self, point: Array) -> Array:
         """Whether each coordinate moves the prior scale of some effect."""
-        target = self._target
+        target = self.target
         (slope,) = g.gradient(g.stack([g.log(effect.scale).sum() for effect in target.effects]).sum(), [target.point])
         return g.Evaluator([slope], [target.point, *target.settings])(point[None], *self.settings)[0][0] != 0
 

@@ -13,11 +13,12 @@ from ....numerics.modes import Survey
 from ....numerics.settings import Search
 from ....numerics.starts import retreated
 from ....numerics.surface import Mode
-from ....numerics.target import Target
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, warm_up
 from ..costs import affordable_evaluations
 from ..hamiltonian.running import Region
+from ..adaptation.centring import Centring
+from ..search.curvature import ascend, measured
 from ..pool import Pool
 from ..settings import CHAINS, Nuts, Warmup
 
@@ -33,34 +34,54 @@ def settle_in(pool: Pool, mode: Mode[Metric], rng: np.random.Generator) -> Regio
 
 
 def choose_regions(
-    target: Target, pool: Pool, streams: Sequence[Array], found: Survey[Metric], rng: np.random.Generator
+    pool: Pool, streams: Sequence[Array], found: Survey[Metric], centring: Centring, rng: np.random.Generator
 ) -> list[Region]:
     """The joint density of a large model has many little modes, far above where the mass lies and of no consequence.
 
-    Chains that are released at each mode, and at the priors' guess, show which those are.
+    Chains that are released about the priors' guess, and at each mode, show which those are.
     """
     regions, brief = [settle_in(pool, mode, rng) for mode in found.modes], 2 * Warmup.first_window
-    if len(regions) == 1:
-        return regions
+    best, budget = found.modes[0], affordable_evaluations(pool.cost(1, regions[0].metric))
 
     def has_settled(scout: Region, first: int, last: int) -> bool:
-        limit = affordable_evaluations(pool.cost(1, scout.metric)) / 2
-        return warm_up(pool, streams, [scout], 0, Effort(Warmup.rejection, first, limit), most=last)
+        return warm_up(pool, streams, [scout], 0, Effort(Warmup.rejection, first, budget / 2), most=last)
 
-    if (doubt := found.modes[0].doubt) and (level := pool.log_densities(target.start[None])[0]) > -np.inf:
-        guess = Mode(Metric.diagonal(target.start, np.minimum(target.scales, 1)), level, False, doubt)
-        has_settled(scout := settle_in(pool, guess, rng), Warmup.first_window, brief)
-        if all(mode.log_mass < scout.log_mass - Search.hopeless - 3 * doubt for mode in found.modes):
+    is_large = pool.dimension > Search.few_coordinates
+    is_suspect = (len(regions) > 1 and best.doubt) or (is_large and not best.is_regular)
+    if is_suspect and (scout := _at_the_guess(pool, centring, best, rng)):
+        has_settled(scout, Warmup.first_window, brief)
+        margin = Search.hopeless + 3 * best.doubt
+        if all(mode.log_mass + margin * mode.is_regular < scout.log_mass for mode in found.modes):
             return [scout]
+    if len(regions) == 1:
+        return regions
     scouts = {region: replace(region) for region in regions}
     for windows in (Warmup.first_window, brief), (2 * brief, Warmup.last_window // 2):
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
         if len(scouts := _distinct(scouts)) == 1:
             return list(scouts.values())
         # Be patient before refusing, and before jumping in many dimensions. In few, jumps pay: `cauchy_location`.
-        if found.is_complete and (all(are_settled) or pool.dimension <= Search.few_coordinates):
+        if found.is_complete and (all(are_settled) or not is_large):
             break
     return list(scouts)
+
+
+def _at_the_guess(pool: Pool, centring: Centring, like: Mode[Metric], rng: np.random.Generator) -> Region | None:
+    """Chains in opposite pairs about the priors' guess, each after a few steps uphill with the effects' scales held."""
+    target = centring.target
+    near = np.minimum(target.scales, 1)
+
+    def climbed() -> Array:
+        moves = near / 2 * rng.standard_normal((CHAINS // 2, pool.dimension))
+        starts = retreated(pool.log_densities, target.start + np.concatenate([moves, -moves]), target.start, -np.inf)
+        held = Metric.diagonal(target.start, near * ~centring.is_scale(target.start) if target.effects else near)
+        return np.array([climb.point for climb in ascend(pool, held, starts, Warmup.first_window)])
+
+    points = centring.without_settings(climbed)
+    if not (levels := pool.log_densities(points)).min() > -np.inf:
+        return None
+    metric, _ = measured(pool, Metric.diagonal(points[levels.argmax()]), False, rng)
+    return Region(metric, -np.inf, points, not like.doubt, is_lost=True)
 
 
 def _distinct(scouts: dict[Region, Region]) -> dict[Region, Region]:

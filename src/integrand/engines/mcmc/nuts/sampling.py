@@ -75,7 +75,7 @@ class NoUTurn(Sampler):
             floor = found.modes[0].log_mass + 2 * math.log(Gates.rare) if found.is_complete else -math.inf
             self._show([mode for mode in found.modes if mode.log_mass + mode.doubt > floor])
         self.searched_settings = self.pool.settings.copy()
-        self.regions = choose_regions(target, self.pool, self.streams, found, self.rng)
+        self.regions = choose_regions(self.pool, self.streams, found, self.centring, self.rng)
         self.modes = self.regions.copy()  # any further regions lie along ridges
         self.evaluation_cost = self.pool.cost(1, self.regions[0].metric)
         self.incurable = faults.endless_ridge(target, self.regions) or faults.too_many_modes(

@@ -91,15 +91,16 @@ class Compiled(Surface[Metric]):
     def measure(self, ascent: Ascent, known: Sequence[Mode[Metric]]) -> Mode[Metric]:
         """Finish a climb, unless it has stalled on the way into a known funnel.
 
-        In a large model most stalled climbs lead to a known mode, so they are finished only until that has cost half of
-        what sampling a normal would.
+        In a large model most climbs lead to a known mode. So once finishing them has cost half of what sampling a
+        normal would, only those are finished that rose above a regular mode, or came to rest not far below it.
         """
-        like = known[0]  # masses can be compared only if they were estimated in one way
-        if isinstance(ascent, Climb) and ascent.steepness > 1:
-            if funnel := next((mode for mode in known if mode.neck), None):
-                return funnel
-            is_spent = self.measuring > WHITENED_STEPS * Gates.full_draws / 2
-            if is_spent and self.target.dimension > Search.few_coordinates and ascent.log_density < like.log_density:
+        like, size = known[0], self.pool.dimension  # masses can be compared only if they were estimated in one way
+        has_stalled = isinstance(ascent, Climb) and ascent.steepness > 1
+        if has_stalled and (funnel := next((mode for mode in known if mode.neck), None)):
+            return funnel
+        if size > Search.few_coordinates and self.measuring > WHITENED_STEPS * Gates.full_draws / 2:
+            floor = like.log_density - (0 if has_stalled else self.resolution + size / 2)
+            if ascent.log_density < floor or not like.is_regular:
                 return like
         before = self.pool.evaluations
         mode = self._out_of_funnel(polished(self.pool, like.gaussian, ascent, self.rng, not like.doubt), ascent.start)
@@ -146,11 +147,22 @@ class Compiled(Surface[Metric]):
 
     def _out_of_funnel(self, mode: Mode[Metric], start: Array) -> Mode[Metric]:
         """The mode, unless it lies down a funnel: then the point on the way there that has the most mass around it."""
-        best = mode
+        best = mode = self._tested(mode)
         for iterations in () if mode.is_regular else Lbfgs.early_stops:
             (climb,) = ascend(self.pool, Metric.diagonal(start), start[None], iterations)
             metric, _ = measured(self.pool, Metric.diagonal(climb.point), not mode.doubt, self.rng)
             early = Mode(metric, climb.log_density, False, mode.doubt, mode.log_density - climb.log_density)
-            if early.log_density < best.log_density and early.log_mass > best.log_mass + Search.deep_valley:
+            if early.neck > 0 and (early := self._tested(early)).log_mass > best.log_mass + Search.deep_valley:
                 best = early
         return best
+
+    def _tested(self, mode: Mode[Metric]) -> Mode[Metric]:
+        """Not regular after all, if the density falls more than twice as far at its Gaussian's draws as it should.
+
+        The joint mode of many latent values and their scale lies on a thin, curved ridge: `modes_of_no_mass`.
+        """
+        if (size := self.pool.dimension) <= Search.few_coordinates:
+            return mode
+        y = self.rng.standard_normal((Search.climbs, size))
+        excess = np.median(mode.log_density - np.square(y).sum(axis=1) / 2 - self.pool.evaluate(mode.gaussian, y)[0])
+        return replace(mode, is_regular=False, overrating=float(excess)) if size / 2 < excess < np.inf else mode
