@@ -8,12 +8,13 @@ from collections.abc import Callable
 from ..graph import special
 from ..graph.special import FAR_TAIL, LOG_SQRT_2PI, STIRLING_FROM, stirling_series
 from . import coefficients
-from .elementary import at_most, exp_in_range, libm, log, log1p, log_of_normal, polynomial
+from .elementary import at_most, exp, exp_in_range, libm, log, log1p, log_of_normal, polynomial
 from .ir import INT32, Value, outlined, select
 
 NORMAL_TAIL_CENTRE = 4.0  # as in the recipe of coefficients.NORMAL_TAIL
 NORMAL_UNDERFLOW = 40.0  # the density is 0 from here on
 HIGH_HALF = -(2**27)  # a mask that leaves few enough bits of a double for its square to be exact
+NEAR_END = 0.1  # bounds each partial quotient of a continued fraction
 INVERSE_SQRT_2PI = 0.3989422804014327
 
 
@@ -134,16 +135,22 @@ def log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
 
 @outlined
 def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
+    """Near 0 or 1, where priors are often cut off, the continued fraction is as exact as SciPy and far sooner."""
     flip = y < x
-    smaller = select(flip, b, a), select(flip, a, b), select(flip, y, x)
-    below, above = _scipy("betainc", *smaller), _scipy("betaincc", *smaller)
+    p, q, z = select(flip, b, a), select(flip, a, b), select(flip, y, x)
+    log_kernel = p * log(z) + q * log1p(-z) - special.log_beta(a, b, log, log1p, stirling)
 
-    def far() -> Value:
-        log_x, log_y = select(flip, log1p(-y), log(x)), select(flip, log(y), log1p(-x))
-        log_beta = special.log_beta(a, b, log, log1p, stirling)
-        return a * log_x + b * log_y - log_beta - log(special.beta_fraction(a, b, x))
+    def anywhere() -> Value:
+        below, above = _scipy("betainc", p, q, z), _scipy("betaincc", p, q, z)
+        return _log_of_tail(
+            select(flip, above, below),
+            lambda: select(flip, below, above),
+            lambda: log_kernel - log(special.beta_fraction(a, b, x)),
+        )
 
-    return _log_of_tail(select(flip, above, below), lambda: select(flip, below, above), far)
+    end = log_kernel - log(special.beta_fraction(p, q, z))
+    is_near = (z * (p + q + 1) < NEAR_END * p + NEAR_END) & (end < -NEAR_END)
+    return x.code.patch(~is_near, select(flip, log1p(-exp(end)), end), anywhere)
 
 
 @outlined

@@ -16,7 +16,6 @@ from ..graph.sparse import times
 from ..ir.problem import Factor, Problem, Unknown, moved, substituted, total
 from ..numerics.target import Block, Effect, Target, place_effect
 from .autoregression import with_autoregressions
-from .multipliers import multipliers
 from .wavelets import Wavelets, is_root, joined_effects, levels, noise_variances
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
@@ -241,13 +240,13 @@ def build_target(
     centre: bool = False,
     init: Mapping[str, Array] | None = None,
     plain: Collection[Expr] = (),
-    by_hand: bool = False,
+    scales: Scales | None = None,
 ) -> Target:
-    """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`, and with `by_hand` so do
-    those that are written as a scale times standard ones. `init` adds a start.
+    """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`, and so do the standard ones
+    that the model multiplies by `scales`. `init` adds a start.
     """
     problem = with_autoregressions(problem) if centre else problem
-    scales = multipliers(problem) if by_hand else {}
+    scales = scales or {}
     builder = _Builder(problem, centre, {}, plain, scales)
     own = {x.name: init[x.name] for x in problem.unknowns if init and x.name in init}
     densities = [factor.pooled_log_density for factor in problem.factors if factor not in builder.absorbed]

@@ -5,6 +5,8 @@ As they are written, they have modes that a sampler would have to find and weigh
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .. import distributions as d
@@ -13,16 +15,19 @@ from ..distributions.halves import half_of
 from ..graph import Expr
 from ..ir.problem import Factor, Problem, Restatement, Unknown
 from ..runtime.random import stream
-from .processes import MIN_LENGTH
 
 
 def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
     x, family = prior.value, prior.distribution
     if not prior.is_prior_of(x) or x not in problem.unknowns or prior.weight is not None:
         return None
+    if type(family) is d.ICAR:
+        return _as_scaled(problem, prior, family)
     if problem.unknowns[x].ranges_over(-np.inf, np.inf):
+        if x.size > 1 and type(family) is d.Normal:
+            return _as_process(problem, prior, family) or _as_scaled(problem, prior, family)
         if x.size > 1:
-            return _as_process(problem, prior)
+            return None
         if type(family) is d.Flat:
             return _as_logarithm(problem, prior)
         return _as_size(problem, prior, half) if (half := half_of(family)) else None
@@ -33,18 +38,51 @@ def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
 
 def _uses(problem: Problem, prior: Factor) -> list[Expr]:
     """The expressions in which the rest of the model sees the unknown."""
-    others = [factor for factor in problem.touching(prior.value) if factor is not prior]
-    return [x for f in others for x in (f.value, *(f.distribution.expressions() if f.distribution else ()))]
+    return [x for factor in problem.touching(prior.value) if factor is not prior for x in factor.inputs]
 
 
-def _only_reader(problem: Problem, prior: Factor) -> Expr | None:
-    """The one node through which the rest of the model sees the unknown, or a reshaped copy of it."""
+def _sole_readers(problem: Problem, prior: Factor) -> Iterator[Expr]:
+    """The one node through which the rest of the model sees the unknown, then the one that reads that, and so on."""
     node, uses = prior.value, _uses(problem, prior)
     nodes = g.dependents(uses, [node])
     while node not in set(uses) and len(readers := [y for y in nodes if node in set(y.args)]) == 1:
-        if not (node := readers[0]).applies(g.reshape):
-            return node
-    return None
+        yield (node := readers[0])
+
+
+def _only_reader(problem: Problem, prior: Factor) -> Expr | None:
+    """The first of those that does more than reshape it."""
+    return next((node for node in _sole_readers(problem, prior) if not node.applies(g.reshape)), None)
+
+
+def _as_scaled(problem: Problem, prior: Factor, family: d.Distribution) -> Restatement | None:
+    """z has a fixed prior about 0, and is used only as c z + r, for a positive number c. So c z has the sd c.
+
+    This is done beside a spatial field, as in the BYM model, whose parts the sampler can then centre together.
+    """
+    z, is_about_zero = prior.value, type(family) is d.ICAR or g.bounds(family.params["mean"]) == (0, 0)
+    if prior.parameter_variables or not is_about_zero or problem.is_parent(z):
+        return None
+    if not any(type(factor.distribution) is d.ICAR for factor in problem.factors):
+        return None
+    view, top, scale, previous = z, None, g.wrap(1), z
+    for node in _sole_readers(problem, prior):
+        others = [x for x in node.args if x is not previous]
+        if previous is view and g.is_fixed_view(node):
+            view = node
+        elif len(others) != 1 or node.shape != view.shape or not node.applies(g.add, g.multiply):
+            break
+        elif node.applies(g.multiply):
+            if (factor := g.under_views(others[0])).size > 1 or g.bounds(factor)[0] < 0:
+                break
+            top, scale = node, scale * factor.reshape(())
+        previous = node
+    if top is None or scale.is_constant:
+        return None
+    scaled = Unknown.declare(f"the scaled {z.name}", z.shape, problem.unknowns[z].support)
+    w, law = scaled.variable, family.unchecked(family.params | {"sd": family.params["sd"] * scale})
+    split = g.substitute([view], {z: w})[0] + g.substitute([top], {z: 0})[0]
+    definitions = {z: w / scale}
+    return Restatement(prior, [scaled], [Factor(prior.name, "prior", w, law)], {top: split} | definitions, definitions)
 
 
 def _as_logarithm(problem: Problem, prior: Factor) -> Restatement | None:
@@ -58,17 +96,17 @@ def _as_logarithm(problem: Problem, prior: Factor) -> Restatement | None:
     return Restatement(prior, [scale], [factor], {reader: scale.variable} | definitions, definitions)
 
 
-def _as_process(problem: Problem, prior: Factor) -> Restatement | None:
+def _as_process(problem: Problem, prior: Factor, family: d.Normal) -> Restatement | None:
     """A standard normal z is used only as L z, for the Cholesky factor L of an unknown K. That is normal(0, K)."""
-    z, family = prior.value, prior.distribution
-    if type(family) is not d.Normal or z.ndim > 1 or z.size < MIN_LENGTH:
+    if (z := prior.value).ndim > 1:
         return None
     is_standard = [*map(g.bounds, family.expressions())] == [(0, 0), (1, 1)]
     product = _only_reader(problem, prior) if is_standard else None
     if product is None or not product.applies(g.matmul) or not (root := product.args[0]).applies(g.cholesky):
         return None
-    is_parent = any(factor.role == "prior" for factor in problem.touching(z) if factor is not prior)
-    if root.ndim > 2 or z in set(g.variables(root)) or is_parent:
+    from .processes import MIN_LENGTH
+
+    if root.ndim > 2 or z.size < MIN_LENGTH or z in set(g.variables(root)) or problem.is_parent(z):
         return None
     field = Unknown.declare(f"the process that {z.name} makes", z.shape, d.Interval())
     f, law = field.variable, d.MvNormal(np.zeros(z.size), root.args[0])

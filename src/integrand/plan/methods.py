@@ -1,6 +1,6 @@
 """The table of engines. Each entry puts a problem in the form that its numerical method takes.
 
-A sampler's loops are imported only when it runs, since loading them takes longer than a whole fit on a grid.
+An engine is imported only when it runs, since loading one can take longer than a whole fit.
 """
 
 from __future__ import annotations
@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from ..engines.grid import integrate
 from ..engines.protocol import Collapse, Engine, Job, Options, Outcome
 from ..ir.problem import Problem
 from .coordinates import build_target
@@ -47,6 +46,8 @@ class Grid:
         return Outcome(part, story, evaluations)
 
     def _integrate(self, problem: Problem, options: Options) -> Quadrature:
+        from ..engines.grid import integrate
+
         target = build_target(problem, init=options.init)
         grid = integrate(target, threads=options.threads)
         return Quadrature(tuple(problem.unknowns.values()), tuple(problem.factors), target, grid)

@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.products import Power, Product, factorise
 from ..ir.problem import Problem
+from .rules.discrete import bounded_by
 
 
 def multipliers(problem: Problem) -> dict[Expr, Expr]:
@@ -29,16 +29,9 @@ def _is_standard(problem: Problem, x: Expr) -> bool:
     if x.size == 1 or not prior or not prior.distribution or prior.weight is not None or prior.parameter_variables:
         return False
     declared = None if prior.distribution.event_shape else prior.distribution.location_scale
-    if (
-        not declared
-        or g.bounds(declared.location) != (0, 0)
-        or not problem.unknowns[x].ranges_over(-math.inf, math.inf)
-    ):
-        return False
-    supports = (unknown.support for unknown in problem.unknowns.values())
-    ranges = (support.interval if isinstance(support, d.Ordered) else support for support in supports)
-    bounds = [end for each in ranges if isinstance(each, d.Interval) for end in (each.low, each.high)]
-    return x not in set(g.variables(*bounds)) and all(f is prior or f.role != "prior" for f in problem.touching(x))
+    is_real = problem.unknowns[x].ranges_over(-math.inf, math.inf)
+    is_about_zero = declared is not None and g.bounds(declared.location) == (0, 0)
+    return is_real and is_about_zero and not problem.is_parent(x) and not bounded_by(problem, x)
 
 
 def _multiplier(problem: Problem, z: Expr) -> Expr | None:

@@ -21,6 +21,7 @@ from ..numerics.target import Target
 from ..runtime.blas import one_blas_thread
 from ..runtime.errors import listed
 from .coordinates import build_target
+from .multipliers import multipliers
 from .processes import Process, Quadratic, Values, find_processes
 from .sweeping import swept
 
@@ -94,7 +95,7 @@ def _target(
 
 def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr], init: Mapping[str, Array]) -> Target:
     """The target of a restated problem, whose blocks give the unknowns as they were declared."""
-    target = build_target(restated, centre=True, init=init, by_hand=True)
+    target = build_target(restated, centre=True, init=init, scales=multipliers(restated))
     values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
     wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))
     blocks = zip(problem.unknowns, target.blocks, strict=True)

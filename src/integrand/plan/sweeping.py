@@ -59,8 +59,7 @@ def swept(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
 
 def _is_free(problem: Problem, x: Expr) -> bool:
     """Whether it is real, and no other unknown's prior depends on it."""
-    is_parent = any(factor.role == "prior" and factor.value is not x for factor in problem.touching(x))
-    return problem.unknowns[x].ranges_over(-math.inf, math.inf) and not is_parent
+    return problem.unknowns[x].ranges_over(-math.inf, math.inf) and not problem.is_parent(x)
 
 
 def _is_fixed(problem: Problem, y: Expr) -> bool:

@@ -170,14 +170,15 @@ def test_a_scaled_field_is_centred_without_changing_the_posterior():
         "s ~ lognormal(0, 0.5); target += -dot_self(z[{1, 1}] - z[{2, 3}]); y ~ normal(s * z[group], 1);",
     )
     model = ig.from_stan(code, DATA)
-    assert model.statement("z").kind == "derive"
     gaps, design = np.array([[1, -1, 0], [1, 0, -1]]), np.eye(3)[np.array(DATA["group"]) - 1]
     s, prior = np.linspace(0.01, 15, 1500), np.linalg.pinv(2 * gaps.T @ gaps)
     covariances = np.eye(12) + s[:, None, None] ** 2 * (design @ prior @ design.T)
     solved = np.linalg.solve(covariances, Y)
     weights = stats.lognorm.pdf(s, 0.5) * np.exp(-0.5 * (solved @ Y + np.linalg.slogdet(covariances)[1]))
     expected = (weights * s) @ solved @ design @ prior / weights.sum()
-    np.testing.assert_allclose(model.fit(seed=1).mean("z"), expected, 1e-4)
+    post = model.fit(seed=1)
+    assert "the scaled z" in post.explain()
+    np.testing.assert_allclose(post.mean("z"), expected, 1e-4)
 
 
 def test_tuples_are_read_passed_returned_and_unpacked():

@@ -58,7 +58,8 @@ def warm_up(
         deepest = 2 if is_blind else min(window.bit_length(), LOOPS.max_depth)
         trace = _window(pool, streams, regions, mode, Schedule(effort.rejection, most_depth=deepest), window)
         is_settled = adapt(pool, region, trace, effort, centring, True)
-        is_repeated = is_early and np.median(trace.statistics[..., DEPTH]) == deepest and (is_blind or not is_settled)
+        is_cut_off = np.mean(trace.statistics[..., DEPTH] == deepest) > 1 / 2
+        is_repeated = is_early and is_cut_off and (is_blind or not is_settled)
         is_long_enough = window >= Warmup.first_window * (2 if region.residual < Nuts.normal_residual else 4)
         region.is_lost, windows = region.is_lost and is_repeated, windows if is_repeated else windows[1:]
         if (is_settled and is_long_enough) or not windows or pool.evaluations > effort.evaluations:

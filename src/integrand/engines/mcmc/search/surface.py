@@ -164,5 +164,6 @@ class Compiled(Surface[Metric]):
         if (size := self.pool.dimension) <= Search.few_coordinates:
             return mode
         y = self.rng.standard_normal((Search.climbs, size))
-        excess = np.median(mode.log_density - np.square(y).sum(axis=1) / 2 - self.pool.evaluate(mode.gaussian, y)[0])
+        excesses = mode.log_density - np.square(y).sum(axis=1) / 2 - self.pool.evaluate(mode.gaussian, y)[0]
+        excess = np.sort(excesses)[len(y) // 2]
         return replace(mode, is_regular=False, overrating=float(excess)) if size / 2 < excess < np.inf else mode

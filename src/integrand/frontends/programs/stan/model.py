@@ -25,7 +25,6 @@ from ..source import read_source
 from ..stating import constraint
 from . import declarations
 from .branching import branching_of
-from .centring import centred
 from .expressions import SO_FAR, check_names
 from .generated import BLOCK, generate
 from .interpreter import Interpreter
@@ -131,7 +130,6 @@ class _Reading:
         recovery = Recovery(parameters, terms, {*outputs}, self.branching)
         self.statements = recovery.statements
         self._finish(recovery.replacements, constraints)
-        self.statements = centred(self.statements)
         events = [g.where(event, 0, -np.inf) for own in constraints.values() for event in own]
         self.target = Target(parameters, terms, events)
 
