@@ -201,10 +201,8 @@ def _check_prior(posterior: Fit, statement: Statement, sd: Array) -> PriorCheck:
         return PriorCheck(math.inf, math.nan, False)
     with np.errstate(all="ignore"):
         try:
-            ratio, scores = (
-                _sd_ratio(posterior, statement.expression, family, sd),
-                _scores(posterior, statement, family),
-            )
+            ratio = _sd_ratio(posterior, statement.expression, family, sd)
+            scores = _scores(posterior, statement, family)
             vague = _on_log_scale(posterior, statement.expression, family)
         except (Error, NotImplementedError):  # the family has no moments or tails to go by
             return PriorCheck(math.nan, math.nan, False)
@@ -215,10 +213,13 @@ def _check_prior(posterior: Fit, statement: Statement, sd: Array) -> PriorCheck:
     return PriorCheck(ratio, float(np.minimum(np.fmin.reduce(p, None), 1)), bool(is_in_conflict))
 
 
+def _has_quartiles(family: d.Distribution) -> bool:
+    return isinstance(family, Univariate) and family.is_constant and not family.event_shape
+
+
 def _on_log_scale(posterior: Fit, x: Expr, family: d.Distribution) -> tuple[float, Array] | None:
     """The relative width and the pull of a prior over many orders of magnitude, whose sd reflects only its far tail."""
-    is_plain = isinstance(family, Univariate) and family.is_constant and not (family.event_shape or family.is_discrete)
-    if not is_plain or g.bounds(x)[0] < 0 or g.bounds(x)[1] < np.inf:
+    if not _has_quartiles(family) or family.is_discrete or g.bounds(x)[0] < 0 or g.bounds(x)[1] < np.inf:
         return None
     first, third = np.asarray(family.ppf(0.25)), np.asarray(family.ppf(0.75))
     if np.any(third < VAGUE_QUARTILES * first):
@@ -233,12 +234,7 @@ def _sd_ratio(posterior: Fit, x: Expr, family: d.Distribution, after: Array) -> 
     """The prior's sd over the posterior's, which is `after`. Quartiles stand in where an sd does not exist."""
     before = posterior[g.sqrt(family.moments()[1])].mean(0)
     ratio = np.where(np.isfinite(after) & (before != 0), before / after, np.nan)
-    if (
-        isinstance(family, Univariate)
-        and family.is_constant
-        and not family.event_shape
-        and not np.isfinite(ratio).all()
-    ):
+    if _has_quartiles(family) and not np.isfinite(ratio).all():
         low, high = posterior.interval(x, 0.5)
         ratio = np.where(np.isfinite(ratio), ratio, (family.ppf(0.75) - family.ppf(0.25)) / (high - low))
     return float(np.fmin.reduce(ratio, None))

@@ -56,18 +56,10 @@ def _statistics(shown: Replicated, y: Array) -> Iterator[tuple[str, Array, str, 
     if is_count and not (shown.data.all() and shown.replicates.all()):
         yield "share of zeros", (y == 0).mean(1), "has too few zeros", "has too many zeros"
     scaled = residuals / np.sqrt(np.where(spread > 0, spread, 1))[:, None]
-    yield (
-        "skewness of the residuals",
-        np.vecdot(np.square(scaled), scaled) / y.shape[1],
-        "is skewed to the left",
-        "is skewed to the right",
-    )
+    skewness = np.vecdot(np.square(scaled), scaled) / y.shape[1]
+    yield "skewness of the residuals", skewness, "is skewed to the left", "is skewed to the right"
     yield "largest residual, in sds", np.abs(scaled).max(1), "", "has an outlier"
     if shown.moments and (groups := groups_by_size(shown.moments[0].mean(0))).any():
         sums = np.array([np.bincount(groups, row) for row in scaled])
-        yield (
-            "trend of the residuals, χ²",
-            (sums**2 / np.bincount(groups)).sum(1),
-            "",
-            "has residuals that vary with the fitted mean",
-        )
+        trend = (sums**2 / np.bincount(groups)).sum(1)
+        yield "trend of the residuals, χ²", trend, "", "has residuals that vary with the fitted mean"

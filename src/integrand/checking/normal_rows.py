@@ -135,10 +135,8 @@ class NormalRows:
         )
 
     def _values(self, posterior: Fit, count: int) -> dict[Expr, Array]:
-        given, draws = (
-            [x for x in g.variables(*self.slopes) if x not in set(self.added)],
-            spread_draws(posterior, count),
-        )
+        given = [x for x in g.variables(*self.slopes) if x not in set(self.added)]
+        draws = spread_draws(posterior, count)
         values = {x: drawn[draws] for x, drawn in zip(given, posterior.source.draws.evaluate(*given), strict=True)}
         return values | {x: np.full((1, *x.shape), at) for x, at in zip(self.added, (0.0, self.nugget), strict=True)}
 

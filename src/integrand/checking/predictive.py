@@ -111,14 +111,8 @@ def posterior_check(
 
     spans = _spans(posterior.draws, statement.expression.size)
     blocks = (block(rows, stream(key, "replicates", number)) for number, rows in enumerate(spans))
-    return _check(
-        posterior.model,
-        statement,
-        statistic,
-        "mixed" if fresh else "posterior",
-        blocks,
-        [*posterior.cautions(), *_weight_notes(weighted)],
-    )
+    notes = [*posterior.cautions(), *_weight_notes(weighted)]
+    return _check(posterior.model, statement, statistic, "mixed" if fresh else "posterior", blocks, notes)
 
 
 def _weight_notes(statement: Statement) -> list[str]:

@@ -123,11 +123,8 @@ def _movement(row: Row) -> float:
 def _verdict(name: str, check: PriorCheck) -> str:
     parts = []
     if math.isfinite(check.sd_ratio):
-        rule = (
-            "so it is just proper"
-            if check.is_just_proper
-            else f"short of the {priors.JUST_PROPER} of a just proper prior"
-        )
+        short = f"short of the {priors.JUST_PROPER} of a just proper prior"
+        rule = "so it is just proper" if check.is_just_proper else short
         parts.append(f"is {check.sd_ratio:.3g} times as wide as the posterior, {rule}")
     if check.is_in_conflict:
         parts.append(f"CONFLICTS WITH THE DATA (p = {check.conflict_p:.1g})")

@@ -20,6 +20,7 @@ from ..plan.solve import read_count, read_seed
 from ..runtime.errors import DataError, ModelError, UnreliableFitError, listed, require
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
+from ..runtime.table import as_text, printable
 
 MAX_ENUMERATED = 20
 MODELS_KEPT = 1000
@@ -107,18 +108,15 @@ class Selection:
         return drawn if rows.ndim == 2 else drawn[:, 0]
 
     def __repr__(self) -> str:
-        width, means = max(map(len, (INTERCEPT, *self.names))), self.coefficients
-        shares = {INTERCEPT: 1.0} | self.inclusion
+        shares, means = {INTERCEPT: 1.0} | self.inclusion, self.coefficients
+        table = [[name, f"{share:.3f}", f"{means[name]:.4g}"] for name, share in shares.items()]
         how = f"all {2 ** len(self.names):,} models enumerated" if self.method == "exact" else "models sampled"
-        return "\n".join(
-            [
-                f"{'':{width}}  inclusion  averaged mean",
-                *(f"{name:{width}}  {share:9.3f}  {means[name]:13.4g}" for name, share in shares.items()),
-                f"Median probability model: {listed(self.median_model, 12) or 'the intercept alone'}.",
-                *(f"  {p:.3f}  {listed(names, 12) or 'the intercept alone'}" for names, p in self.best(3).items()),
-                f"Method: {self.method} ({how}). Prior: {self._fit.prior}.",
-            ]
-        )
+        notes = [
+            f"Median probability model: {listed(self.median_model, 12) or 'the intercept alone'}.",
+            *(f"  {p:.3f}  {listed(names, 12) or 'the intercept alone'}" for names, p in self.best(3).items()),
+            f"Method: {self.method} ({how}). Prior: {self._fit.prior}.",
+        ]
+        return "\n".join([as_text([["", "inclusion", "averaged mean"], *table], []), *map(printable, notes)])
 
     @cached_property
     def _draws(self) -> tuple[Array, ...]:

@@ -118,9 +118,8 @@ class Pooler:
 
 def _by_distinct(function: Callable[..., Expr], args: list[_Linear]) -> _Linear:
     """An elementwise function, computed once for each distinct set of arguments."""
-    first, which = np.unique(sum(x.keys(seed) for seed, x in enumerate(args)), return_index=True, return_inverse=True)[
-        1:
-    ]
+    keys = sum(x.keys(seed) for seed, x in enumerate(args))
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     return _Linear.of(function(*(x.rows(first).expression() for x in args))).rows(which)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..engines.mcmc import diagnostics
 from ..graph import Array, Expr
 from ..ir.snapshot import Quantity
 from ..queries.estimates import Estimates, Moments
+from ..queries.fit import central_levels
 from ..queries.marginals import ROUNDING
 from ..queries.source import Source
 from ..queries.stacking import stackable
@@ -53,10 +55,9 @@ class Summary:
 
     def _columns(self, estimates: Estimates, x: Expr) -> tuple[dict[str, Array], Moments]:
         """The figures of each element of x, flat."""
-        tail = (1 - self._level) / 2
-        median, low, high = estimates.quantile(x, np.array([0.5, tail, 1 - tail]))
-        moments = estimates.moments(x)
-        columns = {"median": median, f"{100 * tail:g}%": low, f"{100 * (1 - tail):g}%": high}
+        levels = [0.5, *central_levels(self._level)]
+        names, moments = ["median", *(f"{100 * end:g}%" for end in levels[1:])], estimates.moments(x)
+        columns = dict(zip(names, estimates.quantile(x, np.array(levels)), strict=True))
         columns |= {"mean": moments.mean, "sd": moments.sd, "mcse": moments.error}
         if estimates.source.solution.sampled:
             chains = estimates.chains(x, estimates.points(x).values)
@@ -158,11 +159,7 @@ class Summary:
 
 def _why_lacking(quantity: str, rows: list[str], moments: Moments) -> str:
     """It names the rows that lack a moment, or the whole quantity if they all do."""
-    lacking = [
-        row
-        for row, sd in zip(rows, np.broadcast_to(np.ravel(moments.sd), len(rows)), strict=True)
-        if not np.isfinite(sd)
-    ]
+    lacking = list(compress(rows, ~np.isfinite(np.broadcast_to(np.ravel(moments.sd), len(rows)))))
     whose = lacking if 0 < len(lacking) < len(rows) else [quantity]
     what = "sd" if np.isfinite(moments.mean).all() else "mean or sd"
     return f"{listed(whose)} {'have' if len(whose) > 1 else 'has'} no {what} to report: {moments.reason}."

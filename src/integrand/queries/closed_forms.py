@@ -6,6 +6,7 @@ Every function here takes an expression in the solution's basic variables, and g
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -58,15 +59,6 @@ def _drawn(solution: Solution, *expressions: Expr) -> list[Expr]:
     return [x for x in g.variables(*expressions) if x in solution.conditionals]
 
 
-def _as_power(x: Expr) -> tuple[Array, Power] | None:
-    product = factorise(x)
-    return (product.base, product.powers[0]) if len(product.powers) == 1 else None
-
-
-def _elements(x: Expr, whole: g.Shape, which: Array) -> Expr:
-    return g.take(g.broadcast_to(x, whole), g.wrap(which))
-
-
 def _drawn_directly(x: Expr, solution: Solution) -> d.Distribution | None:
     whole = x.args[0] if g.is_fixed_view(x) else x
     family = solution.conditionals.get(whole)
@@ -77,12 +69,10 @@ def _drawn_directly(x: Expr, solution: Solution) -> d.Distribution | None:
     places = g.substitute([x], {whole: g.wrap(g.positions(whole.shape))})[0].value.astype(np.intp)
 
     def pick(parameter: Expr, rank: int) -> Expr:
+        if parameter.ndim <= rank:
+            return parameter
         event = parameter.shape[parameter.ndim - rank :]
-        return (
-            parameter
-            if parameter.ndim <= rank
-            else g.broadcast_to(parameter, whole.shape + event).reshape(-1, *event)[places]
-        )
+        return g.broadcast_to(parameter, whole.shape + event).reshape(-1, *event)[places]
 
     return family.map_batch(pick)
 
@@ -118,10 +108,8 @@ def _compound(x: Expr, family: d.Distribution, solution: Solution) -> d.Distribu
     if type(family) in (d.Binomial, d.Bernoulli) and type(p := law(params["p"], solution)) is d.Beta and x.size == 1:
         a, b = p.params.values()
         return d.BetaBinomial(params["n"], a, b) if "n" in params else d.Bernoulli(a / (a + b))
-    if (
-        type(family) in (d.Multinomial, d.Categorical)
-        and type(cells := solution.conditionals.get(params["p"])) is d.Dirichlet
-    ):
+    cells = solution.conditionals.get(params["p"]) if type(family) in (d.Multinomial, d.Categorical) else None
+    if type(cells) is d.Dirichlet:
         alpha = cells.params["alpha"]
         if x.shape == family.event_shape:
             return d.DirichletMultinomial(params["n"], alpha) if "n" in params else d.Categorical(alpha / alpha.sum())
@@ -133,9 +121,8 @@ def _gamma(power: Power, solution: Solution) -> tuple[Expr, Expr] | None:
     family = solution.conditionals.get(power.leaf)
     if type(family) is not d.Gamma:
         return None
-    return _elements(family.params["shape"], power.leaf.shape, power.which), _elements(
-        family.params["rate"], power.leaf.shape, power.which
-    )
+    shape, rate = (g.take(g.broadcast_to(x, power.leaf.shape), g.wrap(power.which)) for x in family.params.values())
+    return shape, rate
 
 
 def _of_gammas(x: Expr, solution: Solution) -> d.Distribution | None:
@@ -149,13 +136,10 @@ def _of_gammas(x: Expr, solution: Solution) -> d.Distribution | None:
     base, (shape, rate), k = g.wrap(product.base), gammas[0], powers[0].exponent
     if len(powers) == 1:
         rate = rate / base ** (1 / k)
-        family = (
-            d.Gamma(shape, rate)
-            if k == 1
-            else d.ScaledInvChi2(2 * shape, rate / shape)
-            if k == -1
-            else d.GeneralizedGamma(shape, rate, 1 / k)
-        )
+        if k == -1:
+            family = d.ScaledInvChi2(2 * shape, rate / shape)
+        else:
+            family = d.Gamma(shape, rate) if k == 1 else d.GeneralizedGamma(shape, rate, 1 / k)
     elif [power.exponent for power in powers] == [1, -1]:
         if powers[0].leaf is powers[1].leaf and np.any(powers[0].which == powers[1].which):
             return None
@@ -197,36 +181,25 @@ def _of_dirichlet_cells(x: Expr, solution: Solution) -> d.Distribution | None:
 
 def _covariance_diagonal(x: Expr, solution: Solution) -> d.Distribution | None:
     """A variance is scaled inverse-χ², and its root a generalised gamma."""
-    base, power = _as_power(x) or (None, None)
-    family = None if power is None else solution.conditionals.get(power.leaf)
-    if (
-        base is None
-        or power is None
-        or type(family) is not d.InverseWishart
-        or power.leaf.ndim != 2
-        or not np.all(base > 0)
-    ):
+    base, powers = (product := factorise(x)).base, product.powers
+    family = solution.conditionals.get((power := powers[0]).leaf) if len(powers) == 1 else None
+    if type(family) is not d.InverseWishart or power.leaf.ndim != 2 or not np.all(base > 0):
         return None
     side = len(power.leaf)
     if np.any(power.which % (side + 1)):
         return None
     df, scale = family.params["df"] - side + 1, g.take(family.params["scale"], g.wrap(power.which))
     scale = (scale * base ** (1 / power.exponent)).reshape(x.shape)
-    return (
-        d.ScaledInvChi2(df, scale / df)
-        if power.exponent == 1
-        else d.GeneralizedGamma(df / 2, scale / 2, -1 / power.exponent)
-    )
+    if power.exponent == 1:
+        return d.ScaledInvChi2(df, scale / df)
+    return d.GeneralizedGamma(df / 2, scale / 2, -1 / power.exponent)
 
 
 def in_noise(x: Expr, solution: Solution) -> tuple[list[Expr], list[Entries], Expr] | None:
     """`x` as an offset plus coefficients on normal noise."""
     noise = [y for y in _drawn(solution, x) if type(solution.conditionals[y]) in (d.Normal, d.MvNormal)]
-    if (
-        not noise
-        or x.size * sum(y.size for y in noise) > MAX_COEFFICIENTS
-        or len(affine_subset([x], noise)) < len(noise)
-    ):
+    is_small = noise and x.size * sum(y.size for y in noise) <= MAX_COEFFICIENTS
+    if not is_small or len(affine_subset([x], noise)) < len(noise):
         return None
     return noise, coefficients([x], noise, COEFFICIENT_BUDGET)[0], offsets([x], dict.fromkeys(noise, np.zeros(())))[0]
 
@@ -266,25 +239,22 @@ def _of_noise(x: Expr, solution: Solution) -> d.Distribution | None:
     if (found := in_noise(x, solution)) is None:
         return None
     noise, parts, offset = found
+    family: Callable[[Expr], d.Distribution]
     if any(solution.conditionals[y].event_shape for y in noise):
         wishart = _under_wishart(noise, parts, x.size, solution)
         if wishart is None or not _has_rank_one(wishart[1]):
             return None
         df, weights, scale = wishart
-        return _spread(
-            lambda sd: d.StudentT(df, offset, sd), g.sqrt(((g.wrap(weights) @ scale) * weights).sum((1, 2))), x
-        )
-    if student := _studentised(parts, x.size, solution):
+        family = partial(d.StudentT, df, offset)
+        spread = g.sqrt(((g.wrap(weights) @ scale) * weights).sum((1, 2)))
+    elif student := _studentised(parts, x.size, solution):
         plain = [Entries(parts[0].rows, parts[0].columns, Product(parts[0].values.base))]
-        return _spread(
-            lambda sd: d.StudentT(student[0].reshape(x.shape), offset, sd), _row_norms(plain, x.size) * student[1], x
-        )
-    return _spread(lambda sd: d.Normal(offset, sd), _row_norms(parts, x.size), x)
-
-
-def _spread(family: Callable[[Expr], d.Distribution], scale: Expr, x: Expr) -> d.Distribution | None:
-    """Elements with no noise in them, such as observed ones among missing data, belong to no family."""
-    return None if scale.is_constant and not np.all(scale.value > 0) else family(scale.reshape(x.shape))
+        family = partial(d.StudentT, student[0].reshape(x.shape), offset)
+        spread = _row_norms(plain, x.size) * student[1]
+    else:
+        family, spread = partial(d.Normal, offset), _row_norms(parts, x.size)
+    # Elements with no noise in them, such as observed ones among missing data, belong to no family.
+    return None if spread.is_constant and not np.all(spread.value > 0) else family(spread.reshape(x.shape))
 
 
 def _row_norms(parts: list[Entries], size: int) -> Expr:

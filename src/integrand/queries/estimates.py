@@ -125,9 +125,8 @@ class Estimates:
         (weighted, counted), values = sample.prepare([g.weigh(self.holds, x), self.holds])
         weights = np.ones(sample.count) if sample.weights is None else sample.weights
         evaluator, total, mass = g.Evaluator([weighted, counted], list(values)), np.zeros(x.shape), 0.0
-        for rows in np.array_split(
-            np.arange(sample.count), min(sample.count, -(-sample.count * x.size // LARGE_ELEMENTS))
-        ):
+        blocks = min(sample.count, -(-sample.count * x.size // LARGE_ELEMENTS))
+        for rows in np.array_split(np.arange(sample.count), blocks):
             part, is_counted = evaluator(*(value[rows] for value in values.values()))
             total += np.tensordot(weights[rows], np.broadcast_to(part, (len(rows), *x.shape)), 1)
             mass += float((weights[rows] * is_counted).sum())
@@ -183,11 +182,8 @@ class Estimates:
     def _sample_rare(self, event: Expr) -> tuple[float, float]:
         forgiven = forgiving(event, self.source.solution)
         if self.event is None:
-            return (
-                sample_rare(forgiven, self.source.draws)
-                if np.isnan(exact := in_box(self.source, event))
-                else (exact, 0)
-            )
+            exact = in_box(self.source, event)
+            return sample_rare(forgiven, self.source.draws) if np.isnan(exact) else (exact, 0)
         share = float(Estimates(self.source).probability(self.event))
         value, error = sample_rare(forgiven & self.event, self.source.draws)
         return value / share, error / share

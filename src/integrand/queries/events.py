@@ -37,11 +37,9 @@ def _may_round_off_a_mass(comparison: Expr, solution: Solution) -> bool:
 
 def _size(x: Expr, depth: int = 4) -> Expr:
     """That of the terms of a sum, since its rounding error does not shrink when they cancel."""
-    return (
-        sum((_size(term, depth - 1) for term in x.args), g.wrap(0))
-        if depth and x.applies(g.add, g.subtract)
-        else g.abs(x)
-    )
+    if depth and x.applies(g.add, g.subtract):
+        return _size(x.args[0], depth - 1) + _size(x.args[1], depth - 1)
+    return g.abs(x)
 
 
 @frozen

@@ -102,27 +102,21 @@ class Mixed:
 
     def quantile(self, scores: Array) -> Array:
         """Newton's method on the normal score of the CDF, which is nearly linear, from a quantile of pooled draws."""
-        draws = Points(
-            np.nan_to_num(self.family.draw(stream(0, "starts"), (len(self.weights), *self.shape))), self.weights
-        )
-        return np.array([self._solve(z, start) for z, start in zip(scores, draws.quantile(scores), strict=True)])
+        drawn = self.family.draw(stream(0, "starts"), (len(self.weights), *self.shape))
+        starts = Points(np.nan_to_num(drawn), self.weights).quantile(scores)
+        return np.array([self._solve(z, start) for z, start in zip(scores, starts, strict=True)])
 
     def _solve(self, scores: Array, t: Array) -> Array:
-        low, high = (
-            np.full(self.shape, g.bounds(self.family.support.low)[0]),
-            np.full(self.shape, g.bounds(self.family.support.high)[1]),
-        )
+        ends = g.bounds(self.family.support.low)[0], g.bounds(self.family.support.high)[1]
+        low, high = (np.full(self.shape, end) for end in ends)
         tail, sign = (self.family.sf, -1) if np.mean(scores) > 0 else (self.family.cdf, 1)
         with np.errstate(all="ignore"):
             for _ in range(NEWTON_STEPS):
                 z = sign * scipy_special("ndtri")(np.clip(self.average(tail(t)), 1e-300, 1 - 1e-16))
                 low, high = np.where(z < scores, t, low), np.where(z < scores, high, t)
                 trial = t - (z - scores) * np.exp(-0.5 * z * z) / np.sqrt(2 * np.pi) / self.average(self.family.pdf(t))
-                t = np.where(
-                    (low <= trial) & (trial <= high) & np.isfinite(trial),
-                    trial,
-                    np.where(np.isfinite(low + high), (low + high) / 2, t),
-                )
+                is_inside = (low <= trial) & (trial <= high) & np.isfinite(trial)
+                t = np.where(is_inside, trial, np.where(np.isfinite(low + high), (low + high) / 2, t))
                 if np.all(np.abs(z - scores) < CLOSE):
                     break
         return t

@@ -36,10 +36,9 @@ class Source:
         return self._samples["draws"]
 
     def is_sampled(self, *expressions: Expr) -> bool:
-        sampled = self.solution.sampled
-        return sampled is not None and not self.solution.ancestors(*self.solution.expand(*expressions)).isdisjoint(
-            sampled.variables
-        )
+        if (sampled := self.solution.sampled) is None:
+            return False
+        return not self.solution.ancestors(*self.solution.expand(*expressions)).isdisjoint(sampled.variables)
 
     def best_sample(self, *expressions: Expr) -> Sample:
         """The draws themselves after MCMC; otherwise as many more as is cheap."""

@@ -39,10 +39,8 @@ def tilted_sample(draws: Sample, has_variance: Callable[[Expr], Array]) -> Sampl
     if any(name.startswith(UNCONSTRAINED) for name in part.values):  # the second run would keep only rounded values
         return None
     continuous = [unknown.variable for unknown in part.unknowns if not unknown.is_discrete]
-    if (
-        sum(x.size for x in continuous) > MAX_RIDGE_DIMENSION
-        or g.work(*(f.log_density for f in part.factors)) > MAX_WORK
-    ):
+    dimension, work = sum(x.size for x in continuous), g.work(*(f.log_density for f in part.factors))
+    if dimension > MAX_RIDGE_DIMENSION or work > MAX_WORK:
         return None
     squares, count = [], 0
     for x, values in zip(continuous, draws.evaluate(*continuous), strict=True):

@@ -35,14 +35,10 @@ def _column(columns: list[Column]) -> Column:
         return Column.of_numbers(first.name, np.concatenate([column.values for column in columns]))
     columns = list(map(as_labels, columns))
     entries = [column.entry_texts(np.arange(len(column.values))) for column in columns]
-    place = {
-        text: i
-        for i, text in enumerate(dict.fromkeys(text for texts in sorted(entries, key=len)[::-1] for text in texts))
-    }
-    moves, values = (
-        [np.array([place[text] for text in texts], dtype=np.intp) for texts in entries],
-        np.empty(len(place)),
-    )
+    longest_first = sorted(entries, key=len)[::-1]
+    place = {text: i for i, text in enumerate(dict.fromkeys(text for texts in longest_first for text in texts))}
+    moves = [np.array([place[text] for text in texts], dtype=np.intp) for texts in entries]
+    values = np.empty(len(place))
     for column, moved in zip(columns, moves, strict=True):
         values[moved] = column.values
     # Categories that each partition found for itself have no common order, and are sorted as words are.

@@ -122,7 +122,6 @@ def _parsed(content: bytes, width: int, delimiter: str, mark: str, types: dict[i
         header=None,
         names=range(width),
         usecols=list(types),
-        low_memory=False,
         dtype=types,
         skipinitialspace=True,
         keep_default_na=False,

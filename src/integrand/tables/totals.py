@@ -63,9 +63,9 @@ def label_column(row: Sequence[str], above: int | None = None) -> int | None:
 
 
 def has_hint(lines: bytes) -> bool:
-    """A quick test, which lines must pass if they hold a label."""
+    """A quick test, which lines must pass if they hold a label. Single letters are far quicker to find than words."""
     letters = lines.translate(None, _NOT_LETTERS).lower()
-    return any(hint.encode() in letters for hint in _HINTS)
+    return any(all(map(letters.__contains__, hint)) and hint in letters for hint in map(str.encode, _HINTS))
 
 
 def may_hold_labels(lines: bytes) -> bool:

@@ -80,9 +80,8 @@ def _knots(x: Array, weights: Array, df: int | None, spare: int, knots: Knots, l
 
 
 def _bounds(x: Array, lower_bound: float | None = None, upper_bound: float | None = None) -> tuple[float, float]:
-    return float(x.min() if lower_bound is None else lower_bound), float(
-        x.max() if upper_bound is None else upper_bound
-    )
+    low, high = x.min() if lower_bound is None else lower_bound, x.max() if upper_bound is None else upper_bound
+    return float(low), float(high)
 
 
 def _columns(transform: Callable[..., dict[int, Array]], x: Array, state: State, **options: object) -> Array:
@@ -104,11 +103,7 @@ def _b_spline(
     if not state:
         low, high = _bounds(x, **bounds)
         inner = _knots(x, weights, df, degree + intercept, knots, low, high)
-        state |= {
-            "lower_bound": low,
-            "upper_bound": high,
-            "knots": [low] * (degree + 1) + inner + [high] * (degree + 1),
-        }
+        state.update(lower_bound=low, upper_bound=high, knots=[low] * (degree + 1) + inner + [high] * (degree + 1))
     return _columns(transforms.basis_spline, x, state, degree=degree, include_intercept=intercept)
 
 

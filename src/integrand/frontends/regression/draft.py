@@ -124,10 +124,8 @@ def _declare(declare: Declarer, spec: Specification, outcome: Outcome, graph: ob
     declared, sd, is_nominal = Draft(outcome, [], []), 1.0, spec.family.kind == "nominal"
     for place, part in enumerate(spec.parts):
         design = replace(declare.design, prefix=part.prefix)
-        common, shift = (
-            Common.of(part.formula, design, declare.weights),
-            offset(part.formula, design) + 0 * outcome.values,
-        )
+        common = Common.of(part.formula, design, declare.weights)
+        shift = offset(part.formula, design) + np.zeros(len(outcome.values))
         size = _sizes(spec, part, place, outcome, shift, sd)
         own = replace(declare, design=design, unit=size.unit, terms=part.formula.terms, shares_priors=is_nominal)
         groups = min((len(design.groups(group.factor)[0]) for group in part.formula.groups), default=np.inf)
@@ -200,9 +198,8 @@ def _gather_categories(declare: Declarer, spec: Specification) -> None:
         if s.name.startswith(prefixes[0]) and s.kind != "factor" and s.name not in ledger.hidden:
             names = [prefix + s.name.removeprefix(prefixes[0]) for prefix in prefixes]
             labels = [*s.labels, *[None] * (s.expression.ndim - len(s.labels)), spec.categories[1:]]
-            declare.derive(
-                name := s.name.removeprefix(prefixes[0]), g.stack([declare.model[n] for n in names], -1), labels
-            )
+            name = s.name.removeprefix(prefixes[0])
+            declare.derive(name, g.stack([declare.model[each] for each in names], -1), labels)
             ledger.hidden += names
             for listing in (ledger.population, ledger.single):
                 listing[:] = [name if each == s.name else each for each in listing]

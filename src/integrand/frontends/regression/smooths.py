@@ -82,9 +82,8 @@ def learn_spline(term: Atom, points: Array, weights: Array) -> State:
     size, distinct = _size(term, min(SPLINE_SIZES[dimension], most), dimension + 2, most), (distinct - centre) / spread
     count = min(len(distinct), max(MIN_KNOTS[dimension], 2 * size))
     evenly = np.linspace(0, len(distinct) - 1, count).round().astype(int)
-    knots = distinct[
-        evenly if dimension == 1 else stream(0, "spline knots").choice(len(distinct), count, replace=False)
-    ]
+    chosen = evenly if dimension == 1 else stream(0, "spline knots").choice(len(distinct), count, replace=False)
+    knots = distinct[chosen]
 
     values, vectors = np.linalg.eigh(_radial(knots, knots))
     kept = np.argsort(-np.abs(values))[:size]

@@ -132,9 +132,8 @@ class Specification:
                 return main[0], others | {"threshold": threshold, "link": self.link}
             case "hazard":
                 shapes, strata = model["baseline_shape"], self.whole.strata()
-                return main[0], others | {
-                    "baseline_shape": shapes[design.known_levels(strata)[1]] if strata else shapes
-                }
+                shapes = shapes[design.known_levels(strata)[1]] if strata else shapes
+                return main[0], others | {"baseline_shape": shapes}
         return LINKS[self.link].invert(main[0]), others
 
     def law(self, model: Snapshot, design: Design, predictors: Sequence[Expr], is_fitting: bool = False) -> Any:
@@ -157,6 +156,5 @@ class Specification:
         law: d.Distribution = self.family.law(mean, **others, **({"trials": 1} if self.family.kind == "trials" else {}))
         if not self.family.has_categories:
             return g.broadcast_to(law.moments()[0], (rows,))
-        return g.broadcast_to(
-            g.exp(law.log_density(np.arange(len(self.categories))[:, None])).T, (rows, len(self.categories))
-        )
+        chances = g.exp(law.log_density(np.arange(len(self.categories))[:, None])).T
+        return g.broadcast_to(chances, (rows, len(self.categories)))

@@ -114,11 +114,10 @@ class Expander:
             if part.formula.offsets:
                 predictors[:, place] += offset(part.formula, design)
         outcome = read_outcome(self.spec.response, self.spec.name, design)
-        rows = (
-            self._of_normal_rows(outcome, predictors)
-            if self.working_sd
-            else self._of_rows(design, outcome, predictors, own)
-        )
+        if self.working_sd:
+            rows = self._of_normal_rows(outcome, predictors)
+        else:
+            rows = self._of_rows(design, outcome, predictors, own)
         slopes = np.hstack([*(rows.slopes[:, each.part] @ each.matrix for each in columns), rows.own_slopes])
         blocks = np.full((len(columns) + 1,) * 2, None)
         for i, a in enumerate(columns):
@@ -153,10 +152,8 @@ class Expander:
         second = [y for x in first[:parts] for y in g.gradient(-x.sum(), etas)]
         second += [y for j in range(width) for y in g.gradient(-first[-1][j], inputs)]
         points = np.hstack([predictors.reshape(count, -1), own]) if width else predictors.reshape(count, -1)
-        slopes, found = (
-            _at_each(first, inputs, points),
-            _mean([whole if count == 1 else g.wrap(0), *second], inputs, points),
-        )
+        slopes = _at_each(first, inputs, points)
+        found = _mean([whole if count == 1 else g.wrap(0), *second], inputs, points)
         curvatures, mixed = np.split(found[1:], [parts**2 * rows])
         crossed, own_curvatures = np.hsplit(mixed.reshape(width, points.shape[1]), [parts * rows])
         by_row, own_slopes = np.hsplit(slopes, [parts * rows])

@@ -60,9 +60,8 @@ def summarise(
 ) -> Likelihood:
     """`design` is the stand-in's. Where sums will not do, a table that is small enough is brought back whole."""
     if is_whole and not _is_normal(spec):
-        return Likelihood(
-            exact_factors(model, spec, design), f"Equal rows were pooled, which left {len(design.table):,}."
-        )
+        remark = f"Equal rows were pooled, which left {len(design.table):,}."
+        return Likelihood(exact_factors(model, spec, design), remark)
     try:
         if not spec.family.is_smooth:
             raise _Unsuited(f"The {spec.name} likelihood has corners, and so no curvature to sum over partitions.")

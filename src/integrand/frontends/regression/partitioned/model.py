@@ -107,11 +107,10 @@ class PartitionedModel(RegressionModel):
             self._answers[key] = ask()
         if key in self._answers:
             return self._answers[key]
-        record = (
-            self.recipe["answers"].get(key)
-            if self.stand_in is None
-            else saving.linearised(ask(), self._draws(posterior))
-        )
+        if self.stand_in is None:
+            record = self.recipe["answers"].get(key)
+        else:
+            record = saving.linearised(ask(), self._draws(posterior))
         if record is None:
             raise ModelError(
                 f"{NO_ROWS} A saved fit has the {key} only if that was asked for before saving, and is near normal."

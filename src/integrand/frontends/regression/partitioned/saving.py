@@ -53,9 +53,8 @@ def without_rows(posterior: Fit) -> Fit:
         drawn = posterior.source.draws.evaluate(*(unknown.variable for unknown in unknowns))
         values = {unknown.name: x for unknown, x in zip(unknowns, drawn, strict=True)}
         part = solution.sampled or Sampled((), (), solution.method, {}, {}, {}, ())
-        posterior = posterior.solved_as(
-            Solution([], replace(part, unknowns=unknowns, values=values), story=solution.story)
-        )
+        part = replace(part, unknowns=unknowns, values=values)
+        posterior = posterior.solved_as(Solution(sampled=part, story=solution.story))
         solution = posterior.solution
     grids = [replace(x, factors=(), target=replace(x.target, log_density=g.wrap(np.nan))) for x in solution.quadratures]
     solution = replace(solution, quadratures=grids, sampled=solution.sampled and replace(solution.sampled, factors=()))
