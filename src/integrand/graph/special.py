@@ -184,7 +184,9 @@ def log_beta_tail(a: Array, b: Array, x: Array, y: Array) -> Array:
     """log I_x(a, b). The caller supplies y = 1 - x, which it may know more exactly than x."""
     flip = y < x
     smaller = np.where(flip, b, a), np.where(flip, a, b), np.minimum(x, y)
-    below, above = scipy_special("betainc")(*smaller), scipy_special("betaincc")(*smaller)
+    above = np.asarray(1 - (below := scipy_special("betainc")(*smaller)))
+    is_small = above < 0.01  # elsewhere the difference is exact enough, and SciPy's complement is slow
+    above[is_small] = scipy_special("betaincc")(*(each[is_small] for each in np.broadcast_arrays(*smaller)))
 
     def far(a: Array, b: Array, x: Array, y: Array) -> Array:
         log_x, log_y = np.where(x < y, np.log(x), np.log1p(-y)), np.where(x < y, np.log1p(-x), np.log(y))
