@@ -117,6 +117,13 @@ def test_a_loop_may_run_over_the_length_of_what_it_observes():
     assert ig.from_bugs(program, {"y": [3, np.nan, 5]}).fit(seed=1).mean("m") == pytest.approx(3)
 
 
+def test_a_single_trial_is_a_category_and_a_column_is_a_vector():
+    program = "model { for (i in 1:2) { z[i, 1:3] ~ dmulti(p, 1)  y[i] ~ dpois(inprod(z[i, ], 1:3)) } }"
+    post = ig.from_bugs(program, {"p": [1, 2, 1], "y": [[0], [4]]}).fit(seed=1)
+    weights = stats.poisson.pmf([[0], [4]], [1, 2, 3]) * [1, 2, 1]
+    np.testing.assert_allclose(post.mean("z"), weights / weights.sum(1, keepdims=True), atol=0.04)
+
+
 def test_a_data_block_simulates():
     model = ig.from_bugs("data { for (i in 1:500) { y[i] ~ dnorm(m, 4) }  m <- 3 } model { a <- y }")
     assert stats.kstest(model["a"].value, stats.norm(3, 0.5).cdf).pvalue > 1e-6 and "every seed" in model.notes()[0]

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import integrand as ig
 from integrand import graph as g
@@ -164,3 +165,16 @@ def nodes(code, n):
 )
 def test_the_graph_does_not_grow_with_the_data(code):
     assert nodes(code, 400) == nodes(code, 40)
+
+
+def test_a_recurrence_may_write_ahead_in_all_its_steps_but_the_last():
+    n, a = 200, 0.6
+    code = """data { int n; vector[n] y; array[n] int lags; } parameters { real a; } model {
+      matrix[n, 2] past = rep_matrix(0, n, 2); vector[n] e;
+      for (t in 1:n) { e[t] = y[t] - a * sum(past[t]); for (k in 1:lags[t]) past[t + 1, k] = e[t + 1 - k]; }
+      target += -dot_self(e); }"""
+    y = np.sin(np.arange(n))
+    model = ig.from_stan(code, {"n": n, "y": y, "lags": [1, *[2] * (n - 2), 0]})
+    assert model.log_density({"a": a}) == pytest.approx(-np.sum(signal.lfilter([1], [1, a, a], y) ** 2))
+    (scan,) = (x for x in g.walk([model.statements[1].expression]) if x.operation.body)
+    assert scan.size < 10 * n  # no state holds the whole of an array

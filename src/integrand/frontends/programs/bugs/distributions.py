@@ -116,6 +116,13 @@ def _dirichlet_with_zeros(alpha: Expr) -> Latent | None:
     return Latent([Piece("the weights of {}", d.Gamma(g.where(is_open, alpha, 1), 1), alpha.shape[-1:])], value)
 
 
+def _single_trial(p: Expr, n: Expr) -> Latent | None:
+    """Mixtures are written with one trial for each row, which is a category."""
+    cells = np.arange(p.shape[-1])
+    piece = Piece("the cell of {}", d.Categorical(p))
+    return Latent([piece], lambda code: g.where(code[..., None] == cells, 1, 0)) if _is(n, 1) else None
+
+
 def _covariance(scatter: Expr, df: Expr) -> Latent:
     """A precision is all but always used through its inverse, so that is the unknown."""
     return Latent([Piece("inverse({})", d.InverseWishart(df, scatter))], g.inv, np.linalg.pinv)
@@ -226,7 +233,7 @@ _OTHERS = {
     "dunif": Entry(d.Uniform, (Parameter("lower end"), Parameter("upper end"))),
     "dweib dweibull": Entry(lambda shape, rate: d.Weibull(shape, g.exp(-g.log(rate) / shape)), (SHAPE, RATE)),
     "ddirch ddirich": Entry(d.Dirichlet, (Parameter("weights", domains.NONNEGATIVE_VECTOR),), 0, _dirichlet_with_zeros),
-    "dmulti": Entry(lambda p, n: d.Multinomial(n, p), (WEIGHTS, TRIALS), 0),
+    "dmulti": Entry(lambda p, n: d.Multinomial(n, p), (WEIGHTS, TRIALS), 0, _single_trial),
     "dmnorm": Entry(d.MvNormal, (MEANS, PRECISIONS), 0),
     "dmnorm.vcov": Entry(d.MvNormal, (MEANS, Parameter("covariance", domains.COVARIANCE)), 0),
     "dmt": Entry(lambda mean, scale, df: d.MvStudentT(df, mean, scale), (MEANS, PRECISIONS, DF), 0),

@@ -91,7 +91,9 @@ class Lowering:
         elif (latent := law.latent()) is not None:
             self._latent(law, array, latent, is_predicted)
         elif isinstance(law.family.support, d.Counts) and not is_predicted:
-            raise ModelError("An unobserved dmulti node on which data depend is not supported. Write it with dbin.")
+            raise ModelError(
+                "Data may depend on an unobserved dmulti node only if it has one trial. Write it with dbin."
+            )
         elif any(law.draw.censoring):
             self._bounded(law, array)
         else:

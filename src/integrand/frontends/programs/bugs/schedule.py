@@ -128,5 +128,5 @@ def _has_fixed_support(layout: Layout, part: Part) -> bool:
     draw = part.relation
     assert isinstance(draw, Draw)
     name, ends = draw.distribution.name, [end for end in (*draw.truncation, *draw.censoring) if end]
-    is_plain = name == "dcat" or (DISTRIBUTIONS[name].latent is None and name not in ("dunif", "dpar", "dmulti"))
+    is_plain = name == "dcat" or (DISTRIBUTIONS[name].latent is None and name not in ("dunif", "dpar"))
     return is_plain and not part.known(layout).any() and bool(layout.is_known(ends, part.frame).all())

@@ -270,9 +270,12 @@ def array_references(roots: Sequence[Node], frame: Frame) -> Iterator[Reference]
 
 
 def _shape_for(array: NamedArray, reference: Reference, count: int) -> Shape:
-    """Data files cannot tell a number from a vector of one, so a single element takes any subscripts."""
-    if count == len(array.shape):
-        return array.shape
+    """Data files cannot tell a number from a vector of one, so a single element takes any subscripts.
+
+    R's `scale` and `%*%` give a vector as a column, which is taken too.
+    """
+    if count == len(array.shape) or (array.is_data and array.shape[count:] == (1,)):
+        return array.shape[:count]
     if array.size == 1:
         return (1,) * count
     sizes = " by ".join(map(str, array.shape))

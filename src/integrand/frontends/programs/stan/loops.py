@@ -12,7 +12,7 @@ from ....graph import Array, Expr
 from ....runtime.errors import Error
 from ..arrays import check_size
 from .expressions import Evaluator
-from .scans import Carried, Irregular, NoLag, Trace
+from .scans import Carried, FedByDraws, Irregular, NoLag, Trace
 from .tree import For
 from .values import INT, Batch, Value, integer
 from .variables import READ, Conflict, Scratch, Unwritten, Variable, Watch
@@ -157,40 +157,44 @@ class Loop:
 
     def _run_in_turn(self) -> None:
         live: Batch | None = self.batch
-        count, least = int(self.counts.max()), LEAST_COMPILED if self.machine.is_numeric else LEAST_SCANNED
-        can_scan = not self.node.can_stop and self.machine.trace is None
-        for step in range(count):
-            if live is None or (live := live.where(g.wrap(self.counts[live.within(self.batch)] > step))) is None:
-                return
+        machine, step, count = self.machine, 0, int(self.counts.max())
+        can_scan = not self.node.can_stop and machine.trace is None
+        least = LEAST_COMPILED if machine.is_numeric else LEAST_SCANNED
+        while live and (live := live.where(g.wrap(self.counts[live.within(self.batch)] > step))):
             live = live.directly_under(self.batch)
             counter = live.inherit(self.first.x, 0, self.batch) + integer(step).x
-            if can_scan and step in PEELED and count - step >= least and self._scan(live, counter, step):
-                return
-            if step == PEELED[-1] and not self.node.can_stop:
-                self.machine.spend((count - step) * self.machine.iteration_cost, is_forecast=True)
-            self.machine.spend(self.machine.iteration_cost)
-            live = self.body(live, Value(counter, INT))
+            if can_scan and step in PEELED and count - step >= least and (end := self._scan(live, counter, step)):
+                step = end
+                continue
+            if not self.node.can_stop and (step == PEELED[-1] or (self.node, PEELED[-1]) in machine.irregular):
+                machine.spend((count - step) * machine.iteration_cost, is_forecast=True)
+            machine.spend(machine.iteration_cost)
+            live, step = self.body(live, Value(counter, INT)), step + 1
 
-    def _scan(self, batch: Batch, counter: Expr, start: int) -> bool:
-        """From this step on. A variable with no fixed lag is then carried whole."""
+    def _scan(self, batch: Batch, counter: Expr, start: int) -> int | None:
+        """From this step on. Returns the step that comes next. A variable with no fixed lag is carried whole."""
         machine, whole = self.machine, set[Variable]()
-        terms, draws = len(machine.terms), len(machine.draws)
+        terms, draws, end = len(machine.terms), len(machine.draws), int(self.counts.max())
         while (self.node, start) not in machine.irregular:
-            machine.trace = trace = Trace(batch, self.counts[batch.within(self.batch)] - start)
+            machine.trace = trace = Trace(batch, np.minimum(self.counts[batch.within(self.batch)], end) - start)
             try:
                 carried = [Carried(variable, trace, variable in whole) for variable in self.assigned]
-                with self.machine.undone_on_failure(self.assigned), self._standing_in([*carried]):
+                with machine.undone_on_failure(self.assigned), self._standing_in([*carried]):
                     self.body(batch, Value(counter + trace.step, INT))
                     closed = trace.close(carried, machine.terms[terms:], machine.draws[draws:])
                     machine.terms[terms:], machine.draws[draws:] = closed
-                return True
+                return end
+            except FedByDraws:
+                machine.irregular.update((self.node, step) for step in PEELED)
             except (Error, Irregular) as error:  # the program's own faults come again when it is written out
                 is_last_chance = start == PEELED[-1] or trace.count < LEAST_SCANNED + PEELED[-1]
                 variable = error.variable if isinstance(error, NoLag) and error.is_small else None
-                if variable and variable not in whole and (is_last_chance or variable.size < trace.count):
+                if isinstance(error, NoLag) and error.is_at_end and end == self.counts.max():
+                    end -= 1  # as when each step but the last writes ahead, for the next one
+                elif variable and variable not in whole and (is_last_chance or variable.size < trace.count):
                     whole.add(variable)
                 else:
                     machine.irregular.add((self.node, start))
             finally:
                 machine.trace = None
-        return False
+        return None

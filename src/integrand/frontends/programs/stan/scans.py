@@ -30,11 +30,15 @@ class Irregular(Exception):
     """The steps of a loop are not alike, so it must be written out."""
 
 
-class NoLag(Irregular):
-    """The subscripts of a variable do not all move in step."""
+class FedByDraws(Irregular):
+    """Each step would have to wait for the draws of the one before."""
 
-    def __init__(self, carried: Carried) -> None:
-        self.variable = carried.original
+
+class NoLag(Irregular):
+    """The subscripts of a variable do not all move in step, or do so in all the steps but the last."""
+
+    def __init__(self, carried: Carried, is_at_end: bool = False) -> None:
+        self.variable, self.is_at_end = carried.original, is_at_end
         # A state is copied at each step, which must not dwarf the step's own work.
         self.is_small = carried.cells.size <= MAX_LAG * carried.widest
 
@@ -58,8 +62,10 @@ class Carried(Variable):
         if places.size:
             moves = places - places[0]
             stride = int(moves[1].flat[np.abs(moves[1]).argmax()]) if len(moves) > 1 else 0
-            if self.stride not in (None, stride) or np.any(moves != stride * steps):
+            if self.stride not in (None, stride):
                 raise NoLag(self)
+            if (is_off := moves != stride * steps).any():
+                raise NoLag(self, is_at_end=len(moves) > 1 and not is_off[:-1].any())
             self.stride = stride
             np.maximum.at(self.lasts, *np.broadcast_arrays(first, lasts))
         if self.original.watches:  # no two iterations of an outer loop may then share an element
@@ -194,7 +200,7 @@ class Trace:
                 inputs[x] = parts[0][0] if len(parts) == 1 else g.scatter(x.shape, parts)
         updates = g.substitute([state.update for state in states], inputs)
         if draws and not {draw.expression for draw in draws}.isdisjoint(g.variables(*updates)):
-            raise Irregular  # each step would have to wait for the draws of the one before
+            raise FedByDraws
         after: dict[Expr, Expr] = {}
         for group in self._stages([state._replace(update=x) for state, x in zip(states, updates, strict=True)]):
             after |= self._scan(group)
