@@ -4,7 +4,7 @@
 
 from . import numerical  # so that its families are registered
 from .asymmetric import AsymmetricLaplace
-from .base import FAMILIES, Distribution, LocationScale, from_record, to_record
+from .base import FAMILIES, Distribution, LocationScale
 from .bounded import Beta, DiscreteUniform, Flat, FlatInteger, LogFlat, Uniform
 from .categories import Categorical, Discrete, Hypergeometric, OrderedLogistic, OrderedProbit
 from .circular import VonMises
@@ -15,6 +15,7 @@ from .extremes import Frechet, GeneralizedExtremeValue, GeneralizedPareto
 from .fields import AR1, BYM2, CAR, ICAR, MarkovField, RandomWalk
 from .generalized import GeneralizedGamma
 from .graphs import Graph
+from .halves import HalfCauchy, HalfNormal, HalfStudentT
 from .jeffreys import Jeffreys
 from .hazards import PiecewiseWeibull
 from .lifetimes import Gompertz, InverseGaussian, LogLogistic, Rayleigh
@@ -22,12 +23,10 @@ from .markov import MarkovChain
 from .matrices import LKJ, InverseWishart, JeffreysCovariance, ScaledInverseWishart, Wishart
 from .matern import Kriging, Matern
 from .mixture import Mixture
-from .positive import (
-    BetaPrime, Exponential, Gamma, HalfCauchy, HalfNormal, HalfStudentT, InverseGamma, LogNormal, Pareto, ScaledF,
-    ScaledInvChi2, Weibull,
-)  # fmt: skip
+from .positive import BetaPrime, Exponential, Gamma, InverseGamma, LogNormal, Pareto, ScaledF, ScaledInvChi2, Weibull
 from .products import Kronecker, ZeroSumWalk
 from .real import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
+from .records import from_record, to_record
 from .series import ARMA, HiddenSeries, LocalTrend, Seasonal
 from .skewed import ExGaussian, SkewNormal
 from .steps import Steps

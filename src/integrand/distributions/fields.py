@@ -30,27 +30,14 @@ SHARE = Domain("a number above 0 and below 1", lambda x: (x > 0) & (x < 1), "For
 Terms = list[tuple[Any, Any]]  # weights, and the sparse matrices that they multiply
 
 
-class Field(Distribution):
-    """A normal vector of length `n`. A scalar mean is shared by all its elements."""
-
-    support: Any = LINE
+class OfLength(Distribution):
+    """A vector whose length is the parameter `n`."""
 
     def _accept(self, name: str, domain: Domain, value: Any) -> Expr:
-        if domain is EDGES:
-            return g.wrap(value.ravel())
-        if domain is VECTOR:
-            x = super()._accept(
-                name, VECTOR, [value] if np.isscalar(value) or getattr(value, "ndim", 1) == 0 else value
-            )
-            if x.shape[-1] not in (1, *self.event_shape):
-                raise ModelError(
-                    f"{self.family} has {self.event_shape[0]} elements, but its {name} has shape {x.shape}."
-                )
-            return x
         x = super()._accept(name, domain, value)
-        if domain is LENGTH and (x.shape or not x.is_constant):
-            raise ModelError(f"{self.family} needs one whole number for {name}, but got {x!r}.")
         if domain is LENGTH:
+            if x.shape or not x.is_constant:
+                raise ModelError(f"{self.family} needs one whole number for {name}, but got {x!r}.")
             check_length(self.family, name, int(x.value))
         return x
 
@@ -61,6 +48,21 @@ class Field(Distribution):
     @property
     def event_shape(self) -> Shape:
         return (self.length,)
+
+
+class Field(OfLength):
+    """A normal vector. A scalar mean is shared by all its elements."""
+
+    support: Any = LINE
+
+    def _accept(self, name: str, domain: Domain, value: Any) -> Expr:
+        if domain is EDGES:
+            return g.wrap(value.ravel())
+        is_shared = domain is VECTOR and (np.isscalar(value) or getattr(value, "ndim", 1) == 0)
+        x = super()._accept(name, domain, [value] if is_shared else value)
+        if domain is VECTOR and x.shape[-1] not in (1, *self.event_shape):
+            raise ModelError(f"{self.family} has {self.event_shape[0]} elements, but its {name} has shape {x.shape}.")
+        return x
 
     @property
     def location(self) -> Expr:
@@ -178,10 +180,8 @@ class ICAR(Spatial, MarkovField):
 
     def _check_data(self, name: str, values: Array) -> None:
         is_inside = self.support.contains(g.wrap(values)).value != 0
-        need, remedy = (
-            "ICAR needs values that sum to 0 in each component",
-            "Observe a Normal about the field, or a CAR.",
-        )
+        need = "ICAR needs values that sum to 0 in each component"
+        remedy = "Observe a Normal about the field, or a CAR."
         require(is_inside | np.isnan(values).any(-1), f"The sum of {name}", values.sum(-1), need, remedy)
 
 

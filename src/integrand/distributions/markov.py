@@ -11,10 +11,9 @@ from numpy.random import Generator
 from .. import graph as g
 from ..graph import Array, Expr, Shape
 from ..runtime.errors import ModelError, require
-from .base import Distribution
 from .categories import Categorical
-from .domains import SIMPLEX, Domain, check_length
-from .fields import LENGTH
+from .domains import SIMPLEX, Domain
+from .fields import LENGTH, OfLength
 from .formulas import Moments, Value, guard, pick
 from .supports import Integers, Simplex
 from .tails import Tails
@@ -22,7 +21,7 @@ from .tails import Tails
 TRANSITIONS = replace(SIMPLEX, rank=3, whole=lambda x: Simplex().contains(x).all((-2, -1)))  # time, from, to
 
 
-class MarkovChain(Distribution):
+class MarkovChain(OfLength):
     """`n` states, counted from 0. The first is Categorical(initial), and the one after i is Categorical(transition[i]).
 
     `transition` may have a leading axis of length n - 1, whose entry t leads from step t to step t + 1. Any axes before
@@ -44,9 +43,6 @@ class MarkovChain(Distribution):
         return x[None] if x.ndim == 2 else x
 
     def _check(self, n: Expr, initial: Expr, transition: Expr) -> None:
-        if n.shape or not n.is_constant:
-            raise ModelError(f"MarkovChain needs one whole number for n, but got {n!r}.")
-        check_length(self.family, "n", self.length)
         states = initial.shape[-1]
         if transition.shape[-2:] != (states, states):
             raise ModelError(
@@ -58,14 +54,6 @@ class MarkovChain(Distribution):
                 f"A MarkovChain of {self.length} steps makes {self.length - 1} moves, but transition has "
                 f"{transition.shape[-3]} matrices. Give one for each move; for one for each chain, transition[:, None]."
             )
-
-    @property
-    def length(self) -> int:
-        return int(self.params["n"].value)
-
-    @property
-    def event_shape(self) -> Shape:
-        return (self.length,)
 
     @property
     def is_discrete(self) -> bool:

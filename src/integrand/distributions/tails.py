@@ -27,12 +27,6 @@ class Tail(NamedTuple):
         """E T^k is finite for every k below this, and infinite for every k above it."""
         return g.where((self.power > 0) | (self.log_power > 1), np.inf, self.rate)
 
-    @property
-    def exponential_index(self) -> Expr:
-        """E exp(s T) is finite for every s below this, and infinite for every s above it."""
-        at_power_one = g.where(self.log_power > 0, np.inf, self.rate)
-        return g.where(self.power > 1, np.inf, g.where(self.power == 1, at_power_one, 0 * self.rate))
-
     def where(self, condition: Value, otherwise: Tail) -> Tail:
         return Tail(*(g.where(condition, a, b) for a, b in zip(self, otherwise, strict=True)))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ... import graph as g
 from ...distributions.formulas import is_surely, log_det
+from ...distributions.numerical import arcsinh
 from ...graph import Array, Expr, Shape
 from ...runtime.errors import ModelError
 
@@ -164,11 +165,6 @@ def trunc(x: Expr) -> Expr:
     return g.floor(x) if g.bounds(x)[0] >= 0 else g.where(x < 0, -g.floor(-x), g.floor(x))
 
 
-def _asinh(x: Expr) -> Expr:
-    size = g.where(x < 0, -x, x)
-    return g.where(x < 0, -1, 1) * g.log1p(size + size * size / (1 + g.sqrt(1 + size * size)))
-
-
 def normal_quantile(p: Expr) -> Expr:
     """Newton's method on the log of the smaller tail, which is concave. It starts at a bound, and needs five steps."""
     log_tail = g.log(g.minimum(p, 1 - p))
@@ -248,7 +244,7 @@ COMPARISONS = {
 ELEMENTARY: dict[str, Callable[[Expr], Expr]] = {
     **{f.__name__: f for f in (g.exp, g.log, g.sqrt, g.logit, g.lgamma, trunc)},
     **{f.__name__: f for f in (g.sin, g.cos, g.tan, g.sinh, g.cosh, g.tanh)},
-    **{"asin": g.arcsin, "acos": g.arccos, "atan": g.arctan, "asinh": _asinh},
+    **{"asin": g.arcsin, "acos": g.arccos, "atan": g.arctan, "asinh": arcsinh},
     "acosh": lambda x: g.log(x + g.sqrt(x * x - 1)),
     "atanh": lambda x: 0.5 * (g.log1p(x) - g.log1p(-x)),
     **{"inv_logit": g.expit, "Phi": g.normal_cdf, "inv_Phi": normal_quantile},

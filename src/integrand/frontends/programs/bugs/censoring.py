@@ -146,11 +146,8 @@ def loosened(layout: Layout, parts: list[Part], cycle: list[Part]) -> list[Part]
         changed: dict[Part, list[Part]] = {}
         for part in cycle:
             draw = part.relation
-            if (
-                isinstance(draw, Draw)
-                and (end := draw.censoring[side])
-                and not layout.is_known([end], part.frame).all()
-            ):
+            end = draw.censoring[side] if isinstance(draw, Draw) else None
+            if isinstance(draw, Draw) and end and not layout.is_known([end], part.frame).all():
                 rest = replace(draw, censoring=(draw.censoring[0], None) if side else (None, draw.censoring[1]))
                 event = Call(end.place, comparison, (draw.target, end))
                 changed[part] = [replace(part, relation=rest), _holds(layout, part, event)]

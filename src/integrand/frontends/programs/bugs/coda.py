@@ -9,8 +9,7 @@ import numpy as np
 
 from ....api.posterior import Posterior
 from ....files import PathLike, as_path, replacing
-
-CHAINS = 4  # independent draws are dealt into as many as the samplers run
+from ..model import CHAINS
 
 
 def coda_files(folder: PathLike) -> list[Path]:
@@ -33,6 +32,5 @@ def write_coda(posterior: Posterior, names: Sequence[str], folder: PathLike) -> 
                 lines = (f"{i} {value!r}\n" for i, value in enumerate(parts[number][:length].tolist(), 1))
                 stream.write("".join(lines).encode())
     with replacing(index) as stream:
-        stream.write(
-            "".join(f"{name} {k * length + 1} {(k + 1) * length}\n" for k, name in enumerate(columns)).encode()
-        )
+        lines = (f"{name} {k * length + 1} {(k + 1) * length}\n" for k, name in enumerate(columns))
+        stream.write("".join(lines).encode())

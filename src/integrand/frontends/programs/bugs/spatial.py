@@ -30,9 +30,8 @@ def _pairs(adj: Expr, weights: Expr, num: Expr) -> tuple[Array, Array, Array]:
             f"{len(values)} weights. The three must agree."
         )
     areas = np.repeat(np.arange(len(counts)), counts.astype(int))
-    if (
-        is_bad := ~np.isin(neighbours - 1, np.arange(len(counts))) | (neighbours - 1 == areas) | ~np.isfinite(values)
-    ).any():
+    is_bad = ~np.isin(neighbours - 1, np.arange(len(counts))) | (neighbours - 1 == areas) | ~np.isfinite(values)
+    if is_bad.any():
         raise DataError(
             f"Area {areas[is_bad][0] + 1} has the neighbour {neighbours[is_bad][0]:g}, but neighbours are other areas, "
             f"from 1 to {len(counts)}, with finite weights."

@@ -12,8 +12,8 @@ import orjson
 from ....api.posterior import Posterior
 from ....files import PathLike, as_path, replacing
 from ....graph import Array
+from ..model import CHAINS
 
-CHAINS = 4  # independent draws are dealt into as many as the samplers run
 # Readers look for CmdStan's settings in the comments.
 _HEADER = """\
 # model = integrand
@@ -40,9 +40,8 @@ def write_csv(posterior: Posterior, names: Sequence[str], folder: PathLike) -> N
         indices = (index[::-1] for index in np.ndindex(draws.shape[:0:-1]))
         headings += [".".join([stem, *(str(i + 1) for i in index)]) for index in indices]
         blocks.append(draws.reshape(len(draws), math.prod(draws.shape[1:]), order="F"))
-    for chain, (path, table) in enumerate(
-        zip(csv_files(folder), np.array_split(np.hstack(blocks), CHAINS), strict=True)
-    ):
+    tables = np.array_split(np.hstack(blocks), CHAINS)
+    for chain, (path, table) in enumerate(zip(csv_files(folder), tables, strict=True)):
         with replacing(path) as stream:
             stream.write(f"{_HEADER.format(length=length, chain=chain + 1)}{','.join(headings)}\n".encode())
             stream.writelines(map(_line, table[:length]))

@@ -284,15 +284,10 @@ def _mixed(first: Law, second: Law) -> Law:
 
 def mixture(values: Sequence[Value], batch: Batch) -> Summands | None:
     """The arguments of `log_mix` as one term, if they are a weight and two densities of the same datum."""
-    known = [
-        x.summands for x in values[1:] if x.summands and x.summands.batch is batch and x.summands.rest is g.wrap(0)
-    ]
+    sums = [x.summands for x in values[1:] if x.summands]
+    known = [own for own in sums if own.batch is batch and own.rest is g.wrap(0)]
     terms = [term for own in known for term in own.terms]
-    if (
-        len(known) != 2
-        or len(terms) != 2
-        or any(term.weight is not None or term.shape != batch.shape for term in terms)
-    ):
+    if not len(known) == len(terms) == 2 or any(x.weight is not None or x.shape != batch.shape for x in terms):
         return None
     (a, b), (y, z) = terms, (term.operands[0] for term in terms)
     if not (a.law and b.law and a.law.is_discrete == b.law.is_discrete) or any(a.ranks + b.ranks):

@@ -25,7 +25,7 @@ from . import tree as t
 from .expressions import MAX_STEPS
 from .interpreter import Interpreter
 from .parser import parse
-from .values import Batch, UnsupportedError, Value
+from .values import Batch, UnsupportedError, Value, unless_rejected
 from .variables import Variable
 
 BLOCK = "generated quantities"
@@ -44,11 +44,8 @@ def generate(machine: Interpreter) -> dict[str, Expr]:
                 machine.variables.pop(name, None)
                 machine.unavailable[name] = error
     names = [declaration.name for declaration in program.declarations(BLOCK) if declaration.name in machine.variables]
-    values = {name: machine.variables[name].whole(machine.root).x for name in names}
-    for term in machine.terms:  # as in Stan, a draw that is rejected here has no generated quantities
-        is_rejected = g.wrap(1) if term.weight is None else term.weight.any()
-        values = {name: g.where(is_rejected, NAN, x) for name, x in values.items()}
-    return values
+    # As in Stan, a draw that is rejected here has no generated quantities.
+    return {name: unless_rejected(machine.variables[name].whole(machine.root).x, machine.terms) for name in names}
 
 
 def _run(machine: Interpreter, number: int, statement: t.Statement) -> None:
@@ -138,9 +135,8 @@ class Simulated(d.Distribution):
 
     def _draw(self, rng: np.random.Generator, size: Shape, /, **given: Array) -> Array:
         rows, count = np.arange(math.prod(size)), math.prod(size) * self.event_shape[0] // ELEMENTS_AT_ONCE + 1
-        parts = [
-            x for part in np.array_split(rows, min(count, len(rows))) for x in self._results(rng, part, size, given)
-        ]
+        groups = np.array_split(rows, min(count, len(rows)))
+        parts = [x for group in groups for x in self._results(rng, group, size, given)]
         return np.concatenate(parts).reshape(size + self.event_shape)
 
     def _results(self, rng: np.random.Generator, rows: Array, size: Shape, given: dict[str, Array]) -> Iterator[Array]:

@@ -77,14 +77,17 @@ def to_vector(value: Value) -> Value:
     return Value(_by_column(value), VECTOR, source=value.source if value.rank == 1 else None)
 
 
+def _as_matrix(value: Value) -> Shape:
+    """The numbers of rows and of columns."""
+    need(value.type in (VECTOR, ROW_VECTOR, MATRIX))
+    return (1, *value.shape) if value.type == ROW_VECTOR else (*value.shape, 1)[:2]
+
+
 def _to_matrix(value: Value, *numbers: Value) -> Value:
     need(len(numbers) in (0, 2, 3) and value.rank in (1, 2))
     if not numbers:
-        need(value.type in (VECTOR, ROW_VECTOR) or (value.rank == 2 and value.type.kind != "vector"))
-        return Value(
-            value.x if value.rank == 2 else value.x[..., None] if value.type == VECTOR else value.x[..., None, :],
-            MATRIX,
-        )
+        need(value.rank == 1 or value.type.kind != "vector")
+        return Value(value.x if value.rank == 2 else value.x.reshape(value.batch_shape + _as_matrix(value)), MATRIX)
     rows, columns, *order = (number.size() for number in numbers)
     need(rows * columns == math.prod(value.shape))
     if order == [0]:
@@ -112,11 +115,6 @@ def _append_array(a: Value, b: Value) -> Value:
 def _reverse(value: Value) -> Value:
     need(value.rank and value.type != MATRIX)
     return Value(value.x[(..., slice(None, None, -1), *[slice(None)] * (value.rank - 1))], value.type)
-
-
-def _matrix_size(value: Value, axis: int) -> Value:
-    need(value.type in (VECTOR, ROW_VECTOR, MATRIX))
-    return integer(((1, *value.shape) if value.type == ROW_VECTOR else (*value.shape, 1))[axis])
 
 
 def _one_hot(count: int, k: Expr) -> Expr:
@@ -156,8 +154,8 @@ _NAMED_OPERATORS = {
 _FLAT = {"vector": "vector", "row_vector": "row", "array": "reals", "int_array": "ints"}
 
 SIZES: dict[str, Function] = {
-    "rows": lambda x: _matrix_size(x, 0),
-    "cols": lambda x: _matrix_size(x, 1),
+    "rows": lambda x: integer(_as_matrix(x)[0]),
+    "cols": lambda x: integer(_as_matrix(x)[1]),
     "size": lambda x: integer(x.shape[0] if x.type.arrays else math.prod(x.shape)),
     "num_elements": lambda x: integer(math.prod(x.shape)),
     "dims": lambda x: Value(g.wrap(np.array(x.shape)), INTS),

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from .... import graph as g
+from ....distributions.formulas import log_det
 from ....graph import Expr
 from ..arrays import check_size
 from ..functions import inverse
@@ -54,11 +55,8 @@ def _log_determinant(x: Expr) -> Expr:
     """Of the absolute value. Only a symmetric factorisation is at hand, which squares the condition number."""
     if x.is_constant:
         return g.wrap(np.linalg.slogdet(x.value)[1])
-    direct = 2 * g.log(g.diagonal(g.cholesky(x))).sum(-1)
-    is_direct = (x == g.swap(x)).all((-2, -1)) & (g.fixed(direct) > -np.inf)
-    return g.log(g.diagonal(g.cholesky(g.where(is_direct[..., None, None], x, g.swap(x) @ x)))).sum(-1) * (
-        1 + is_direct
-    )
+    is_direct = (x == g.swap(x)).all((-2, -1)) & (g.fixed(log_det(g.cholesky(x))) > -np.inf)
+    return log_det(g.cholesky(g.where(is_direct[..., None, None], x, g.swap(x) @ x))) * (1 + is_direct) / 2
 
 
 def _determinant(x: Expr) -> Expr:

@@ -262,9 +262,8 @@ class _Parser(ExpressionParser):
             self.move_to(self.end + 1)
             return t.Increment(place, self._expression())
         if (self.token, self.following) in (("target", "+="), ("increment_log_prob", "(")):
-            self._require(
-                place, "target +=", ("model", "transformed parameters")[: 1 + (self.token != "target")], ("_lp",)
-            )
+            blocks = ("model",) if self.token == "target" else ("model", "transformed parameters")
+            self._require(place, "target +=", blocks, ("_lp",))
             self.move_to(self.end + (self.following == "+="))
             return t.Increment(place, self._expression())
         if self.accept("lp__"):  # the oldest spelling, lp__ <- lp__ + x

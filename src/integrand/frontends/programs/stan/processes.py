@@ -11,7 +11,7 @@ from .... import graph as g
 from ....distributions.correlation import matern_correlation
 from ....graph import Expr
 from ..arrays import check_size
-from .signatures import Function, either, need, of_values, typed
+from .signatures import Function, either, need, typed
 from .values import MATRIX, REAL, Value
 
 
@@ -52,7 +52,9 @@ def _dot_product_kernel(*values: Value) -> Value:
     return Value(g.square(values[-1].padded(2)) + (a * b).sum(-1), MATRIX)
 
 
-def _log_mix_many(weights: Value, densities: Value) -> Value:
+def _log_mix_many(*values: Value) -> Value:
+    need(len(values) == 2)
+    weights, densities = values
     need(weights.rank == 1 and densities.rank in (1, 2) and densities.shape[-1:] == weights.shape)
     each_row = g.logsumexp(g.log(weights.padded(densities.rank - 1)) + densities.x, -1)
     return Value(each_row.sum(-1) if densities.rank == 2 else each_row, REAL)
@@ -82,7 +84,7 @@ FUNCTIONS: dict[str, Function] = {
     "gp_dot_prod_cov": _dot_product_kernel,
     "log_mix": either(
         typed("real real real -> real", lambda p, a, b: g.logaddexp(g.log(p) + a, g.log1p(-p) + b)),
-        of_values(2, _log_mix_many),
+        _log_mix_many,
     ),
     "hmm_marginal": typed("matrix square vector -> real", partial(_hidden_markov, gives_states=False)),
     "hmm_hidden_state_prob": typed("matrix square vector -> matrix", partial(_hidden_markov, gives_states=True)),

@@ -30,8 +30,8 @@ from .declarations import Parameter
 from .distributions import log_jacobian, log_probability
 from .fields import intrinsic_field, series
 from .regrouping import regrouped
-from .terms import as_in_source, as_one, recorded, reshaped, with_censoring, without_unweighted_rows
-from .values import Term, pick, positions
+from .terms import as_in_source, as_one, recorded, reshaped, weighted_density, with_censoring, without_unweighted_rows
+from .values import Term, pick, positions, substituted_terms
 
 NEGLIGIBLE = 1e-9  # a constant in the log density, left by rounding
 
@@ -154,10 +154,8 @@ class Recovery:
         if isinstance(support, d.Interval) and not rank:
             ends = g.substitute(support.ends, self.replacements)
             if not is_whole:
-                ends = [
-                    pick(g.broadcast_to(end, x.shape), piece.places.reshape(shape)) if end.shape else end
-                    for end in ends
-                ]
+                places = piece.places.reshape(shape)
+                ends = [pick(g.broadcast_to(end, x.shape), places) if end.shape else end for end in ends]
             prior, is_used = self._bounded(given, ends[0], ends[1], shape)
         else:
             prior, is_used = given or self._flat(support, shape, event), given is not None
@@ -223,16 +221,12 @@ class Recovery:
             origin = term.source.name if term.source and term.law else (term.place.source.name, term.place.offset)
             groups[origin, term.law, events, term.operands[0].is_constant, is_fixed].append(term)
         joined = [as_in_source(terms) for terms in groups.values()]
-        roots = [x for term, _ in joined for x in (*term.operands, term.weight) if x is not None]
-        new = dict(zip(roots, g.substitute(roots, self.replacements), strict=True))
+        final = substituted_terms([term for term, _ in joined], self.replacements)
         varying = [terms for terms in groups.values() if not all(x.is_constant for x in terms[0].operands)]
-        for terms, (term, labels) in zip(groups.values(), joined, strict=True):
+        for terms, term, (_, labels) in zip(groups.values(), final, joined, strict=True):
             is_partial = branching.is_partial(terms, [x for others in varying if others is not terms for x in others])
-            weight = None if term.weight is None else new[term.weight]
             with term.place.blamed():
-                self._add(
-                    replace(term, operands=tuple(new[x] for x in term.operands), weight=weight), labels, is_partial
-                )
+                self._add(term, labels, is_partial)
         if not abs(self.constant) <= NEGLIGIBLE:
             name = "the constant from declared bounds and from target"  # it matters only to the evidence
             self.statements.append(Statement(name, "factor", g.wrap(np.nan_to_num(self.constant))))
@@ -240,16 +234,13 @@ class Recovery:
     def _add(self, term: Term, labels: Labels | None, is_partial: bool) -> None:
         name, law, weight = f"line {term.place.line}", term.law, term.weight
         if law is None or law.is_factor or not (weight is None or weight.is_constant):
-            x = log_probability(term)
-            return self._add_term(name, x if weight is None else g.weigh(weight, x))
+            return self._add_term(name, weighted_density(term))
         y, family = term.operands[0], law.family(*term.operands[1:])
         y = g.broadcast_to(y, term.shape + family.event_shape)
         if y.is_constant:
             return self._observe(term, family, y.value, labels, is_partial)
-        name = self._unique(name)
-        factor = Factor(
-            name, "term", y - law.first, family, None if weight is None else g.broadcast_to(weight, term.shape)
-        )
+        name, weight = self._unique(name), None if weight is None else g.broadcast_to(weight, term.shape)
+        factor = Factor(name, "term", y - law.first, family, weight)
         self.statements.append(Statement(name, "factor", factor.pointwise, factors=(factor,)))
 
     def _add_term(self, name: str, x: Expr) -> None:
@@ -273,8 +264,7 @@ class Recovery:
             what = what if source else "A value on the left"
             raise DataError(f"{what} is {values[is_bad][0]:.15g}, which this distribution cannot give. Correct it.")
         if (family.is_constant and (not source or term.law.uncensored)) or (is_partial and term.law.uncensored):
-            x = log_probability(term)
-            return self._add_term(f"line {term.place.line}", x if term.weight is None else g.weigh(term.weight, x))
+            return self._add_term(f"line {term.place.line}", weighted_density(term))
         name = self._unique(source.name if source and not is_partial else f"line {term.place.line}")
         weights = None if term.weight is None else term.weight.value
         statement = statements.observe(name, family, recorded(term, values), weights)

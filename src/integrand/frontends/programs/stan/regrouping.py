@@ -21,7 +21,7 @@ from ....runtime.errors import listed
 from ..arrays import distinct
 from .declarations import Parameter
 from .terms import rows_of
-from .values import Term, pick, positions
+from .values import Term, pick, positions, substituted_terms
 
 DATA = -1
 
@@ -50,7 +50,7 @@ def regrouped(parameters: Sequence[Parameter], terms: Sequence[Term]) -> Regroup
             found.terms.extend(_by_owner(term, pieces, plain))
         else:
             found.terms.append(_join(term, pieces, plain, found))
-    return found._replace(terms=[_substituted(term, found.joined) for term in found.terms]) if found.joined else found
+    return found._replace(terms=substituted_terms(found.terms, found.joined)) if found.joined else found
 
 
 def _pieces(term: Term, parameters: list[Parameter]) -> _Pieces | None:
@@ -106,8 +106,3 @@ def _join(term: Term, pieces: _Pieces, parameters: list[Parameter], found: Regro
     found.parameters.append(Parameter(next(iter(places)).declaration, whole, whole.variable))
     found.joined.update({parameter.value: pick(whole.variable, own) for parameter, own in places.items()})
     return replace(term, operands=(whole.variable, *term.operands[1:]))
-
-
-def _substituted(term: Term, changes: dict[Expr, Expr]) -> Term:
-    weight = None if term.weight is None else g.substitute([term.weight], changes)[0]
-    return replace(term, operands=tuple(g.substitute(term.operands, changes)), weight=weight)

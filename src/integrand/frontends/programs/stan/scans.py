@@ -207,7 +207,7 @@ class Trace:
             self.sequences |= {x: g.concatenate([first[None], after[x][:-1]]) for x, first, _ in group}
         rows, draws = self.sequences, [self._drawn_at_all_steps(draw, inputs) for draw in draws]
         roots = [x for *_, x in outputs if isinstance(x, Expr)]
-        roots += [x for term in terms for x in (*term.operands, term.weight) if x is not None]
+        roots += [x for term in terms for x in term.expressions]
         plain = g.substitute(roots, inputs)
         stacked = dict(zip(roots, batched(plain, rows, self.count), strict=True))
         for variable, places, output in outputs:
@@ -254,9 +254,7 @@ class Trace:
             padding = (1,) * (len(term.shape) + rank - x.ndim)
             return varying[x].reshape((self.count, *padding, *x.shape)) if x in varying else x
 
-        operands = tuple(map(spread, term.operands, term.ranks))
-        weight = None if term.weight is None else spread(term.weight, 0)
-        return replace(term, shape=(self.count, *term.shape), operands=operands, weight=weight)
+        return replace(term.map(spread), shape=(self.count, *term.shape))
 
 
 def _queue(variable: Carried, places: Array, lag: int) -> list[State]:

@@ -83,11 +83,3 @@ def each(
         return Value(result.x, result.type._replace(kind="int")) if is_whole else result
 
     return call
-
-
-def of_values(arity: int, function: Function) -> Function:
-    def call(*values: Value) -> Value:
-        need(len(values) == arity)
-        return function(*values)
-
-    return call

@@ -15,7 +15,7 @@ from ....graph.derivatives import push_forward
 from ....graph.recurrences import repeat
 from ....runtime.errors import ModelError
 from .signatures import REALS, need
-from .values import REAL, VECTOR, Batch, Term, Uneven, Value, integer, joined
+from .values import REAL, VECTOR, Batch, Term, Uneven, Value, integer, joined, unless_rejected
 
 TOLERANCE, STIFF_TOLERANCE = 1e-6, 1e-8
 MAX_NEWTON_STEPS = 500  # with the halvings of those that went too far
@@ -35,11 +35,8 @@ class Caller(NamedTuple):
         """For a function that a solver calls at points of its own choosing. It gives NaN where it rejects them."""
         count = len(self.terms)
         result = self.call(*arguments)
-        for term in self.terms[count:]:
-            is_rejected = g.wrap(1) if term.weight is None else term.weight.any()
-            result = Value(g.where(is_rejected, g.wrap(np.nan), result.x), result.type)
-        del self.terms[count:]
-        return result
+        rejections, self.terms[count:] = self.terms[count:], []
+        return Value(unless_rejected(result.x, rejections), result.type)
 
 
 def _solve(caller: Caller, is_stiff: bool, given: tuple[Value, ...], controls: tuple[Value, ...]) -> Value:
@@ -50,9 +47,8 @@ def _solve(caller: Caller, is_stiff: bool, given: tuple[Value, ...], controls: t
     if not all(value.x.is_constant for value in controls):
         raise ModelError("The tolerances of a solver must be data.")
     # A looser tolerance would make the density depend on which solver is used.
-    rtol, atol = [min(float(value.x), TOLERANCE) for value in controls[:2]] or [
-        STIFF_TOLERANCE if is_stiff else TOLERANCE
-    ] * 2
+    stated = [min(float(value.x), TOLERANCE) for value in controls[:2]]
+    rtol, atol = stated or [STIFF_TOLERANCE if is_stiff else TOLERANCE] * 2
     type_ = VECTOR if initial.type == VECTOR else REALS
 
     def slope(time: Expr, state: Expr) -> Expr:

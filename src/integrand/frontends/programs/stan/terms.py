@@ -29,11 +29,9 @@ def _rows(x: Expr, rank: int, shape: Shape, rows: Array) -> Expr:
 
 def rows_of(term: Term, rows: Array) -> Term:
     """The term at these flat copies."""
-    operands = tuple(_rows(x, rank, term.shape, rows) for x, rank in zip(term.operands, term.ranks, strict=True))
-    weight = None if term.weight is None else _rows(term.weight, 0, term.shape, rows)
     starts = _starts(term)
     source = term.source and term.source._replace(positions=None if starts is None or term.ranks[0] else starts[rows])
-    return replace(term, shape=rows.shape, operands=operands, weight=weight, source=source)
+    return replace(term.map(lambda x, rank: _rows(x, rank, term.shape, rows)), shape=rows.shape, source=source)
 
 
 def reshaped(term: Term, shape: Shape) -> Term:
@@ -48,9 +46,12 @@ def without_unweighted_rows(term: Term) -> Term:
     return replace(term, weight=None) if np.isin(weights, (0, 1)).all() else term
 
 
+def weighted_density(term: Term) -> Expr:
+    return log_probability(term) if term.weight is None else g.weigh(term.weight, log_probability(term))
+
+
 def total_of(terms: Sequence[Term]) -> Expr:
-    weighted = [(term.weight, log_probability(term)) for term in map(without_unweighted_rows, terms)]
-    return total((x if weight is None else g.weigh(weight, x)).sum() for weight, x in weighted)
+    return total(weighted_density(without_unweighted_rows(term)).sum() for term in terms)
 
 
 def _starts(term: Term) -> Array | None:

@@ -45,9 +45,8 @@ class Tokens(Scanner):
             if len(self.tokens) > MAX_TOKENS:
                 raise place.error(f"The program is past the limit of {MAX_TOKENS:,} tokens. Give numbers as data.")
             if kind == "include":
-                pieces.append(
-                    "\n" * match[0].count("\n") + self._include(match[kind].strip("\"<>'"), place, depth) + " "
-                )
+                included = self._include(match[kind].strip("\"<>'"), place, depth)
+                pieces.append("\n" * match[0].count("\n") + included + " ")
             elif kind != "end":
                 self.tokens.append((kind, match[kind], place))
                 pieces.append(match[0])

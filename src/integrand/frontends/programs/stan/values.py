@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .... import distributions as d
 from .... import graph as g
+from ....distributions.formulas import NAN
 from ....graph import Array, Expr, Shape
 from ....runtime.errors import ModelError
 from ....runtime.frozen import frozen
@@ -141,6 +142,28 @@ class Term:
     @property
     def ranks(self) -> tuple[int, ...]:
         return self.law.ranks if self.law else (0,)
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return self.operands if self.weight is None else (*self.operands, self.weight)
+
+    def map(self, function: Callable[[Expr, int], Expr]) -> Term:
+        """With new operands and weight. The function gets each, and the number of its own axes."""
+        weight = None if self.weight is None else function(self.weight, 0)
+        return replace(self, operands=tuple(map(function, self.operands, self.ranks)), weight=weight)
+
+
+def substituted_terms(terms: Sequence[Term], changes: Mapping[Expr, Expr]) -> list[Term]:
+    roots = [x for term in terms for x in term.expressions]
+    new = dict(zip(roots, g.substitute(roots, changes), strict=True))
+    return [term.map(lambda x, _: new[x]) for term in terms]
+
+
+def unless_rejected(x: Expr, rejections: Sequence[Term]) -> Expr:
+    """NaN wherever one of the terms that `reject` adds has any weight."""
+    for term in rejections:
+        x = g.where(1 if term.weight is None else term.weight.any(), NAN, x)
+    return x
 
 
 class Source(NamedTuple):

@@ -87,9 +87,9 @@ def select(
             if known.size and not 1 <= known.min() <= known.max() <= length:
                 guard = batch.guard()  # a scan runs both sides of a branch, but only the one that is taken counts
                 is_taken = by_step(guard) if guard is not None and length else None
-                used = (
-                    known if is_taken is None else np.where(is_taken.reshape(len(is_taken), -1, *[1] * rank), known, 1)
-                )
+                used = known
+                if is_taken is not None:
+                    used = np.where(is_taken.reshape(len(is_taken), -1, *[1] * rank), known, 1)
                 if not 1 <= used.min() <= used.max() <= length:
                     raise DataError(out_of_range(name, shape, axis, used[~((used >= 1) & (used <= length))][0]))
                 known = np.fmin(np.fmax(known, 1), length)
