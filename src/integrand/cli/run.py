@@ -11,9 +11,8 @@ from ..api.posterior import Posterior
 from ..checking.scores import Dic
 from ..files import FileError, as_path
 from ..frontends.programs.bugs import from_bugs
-from ..frontends.programs.bugs.coda import coda_files, write_coda
+from ..frontends.programs.draw_files import coda_files, csv_files, write_coda, write_csv
 from ..frontends.programs.stan import from_stan
-from ..frontends.programs.stan.cmdstan import csv_files, write_csv
 from ..runtime.errors import ModelError
 from . import output
 from .commands import DONE, check_outputs, write_file

@@ -108,7 +108,7 @@ def _places(x: Expr) -> Array:
 
 
 def _is_one_to_one(index: Expr) -> bool:
-    return index.is_constant and np.diff(np.sort(index.value, None)).all() and g.bounds(index)[0] >= 0
+    return index.is_constant and bool(np.diff(np.sort(index.value, None)).all()) and g.bounds(index)[0] >= 0
 
 
 def run(steps: Sequence[Step], last: int, inputs: Sequence[Expr], parameters: Sequence[Expr]) -> Expr:

@@ -15,8 +15,6 @@ from ...graph import Array
 from ...ir.snapshot import Recipe
 from ...runtime.errors import Error
 
-CHAINS = 4  # in the files of draws. Independent draws are dealt into as many as the samplers run
-
 
 class ProgramModel(Model):
     """The model of a program. Its recipe holds the program's text, and what its summary shows."""

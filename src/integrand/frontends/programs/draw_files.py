@@ -1,4 +1,4 @@
-"""Draws as CmdStan's CSV files, one for each chain, which ArviZ and R's posterior read."""
+"""Draws as CmdStan's CSV files and as CODA files. Independent draws are dealt into as many chains as samplers run."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from ....api.posterior import Posterior
-from ....files import PathLike, as_path, replacing
-from ....graph import Array
-from ..model import CHAINS
+from ...api.posterior import Posterior
+from ...engines.mcmc.settings import CHAINS
+from ...files import PathLike, as_path, replacing
+from ...graph import Array
 
 # Readers look for CmdStan's settings in the comments.
 _HEADER = """\
@@ -45,6 +45,30 @@ def write_csv(posterior: Posterior, names: Sequence[str], folder: PathLike) -> N
         with replacing(path) as stream:
             stream.write(f"{_HEADER.format(length=length, chain=chain + 1)}{','.join(headings)}\n".encode())
             stream.writelines(map(_line, table[:length]))
+
+
+def coda_files(folder: PathLike) -> list[Path]:
+    """The index, then the chains, named as JAGS names them."""
+    return [as_path(folder) / name for name in ["CODAindex.txt", *(f"CODAchain{k + 1}.txt" for k in range(CHAINS))]]
+
+
+def write_coda(posterior: Posterior, names: Sequence[str], folder: PathLike) -> None:
+    """Write the elements that the program defines, for `coda::read.openbugs` or `coda::read.coda` in R."""
+    length, columns = posterior.draws // CHAINS, {}
+    for name in names:
+        quantity, draws = posterior.model.quantity(name), np.asarray(posterior[name], float)
+        for place, column in enumerate(draws.reshape(len(draws), -1).T):
+            if not np.isnan(column).all():
+                columns[quantity.row_name(place).replace(" ", "")] = np.array_split(column, CHAINS)
+    index, *chains = coda_files(folder)
+    for number, path in enumerate(chains):
+        with replacing(path) as stream:
+            for parts in columns.values():
+                values = _line(parts[number][:length]).rstrip().split(b",")
+                stream.write(b"".join(b"%d %b\n" % pair for pair in enumerate(values, 1)))
+    with replacing(index) as stream:
+        lines = (f"{name} {k * length + 1} {(k + 1) * length}\n" for k, name in enumerate(columns))
+        stream.write("".join(lines).encode())
 
 
 def _line(row: Array) -> bytes:
