@@ -19,8 +19,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import integrand as ig
-from integrand.frontends.programs.bugs.coda import write_coda
-from integrand.frontends.programs.stan.cmdstan import write_csv
+from integrand.frontends.programs.draw_files import write_coda, write_csv
 
 plt.switch_backend("Agg")
 
