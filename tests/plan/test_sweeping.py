@@ -34,7 +34,7 @@ def less_their_means(beta, rows, columns):
 @pytest.mark.parametrize("predictor", [with_intercept, less_their_means])
 def test_the_density_is_the_same_and_the_data_no_longer_see_the_means(predictor):
     m = crossed(predictor)
-    restated, definitions = swept(problem := problem_of(m.statements))
+    restated, definitions, _ = swept(problem := problem_of(m.statements))
     values = typical_values(problem, list(problem.unknowns), 3, np.random.default_rng(1))
     (old,) = g.substitute([problem.log_density], definitions)
     np.testing.assert_allclose(*g.evaluate([restated.log_density, old], values))
@@ -45,7 +45,7 @@ def test_the_density_is_the_same_and_the_data_no_longer_see_the_means(predictor)
 
 def test_effects_whose_mean_the_data_see_are_left_alone():
     m = crossed(lambda beta, rows, columns: beta[0] * rows[ROW] ** 2 + columns[COLUMN] ** 2)
-    assert not swept(problem_of(m.statements))[1]
+    assert not swept(problem_of(m.statements)).definitions
 
 
 @pytest.mark.slow

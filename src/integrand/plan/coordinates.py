@@ -25,7 +25,7 @@ Scales = Mapping[Expr, Expr]  # by which the model multiplies each of some unkno
 
 class _Builder:
     def __init__(
-        self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr], scales: Scales
+        self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr], scales: Scales, joined: Scales
     ) -> None:
         self.problem, self.init, self.scales = problem, init, scales
         self.centred = {x for x in problem.unknowns if centre and x not in plain}
@@ -42,6 +42,7 @@ class _Builder:
         self.joined = joined_effects(problem) if centre else {}
         self.levels = levels(problem) if centre else {}
         self.noise = noise_variances(problem, self.joined)
+        self.joined = {**joined, **self.joined}
         self.add_all()
 
     def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
@@ -55,7 +56,7 @@ class _Builder:
         firsts = dict(zip(unknowns, accumulate((u.dimension for u in unknowns.values()), initial=0), strict=False))
         early = {x for x in g.variables(*self.noise.values()) if is_root(self.problem, x)}
         early.update(self.levels.values())
-        for x in sorted(unknowns, key=lambda x: (x in self.scales, x in self.joined, x not in early)):
+        for x in sorted(unknowns, key=lambda x: (x in self.scales, x.size * (x in self.joined), x not in early)):
             self.used = firsts[x]
             self.add(unknowns[x])
 
@@ -241,16 +242,17 @@ def build_target(
     init: Mapping[str, Array] | None = None,
     plain: Collection[Expr] = (),
     scales: Scales | None = None,
+    joined: Scales | None = None,
 ) -> Target:
     """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`, and so do the standard ones
     that the model multiplies by `scales`. `init` adds a start.
     """
     problem = with_autoregressions(problem) if centre else problem
-    scales = scales or {}
-    builder = _Builder(problem, centre, {}, plain, scales)
+    scales, joined = scales or {}, joined or {}
+    builder = _Builder(problem, centre, {}, plain, scales, joined)
     own = {x.name: init[x.name] for x in problem.unknowns if init and x.name in init}
     densities = [factor.pooled_log_density for factor in problem.factors if factor not in builder.absorbed]
-    given = _Builder(problem, centre, own, plain, scales).start if own else None
+    given = _Builder(problem, centre, own, plain, scales, joined).start if own else None
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
     blocks = tuple(
         Block(
@@ -262,7 +264,8 @@ def build_target(
         )
         for x, unknown in problem.unknowns.items()
     )
-    return Target(builder.point, log_density, blocks, builder.start, tuple(builder.effects), builder.spread, given)
+    effects = tuple(sorted(builder.effects, key=lambda effect: effect.value.size))
+    return Target(builder.point, log_density, blocks, builder.start, effects, builder.spread, given)
 
 
 def to_point(problem: Problem, values: Mapping[Expr, Array]) -> Array:

@@ -34,9 +34,9 @@ MAX_DENSE_HESSIAN = 1000
 def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, list[str]]:
     """The target for NUTS, and what `explain` should say of it."""
     if not (processes := find_processes(problem)):
-        restated, definitions = swept(problem)
+        restated, definitions, joined = swept(problem)
         story = [f"Took the means of effects apart from intercepts, in {listed(x.name for x in definitions)}."]
-        return _declared(problem, restated, definitions, init), story * bool(definitions)
+        return _declared(problem, restated, definitions, init, joined), story * bool(definitions)
     init = {name: value for name, value in init.items() if all(name != p.x.name for p in processes)}
     plain = build_target(problem, init=init)
     values = _values(problem, plain, plain.starts[0])
@@ -93,9 +93,9 @@ def _target(
     return _declared(problem, Problem(unknowns, [x.substitute(definitions) for x in factors]), definitions, init)
 
 
-def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr], init: Mapping[str, Array]) -> Target:
+def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr], init: Mapping[str, Array], joined: Mapping[Expr, Expr] | None = None) -> Target:
     """The target of a restated problem, whose blocks give the unknowns as they were declared."""
-    target = build_target(restated, centre=True, init=init, scales=multipliers(restated))
+    target = build_target(restated, centre=True, init=init, scales=multipliers(restated), joined=joined)
     values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
     wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))
     blocks = zip(problem.unknowns, target.blocks, strict=True)

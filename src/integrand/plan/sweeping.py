@@ -1,15 +1,16 @@
-"""Coordinates in which the mean of some effects is no longer confounded with an intercept.
+"""Coordinates in which effects are no longer confounded with an intercept, or with those that they are nested in.
 
 Data fix an intercept plus the mean of each set of effects, and not the terms of that sum. Each term then spreads as far
 as its prior lets it, which with few groups is a funnel, and with a vague mean for the effects is a long ridge. So the
-effects are reflected to make their mean one coordinate, and the intercept's coordinate becomes the sum (after Vines,
-Gilks and Wild, 1996). This is a change of variables, so a wrong reading costs speed and changes no answer.
+effects are rotated to make their mean one coordinate, and the intercept's coordinate becomes the sum (after Vines,
+Gilks and Wild, 1996). Likewise the data fix a room's effect plus its school's, so it is that sum which is centred
+(Gelfand, Sahu and Carlin, 1995). These are changes of variables: a wrong reading costs speed and changes no answer.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,28 +34,79 @@ class Effects(NamedTuple):
     sd: Expr
 
 
-def swept(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
-    """The problem in the new coordinates, which keep the old names, and each changed unknown in terms of them."""
+class Swept(NamedTuple):
+    """A problem in the new coordinates, which keep the old names."""
+
+    problem: Problem
+    definitions: dict[Expr, Expr]  # of each changed unknown, in terms of them
+    joined: dict[Expr, Expr]  # for nested effects, what the outer ones add to each
+
+
+def swept(problem: Problem) -> Swept:
     effects = {each.prior.value: each for each in _effects(problem)}
-    if not any(x.size <= FEW_GROUPS or not each.mean.is_constant for x, each in effects.items()):
-        return problem, {}
+    fixed = _fixed_effects(problem, effects)
+    definitions, new_priors, orders = {y: y for y in fixed}, {}, {}
+    is_worthwhile = any(x.size <= FEW_GROUPS or not each.mean.is_constant for x, each in effects.items())
+    for x, moves in _compensations(problem, [*effects], fixed) if is_worthwhile else ():
+        prior, mean, sd = effects[x]
+        weights = _weights(problem, x)
+        orders[x] = np.argsort(-weights, kind="stable")
+        deviations = _from_contrasts(x.ravel(), orders[x])
+        definitions[x] = mean + deviations.reshape(x.shape)
+        new_priors[prior] = Factor(prior.name, "prior", x, d.Normal(0, sd))
+        for y, move in zip(fixed, moves, strict=True):
+            if move.any():
+                definitions[y] -= move * (mean + (weights * deviations).sum())
+    definitions = {x: value for x, value in definitions.items() if value is not x}
+    joined = {}
+    for x in effects:
+        if terms := [term for y in effects if y.size < x.size and (term := _by_group(problem, y, x)) is not None]:
+            (outer,) = g.substitute([total(terms)], definitions)
+            if x in orders:  # the contrasts are orthonormal, so their transpose undoes them
+                (outer,) = g.gradient((_from_contrasts(x.ravel(), orders[x]) * (outer - outer.mean())).sum(), [x])
+            joined[x] = outer.reshape(x.shape)
+    if not definitions:
+        return Swept(problem, {}, joined)
+    rest = Problem(problem.unknowns.values(), [factor for factor in problem.factors if factor not in new_priors])
+    rest = rest.replaced(definitions, problem.unknowns)
+    return Swept(Problem(rest.unknowns.values(), [*rest.factors, *new_priors.values()]), definitions, joined)
+
+
+def _fixed_effects(problem: Problem, effects: Collection[Expr]) -> list[Expr]:
+    """The smallest unknowns with fixed priors that share a likelihood with the effects."""
     priors = {problem.prior_of(x) for x in problem.unknowns}
     readers = [factor for factor in problem.touching(*effects) if factor not in priors]
     fixed = [y for y in {y: None for f in readers for y in f.variables} if y not in effects and _is_fixed(problem, y)]
     fixed.sort(key=lambda y: y.size)
-    fixed = fixed[: np.searchsorted(np.cumsum([y.size for y in fixed]), MAX_FIXED, "right")]
-    definitions, new_priors = {y: y for y in fixed}, {}
-    for x, moves in _compensations(problem, [*effects], fixed):
-        prior, mean, sd = effects[x]
-        definitions[x] = mean + _reflected(x.ravel()).reshape(x.shape)
-        new_priors[prior] = Factor(prior.name, "prior", x, d.Normal(0, sd))
-        for y, move in zip(fixed, moves, strict=True):
-            if move.any():
-                definitions[y] -= move * (mean + x.ravel()[-1] / math.sqrt(x.size))
-    definitions = {x: value for x, value in definitions.items() if value is not x}
-    rest = Problem(problem.unknowns.values(), [factor for factor in problem.factors if factor not in new_priors])
-    rest = rest.replaced(definitions, problem.unknowns)
-    return Problem(rest.unknowns.values(), [*rest.factors, *new_priors.values()]), definitions
+    return fixed[: np.searchsorted(np.cumsum([y.size for y in fixed]), MAX_FIXED, "right")]
+
+
+def _likelihood(problem: Problem, *variables: Expr) -> Expr:
+    return total(factor.pooled_log_density for factor in problem.touching(*variables) if factor.role != "prior")
+
+
+def _bend(problem: Problem, x: Expr, y: Expr, move: Array) -> Array:
+    """How the likelihood's slope in x changes as y moves, where all the real unknowns are 0."""
+    (slope,) = g.gradient(_likelihood(problem, x), [x])
+    bend = g.directional(slope, {y: g.wrap(move.reshape(y.shape))})
+    values = typical_values(problem, g.variables(bend), 1, stream(0, "probes"))
+    values |= {z: 0 * value for z, value in values.items() if problem.unknowns[z].ranges_over(-math.inf, math.inf)}
+    return np.nan_to_num(g.evaluate([bend], values)[0].ravel(), posinf=0, neginf=0)
+
+
+def _weights(problem: Problem, x: Expr) -> Array:
+    """Each element's rough share of the information in the data."""
+    information = np.abs(_bend(problem, x, x, np.ones(x.size))) + TOLERANCE
+    return information / information.sum()
+
+
+def _by_group(problem: Problem, outer: Expr, x: Expr) -> Expr | None:
+    """The outer effect of each element of x, if it has one. A move of 1, 2, ... in those then shows as a whole number."""
+    own, other = _bend(problem, x, x, np.ones(x.size)), _bend(problem, x, outer, np.arange(outer.size) + 1.0)
+    numbers = np.divide(other, own, np.zeros(x.size), where=own != 0)
+    groups = np.clip(np.rint(numbers), 0, outer.size).astype(int)
+    is_nested = np.abs(numbers - groups).max() < TOLERANCE * outer.size and len(set(groups[own != 0].tolist())) > 1
+    return g.concatenate([np.zeros(1), outer.ravel()])[groups] if is_nested else None
 
 
 def _is_free(problem: Problem, x: Expr) -> bool:
@@ -78,7 +130,7 @@ def _effects(problem: Problem) -> Iterator[Effects]:
 def _compensations(problem: Problem, effects: list[Expr], fixed: list[Expr]) -> Iterator[tuple[Expr, list[Array]]]:
     """The effects for which adding 1 to all is, to the data, a move of the fixed effects; and that move."""
     moving = [*effects, *fixed]
-    likelihood = total(f.pooled_log_density for f in problem.touching(*moving) if f.role != "prior")
+    likelihood = _likelihood(problem, *moving)
     ends = np.cumsum([0, *(y.size for y in fixed)])
     values = typical_values(problem, g.variables(likelihood, *moving), ends[-1] + 2, stream(0, "probes"))
     slopes = [
@@ -96,8 +148,12 @@ def _compensations(problem: Problem, effects: list[Expr], fixed: list[Expr]) -> 
             yield x, [move[start : start + y.size].reshape(y.shape) for y, start in zip(fixed, ends, strict=False)]
 
 
-def _reflected(z: Expr) -> Expr:
-    """Householder's reflection that turns the last axis to the direction in which all elements are equal."""
-    normal = np.full(z.size, 1 / math.sqrt(z.size))
-    normal[-1] -= 1
-    return z - (2 * normal / (normal @ normal)) * (normal * z).sum()
+def _from_contrasts(z: Expr, order: Array) -> Expr:
+    """Helmert's orthonormal contrasts, of each element in `order` with those before it; the last of z is their sum.
+
+    With the best measured first, one that the data hardly see spreads in a coordinate of its own: `small_outer_group`.
+    """
+    counts = np.arange(1, z.size)
+    steps = z[:-1] / np.sqrt(counts * (counts + 1))
+    values = g.concatenate([np.zeros(1), counts * steps + steps.cumsum()]) - steps.sum() + z[-1] / math.sqrt(z.size)
+    return values[np.argsort(order)]
