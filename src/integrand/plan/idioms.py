@@ -21,13 +21,9 @@ def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
     x, family = prior.value, prior.distribution
     if not prior.is_prior_of(x) or x not in problem.unknowns or prior.weight is not None:
         return None
-    if type(family) is d.ICAR:
-        return _as_scaled(problem, prior, family)
     if problem.unknowns[x].ranges_over(-np.inf, np.inf):
-        if x.size > 1 and type(family) is d.Normal:
-            return _as_process(problem, prior, family) or _as_scaled(problem, prior, family)
         if x.size > 1:
-            return None
+            return _as_process(problem, prior, family) if type(family) is d.Normal else None
         if type(family) is d.Flat:
             return _as_logarithm(problem, prior)
         return _as_size(problem, prior, half) if (half := half_of(family)) else None
@@ -41,7 +37,7 @@ def _uses(problem: Problem, prior: Factor) -> list[Expr]:
     return [x for factor in problem.touching(prior.value) if factor is not prior for x in factor.inputs]
 
 
-def _sole_readers(problem: Problem, prior: Factor) -> Iterator[Expr]:
+def sole_readers(problem: Problem, prior: Factor) -> Iterator[Expr]:
     """The one node through which the rest of the model sees the unknown, then the one that reads that, and so on."""
     node, uses = prior.value, _uses(problem, prior)
     nodes = g.dependents(uses, [node])
@@ -51,38 +47,7 @@ def _sole_readers(problem: Problem, prior: Factor) -> Iterator[Expr]:
 
 def _only_reader(problem: Problem, prior: Factor) -> Expr | None:
     """The first of those that does more than reshape it."""
-    return next((node for node in _sole_readers(problem, prior) if not node.applies(g.reshape)), None)
-
-
-def _as_scaled(problem: Problem, prior: Factor, family: d.Distribution) -> Restatement | None:
-    """z has a fixed prior about 0, and is used only as c z + r, for a positive number c. So c z has the sd c.
-
-    This is done beside a spatial field, as in the BYM model, whose parts the sampler can then centre together.
-    """
-    z, is_about_zero = prior.value, type(family) is d.ICAR or g.bounds(family.params["mean"]) == (0, 0)
-    if prior.parameter_variables or not is_about_zero or problem.is_parent(z):
-        return None
-    if not any(type(factor.distribution) is d.ICAR for factor in problem.factors):
-        return None
-    view, top, scale, previous = z, None, g.wrap(1), z
-    for node in _sole_readers(problem, prior):
-        others = [x for x in node.args if x is not previous]
-        if previous is view and g.is_fixed_view(node):
-            view = node
-        elif len(others) != 1 or node.shape != view.shape or not node.applies(g.add, g.multiply):
-            break
-        elif node.applies(g.multiply):
-            if (factor := g.under_views(others[0])).size > 1 or g.bounds(factor)[0] < 0:
-                break
-            top, scale = node, scale * factor.reshape(())
-        previous = node
-    if top is None or scale.is_constant:
-        return None
-    scaled = Unknown.declare(f"the scaled {z.name}", z.shape, problem.unknowns[z].support)
-    w, law = scaled.variable, family.unchecked(family.params | {"sd": family.params["sd"] * scale})
-    split = g.substitute([view], {z: w})[0] + g.substitute([top], {z: 0})[0]
-    definitions = {z: w / scale}
-    return Restatement(prior, [scaled], [Factor(prior.name, "prior", w, law)], {top: split} | definitions, definitions)
+    return next((node for node in sole_readers(problem, prior) if not node.applies(g.reshape)), None)
 
 
 def _as_logarithm(problem: Problem, prior: Factor) -> Restatement | None:

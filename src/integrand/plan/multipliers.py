@@ -1,7 +1,7 @@
 """Effects that their author non-centred by hand: a z with a fixed prior, which the model uses as `scale * z`.
 
-That form is right only where the data say little of each element. With the scale known, the sampler tunes the centring
-as it does for effects that are declared with an unknown scale. A wrong reading costs speed, and changes no answer.
+That form is right only where the data say little of each element. So z becomes the effect itself where the model uses
+nothing else, and otherwise the sampler is told its scale. A wrong reading costs speed, and changes no answer.
 """
 
 from __future__ import annotations
@@ -10,16 +10,54 @@ import math
 
 import numpy as np
 
+from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.products import Power, Product, factorise
-from ..ir.problem import Problem
+from ..ir.problem import Factor, Problem, Restatement, Unknown
+from .idioms import sole_readers
 from .rules.discrete import bounded_by
+
+
+def as_effects(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
+    """With c z in the place of each z that is used only as c z + r, for one number c. Also gives each z back."""
+    definitions: dict[Expr, Expr] = {}
+    for z in list(problem.unknowns):
+        if (prior := problem.prior_of(z)) and _is_standard(problem, z) and (step := _as_effect(problem, prior)):
+            problem = step.applied(problem)
+            definitions |= step.definitions
+    return problem, definitions
+
+
+def _as_effect(problem: Problem, prior: Factor) -> Restatement | None:
+    """Sums may lie between the factors of c, as in the usual spelling of the BYM2 model."""
+    if type(family := prior.distribution) is not d.Normal and type(family) is not d.ICAR:
+        return None
+    z = view = previous = prior.value
+    top, scale = None, g.wrap(1)
+    for node in sole_readers(problem, prior):
+        others = [x for x in node.args if x is not previous]
+        if previous is view and g.is_fixed_view(node):
+            view = node
+        elif len(others) != 1 or node.shape != view.shape or not node.applies(g.add, g.multiply):
+            break
+        elif node.applies(g.multiply):
+            factor = others[0] if others[0].compact is None else others[0].compact
+            if factor.size > 1 or g.bounds(factor)[0] < 0:
+                break
+            top, scale = node, scale * factor.reshape(())
+        previous = node
+    if top is None or scale.is_constant or any(_is_standard(problem, x) for x in g.variables(scale)):
+        return None
+    effects = Unknown.declare(z.name, z.shape, problem.unknowns[z].support)
+    x, law = effects.variable, family.unchecked(family.params | {"sd": family.params["sd"] * scale})
+    split, definitions = g.substitute([view], {z: x})[0] + g.substitute([top], {z: 0})[0], {z: x / scale}
+    return Restatement(prior, [effects], [Factor(prior.name, "prior", x, law)], {top: split} | definitions, definitions)
 
 
 def multipliers(problem: Problem) -> dict[Expr, Expr]:
     """The scale of each such z, in z's shape. No prior, support or scale depends on these z, so they can come last."""
-    standard = [x for x in problem.unknowns if _is_standard(problem, x)]
+    standard = [x for x, u in problem.unknowns.items() if u.ranges_over(-math.inf, math.inf) and _is_standard(problem, x)]
     found = {z: scale for z in standard if (scale := _multiplier(problem, z)) is not None}
     return {z: scale for z, scale in found.items() if found.keys().isdisjoint(g.variables(scale))}
 
@@ -28,10 +66,11 @@ def _is_standard(problem: Problem, x: Expr) -> bool:
     prior = problem.prior_of(x)
     if x.size == 1 or not prior or not prior.distribution or prior.weight is not None or prior.parameter_variables:
         return False
-    declared = None if prior.distribution.event_shape else prior.distribution.location_scale
+    family = prior.distribution
+    declared = None if family.event_shape else family.location_scale
     is_real = problem.unknowns[x].ranges_over(-math.inf, math.inf)
-    is_about_zero = declared is not None and g.bounds(declared.location) == (0, 0)
-    return is_real and is_about_zero and not problem.is_parent(x) and not bounded_by(problem, x)
+    is_about_zero = type(family) is d.ICAR or (is_real and declared is not None and g.bounds(declared.location) == (0, 0))
+    return is_about_zero and not problem.is_parent(x) and not bounded_by(problem, x)
 
 
 def _multiplier(problem: Problem, z: Expr) -> Expr | None:

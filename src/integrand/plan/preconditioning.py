@@ -21,7 +21,7 @@ from ..numerics.target import Target
 from ..runtime.blas import one_blas_thread
 from ..runtime.errors import listed
 from .coordinates import build_target
-from .multipliers import multipliers
+from .multipliers import as_effects, multipliers
 from .processes import Process, Quadratic, Values, find_processes
 from .sweeping import swept
 
@@ -34,9 +34,7 @@ MAX_DENSE_HESSIAN = 1000
 def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, list[str]]:
     """The target for NUTS, and what `explain` should say of it."""
     if not (processes := find_processes(problem)):
-        restated, definitions, joined = swept(problem)
-        story = [f"Took the means of effects apart from intercepts, in {listed(x.name for x in definitions)}."]
-        return _declared(problem, restated, definitions, init, joined), story * bool(definitions)
+        return _with_effects(problem, init)
     init = {name: value for name, value in init.items() if all(name != p.x.name for p in processes)}
     plain = build_target(problem, init=init)
     values = _values(problem, plain, plain.starts[0])
@@ -61,6 +59,14 @@ def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[
         if np.abs(point - start)[~is_field].max(initial=0) < SETTLED and np.square(point[is_field]).mean() < SETTLED:
             break
     return target, story
+
+
+def _with_effects(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, list[str]]:
+    restated, unscaled = as_effects(problem)
+    restated, rotated, joined = swept(restated)
+    definitions = rotated | dict(zip(unscaled, g.substitute([*unscaled.values()], rotated), strict=True))
+    story = [f"Took the means of effects apart from intercepts, in {listed(x.name for x in rotated)}."]
+    return _declared(problem, restated, definitions, init, joined), story * bool(rotated)
 
 
 def _likelihood(problem: Problem, process: Process) -> list[Factor]:
@@ -98,10 +104,9 @@ def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr]
     target = build_target(restated, centre=True, init=init, scales=multipliers(restated), joined=joined)
     values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
     wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))
-    blocks = zip(problem.unknowns, target.blocks, strict=True)
-    return replace(
-        target, blocks=tuple(replace(b, value=wanted[x], support=None) if x in wanted else b for x, b in blocks)
-    )
+    named = {block.name: block for block in target.blocks}
+    blocks = [replace(named[x.name], value=wanted[x], support=None) if x in wanted else named[x.name] for x in problem.unknowns]
+    return replace(target, blocks=tuple(blocks))
 
 
 def _without_settings(target: Target, *expressions: Expr) -> list[Expr]:

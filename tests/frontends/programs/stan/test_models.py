@@ -176,9 +176,10 @@ def test_a_scaled_field_is_centred_without_changing_the_posterior():
     solved = np.linalg.solve(covariances, Y)
     weights = stats.lognorm.pdf(s, 0.5) * np.exp(-0.5 * (solved @ Y + np.linalg.slogdet(covariances)[1]))
     expected = (weights * s) @ solved @ design @ prior / weights.sum()
-    post = model.fit(seed=1)
-    assert "the scaled z" in post.explain()
-    np.testing.assert_allclose(post.mean("z"), expected, 1e-4)
+    np.testing.assert_allclose(model.fit(seed=1).mean("z"), expected, 1e-4)
+    post = model.fit(seed=1, method="nuts")
+    assert "centred" in post.explain()
+    np.testing.assert_allclose(post.mean("z"), expected, atol=4 * post.std("z").max() / np.sqrt(1000))
 
 
 def test_tuples_are_read_passed_returned_and_unpacked():

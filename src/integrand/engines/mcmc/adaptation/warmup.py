@@ -49,7 +49,8 @@ def warm_up(
     Under a poor metric trees would run to a thousand steps, and teach little more than short ones do. So they are cut
     off at about the length of the window, and while most are, the first window is repeated until the chains agree.
     """
-    region, windows = regions[mode], [window for window in effort.windows if window <= most]
+    region = regions[mode]
+    windows = [window for window in effort.windows if window <= most and (effort.is_retry or window > region.window)]
     while True:
         window = windows[0]
         is_early = window == Warmup.first_window and region.warm_up < Warmup.last_window // 4
@@ -94,7 +95,7 @@ def adapt(pool: Pool, region: Region, window: Trace, effort: Effort, centring: C
     """
     length = window.points.shape[1]
     points, gradients, statistics = (x[:, length // 4 :] for x in window)
-    region.warm_up += length
+    region.warm_up, region.window = region.warm_up + length, length
     _pool_steps(region, statistics, effort.rejection)
     y, mismatch = _refit(pool, region, points, gradients, effort, centring, is_whole)
     log_densities, region.is_lost = statistics[..., LOG_DENSITY], mismatch > 1

@@ -34,6 +34,7 @@ class Region:
     is_lost: bool = False  # whether the metric is still far out
     is_smooth: bool = False  # with neither walls nor divergences
     warm_up: int = 0  # iterations of each chain so far
+    window: int = 0  # the length of the last
 
     @property
     def is_whitened(self) -> bool:
