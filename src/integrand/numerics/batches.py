@@ -14,10 +14,8 @@ from ..runtime.blas import cores, one_blas_thread
 # In array elements.
 COMPILE_WORK = 2e7  # over all points, from which compiling costs less than NumPy does
 ONE_OFF = 5  # times as much for a single query, whose code is unlikely to be in the cache
-LONG_POINT = 2_500  # generated code runs vectors along a point's arrays, and NumPy along the points
 DEAR_RATIO = 10  # computed for each that goes in or out; with fewer, copying takes most of the time either way
 CHUNK_WORK = 2**20  # handed to a thread at a time
-MAX_THREADS = 8  # more would only queue for the interpreter
 
 Batched = Callable[..., list[Array]]  # as `graph.Evaluator`
 
@@ -25,7 +23,7 @@ Batched = Callable[..., list[Array]]  # as `graph.Evaluator`
 def pays_to_compile(outputs: Sequence[Expr], inputs: Sequence[Expr], count: float) -> bool:
     work = g.work(*outputs)
     copied = max(sum(x.size for x in outputs), sum(x.size for x in inputs))
-    return work >= max(LONG_POINT, DEAR_RATIO * copied) and count * work >= COMPILE_WORK
+    return work >= DEAR_RATIO * copied and count * work >= COMPILE_WORK
 
 
 def evaluator(outputs: Sequence[Expr], inputs: Sequence[Expr], count: float, threads: int | None) -> Batched:
@@ -44,7 +42,7 @@ def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, Array], threads: int
 
 def in_parallel(task: Callable[[int], None], count: int, threads: int | None) -> None:
     """Run numbered tasks. The caller works too, since waking a thread can take as long as a short task."""
-    pending, helpers = iter(range(count)), min(threads or min(cores(), MAX_THREADS), count) - 1
+    pending, helpers = iter(range(count)), min(threads or cores(), count) - 1
 
     def work() -> None:
         try:

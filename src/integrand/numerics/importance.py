@@ -19,7 +19,7 @@ ELITE_SHARE = 0.1
 LEAST_PROBABILITY = 1e-30  # past this, a bound is as useful as a value
 LEAST_EFFECTIVE = 30  # points behind any estimate
 FINAL_BATCHES = 16
-WIDENING = 2.0  # of the variance of the points that are fitted
+WIDENING = 2.0  # of the variance of the points that are fitted, or a half-space 9 sd out in 5 dimensions is not reached
 
 # From points: their log density up to a constant, a margin that rises towards the event, and whether it holds.
 Evaluate = Callable[[Array], tuple[Array, Array, Array]]

@@ -12,8 +12,9 @@ from .gaussian import EPSILON
 from .settings import Newton
 
 CLOSE = 1e-3  # in standard deviations: a Newton step so short is taken on trust, since rounding may hide its gain
-LEAST_CURVATURE = 1e-10  # in a basis that the last Hessian whitened; without it, a flat direction is misnamed
-SINGULAR = 1e-14  # an eigenvalue of the Hessian scaled to a unit diagonal, which shows collinear unknowns
+SINGULAR = (
+    1e-14  # an eigenvalue of the Hessian in units of its diagonal or of the last one, which shows collinear unknowns
+)
 
 
 @frozen
@@ -79,7 +80,7 @@ def _newton(objective: _Objective, point: Array) -> tuple[Array, Array, bool]:
         value, slope = objective.value_and_slope(point)
         bend = np.clip(_finite(-basis.T @ objective.hessian_times(point, basis)), -1e100, 1e100)  # or eigh overflows
         curvatures, rotation = np.linalg.eigh(bend)
-        basis = basis @ rotation / np.sqrt(np.maximum(np.abs(curvatures), LEAST_CURVATURE))
+        basis = basis @ rotation / np.sqrt(np.maximum(np.abs(curvatures), SINGULAR))
         whitened = _finite(slope) @ basis
         before, length = length, float(np.linalg.norm(whitened))
         step = basis @ whitened
@@ -94,7 +95,7 @@ def _newton(objective: _Objective, point: Array) -> tuple[Array, Array, bool]:
         if moved is None and is_fresh:
             break
         # Far from the maximum the curvature changes, and flat directions would stretch the basis without end.
-        if moved is None or curvatures.min() < LEAST_CURVATURE or curvatures.max() > 1 / LEAST_CURVATURE:
+        if moved is None or curvatures.min() < SINGULAR or curvatures.max() > 1 / SINGULAR:
             basis = None
         point = point if moved is None else moved
     return point, onward, length < CLOSE

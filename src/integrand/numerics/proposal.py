@@ -20,8 +20,9 @@ from .gaussian import EPSILON, Gaussian
 from .shrinkage import NEWTON_STEPS, Shrinkage
 from .target import Target
 
-DRAWS_PER_EFFECTIVE = 2  # assumed in telling a correlation from noise
-MAX_BEND, BEND_WIDTH = 0.9, 2.0
+# The names are models of benchmarks/evidence.py, whose errors double or worse without the setting.
+DRAWS_PER_EFFECTIVE = 2  # assumed in telling a correlation from noise: `funnel`
+MAX_BEND, BEND_WIDTH = 0.9, 2.0  # `counts`
 
 
 @frozen(eq=False)

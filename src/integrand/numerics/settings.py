@@ -20,17 +20,16 @@ class Search:
     # Budgets.
     sampled_modes = 8  # that chains jump between; and so the rounds of a search, which gives each mode one
     screening_cost = 2e5  # in rough nanoseconds, for each kind of start that is screened: `peak_at_a_ratio`
-    overhead = 100  # added to the cost of each point
+    overhead = 100  # added to the cost of each point, or a cheap density would be screened at twice as many
     redoubling = 32  # times as much, on signs of other modes: `peak_of_unknown_width_in_a_long_spectrum`
     resolving = 2500  # times as much, in all, for scans that zigzag
     climbs = 8  # from each kind of start, in one round
     most_modes = 40
     few_dimensions = 3  # up to here, rays along the axes and diagonals stand in for climbs from dispersed starts
     few_coordinates = 16  # of the smallest unknowns, which are scanned and matched to the data
-    short_step = 1e-3  # of the known mode's width: a climb from a screened start must not stride off a narrow peak
-    every_scale = 2.0 ** np.arange(-44, 60)  # distances to try where nothing says how far to look
-    ray_reach = 5e3  # in standard deviations
-    absurd_fall = 1e3  # in log density for each coordinate; small moves add up along a smooth walk under counts
+    short_step = 1e-3  # of the first steps from a start that may be on a narrow peak: `init_on_the_side_of_a_spike`
+    every_scale = 2.0 ** np.arange(-44, 60)  # distances to try where nothing says how far to look: `huge units`
+    ray_reach = 5e3  # in standard deviations: `mode_beyond_every_scan`
 
 
 class Newton:

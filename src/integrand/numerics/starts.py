@@ -16,8 +16,9 @@ from .density import LogDensity
 from .settings import Search
 from .target import Target
 
-RADII = np.array([1.0, 2.0, 5.0, 20.0])  # of dispersed starts, in units of the prior's spread
-WILD_FALL = 10  # a start lies this many times further below the mode than the priors' guess does
+# Of dispersed starts, in the prior's spread. At 1 alone, a narrow second mode of a vector too long to scan is missed.
+RADII = np.array([1.0, 2.0, 5.0, 20.0])
+WILD_FALL = 10  # an ODE's start may lie this many times further below the mode than the priors' guess does
 VALLEY_PROBES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98])[:, None]  # shares of the way between two points
 
 
@@ -55,7 +56,7 @@ def near_the_guess(density: LogDensity, target: Target, rng: np.random.Generator
         values = density(points)
         return points[values.argmax()] if values.max() > -np.inf else None
     nearby = guess + 0.1 * np.minimum(target.scales, 1) * rng.standard_normal((1, size))
-    (point,) = retreated(density, nearby, guess, density(guess[None])[0] - Search.absurd_fall * size)
+    (point,) = retreated(density, nearby, guess, -np.inf)
     return point if density(point[None])[0] > -np.inf else None
 
 

@@ -17,7 +17,7 @@ from ..graph import Array
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from .density import batched, between_integers, integer_ranges
-from .newton import Batched, Climbers, Gradient, climb, measure, reaches
+from .newton import Batched, Gradient, climb, measure, reaches
 from .settings import Newton, Search
 from .starts import near_the_guess
 from .target import Target
@@ -187,9 +187,8 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
         jacobians = np.where(is_power[rows], log_values[rows, i] / powers[rows], 0)  # to a density of log |x|
         masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.log_densities + log_widths + jacobians)
         visited.append(np.column_stack([ridges.points, ridges.log_densities, masses[rows, i]]))
-        is_steep = is_power[rows] & (masses[rows, max(i - 1, 0)] - masses[rows, i] > Search.absurd_fall)
         is_saturated = is_dead & ~is_power[rows] & (i >= STEADY_RUNGS)  # zero density so far out may be rounding
-        is_light[rows] = is_steep | ((fall > LEGIBLE_FALL) & ~is_saturated)
+        is_light[rows] = (fall > LEGIBLE_FALL) & ~is_saturated
         ridges = ridges[~(is_light[rows] | is_dead | is_noisy)]
         if not len(ridges.numbers):
             break
@@ -242,20 +241,11 @@ def _guess(density: _Density, ridges: _Ridges, positions: Array) -> tuple[Array,
 def _step(density: _Density, ridges: _Ridges, positions: Array) -> tuple[_Ridges, Array]:
     """The ridges at their next rungs, and the log of the volume across them."""
     starts, log_densities = _guess(density, ridges, positions)
-    slow = np.zeros(len(starts))
     if not ridges.bases.shape[2]:
         return replace(ridges, before=ridges.points, points=starts, log_densities=log_densities), np.zeros(len(starts))
-
-    def is_hopeless(state: Climbers) -> Array:
-        fall = ridges.log_densities - state.log_densities
-        slow[:] = np.where((fall > Search.absurd_fall) & ~(state.gains > 0.01 * fall), slow + 1, 0)
-        return slow > 2
-
-    ends = climb(
-        density, starts, ridges.bases, Search.shallow_valley, 4 * Newton.patience, is_hopeless, density.gradient
-    )
+    ends = climb(density, starts, ridges.bases, Search.shallow_valley, 4 * Newton.patience, gradient=density.gradient)
     log_widths = np.log(np.abs(np.diagonal(np.linalg.qr(ends.bases).R, axis1=1, axis2=2))).sum(axis=1)
-    flat = ~ends.converged & (ridges.log_densities - ends.log_densities < Search.absurd_fall)
+    flat = ~ends.converged & (ends.log_densities > -np.inf)
     if flat.any():
         units = (density.bases_without(ridges.axes[flat]) != 0).astype(float)
         widths = np.minimum(reaches(density, ends.points[flat], ends.log_densities[flat], units).sum(axis=1), 1e30)
@@ -263,9 +253,8 @@ def _step(density: _Density, ridges: _Ridges, positions: Array) -> tuple[_Ridges
         log_widths[flat] = np.where(is_lost, np.nan, np.log(widths).sum(axis=1))
     bases = np.where(ends.converged[:, None, None], ends.bases, ridges.bases)
     streaks = (ridges.streaks + 1) * ends.converged
-    return _Ridges(
-        ridges.numbers, ridges.axes, ridges.points, ends.points, ends.log_densities, bases, streaks
-    ), log_widths
+    moved = _Ridges(ridges.numbers, ridges.axes, ridges.points, ends.points, ends.log_densities, bases, streaks)
+    return moved, log_widths
 
 
 def _noise(density: _Density, ridges: _Ridges) -> Array:

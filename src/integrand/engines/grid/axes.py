@@ -13,7 +13,6 @@ from ...runtime.frozen import frozen
 
 LINEAR_REACH = 3.0  # nodes are about evenly spaced for this many scales from the centre, and geometrically beyond
 ORDER = 8  # nodes in an interpolation stencil
-DENSE_NODES = 128  # up to here, resampling is faster as a matrix product
 TREND_STEP = 0.7  # in u: the differences from which a trend is continued: random targets 28 and 56
 MAX_TREND = 12.0  # in u: how far it is continued: `waterbuck`
 
@@ -129,7 +128,7 @@ class Axis:
         """Interpolate `values`, whose `axis` runs along the nodes, at `u`."""
         index, weights = self.stencil(self.even(u))
         values = values.swapaxes(axis, -1)
-        if len(self.nodes) > DENSE_NODES:
+        if len(self.nodes) ** 2 > ORDER * values.size:  # too few lines to repay filling a matrix
             return np.swapaxes(sum(values[..., i] * w for i, w in zip(index, weights, strict=True)), axis, -1)
         matrix = np.zeros((len(self.nodes), len(u)))
         matrix[index, np.arange(len(u))] = weights

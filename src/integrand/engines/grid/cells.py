@@ -18,7 +18,6 @@ from .lattice import Lattice, pad, raise_root
 from .settings import Budgets, Gates
 
 CELLS_PER_AXIS = {1: 1024, 2: 60, 3: 32}  # at least
-TEMPER = 0.4  # the power of the marginals that spreads a weighted set of points into the tails: `bioassay`
 
 
 def tilt(axis: Axis, edges: Array, lower: Array, upper: Array) -> Array:
@@ -73,7 +72,7 @@ class Cells:
         for k, level in enumerate(levels):
             marginal = faces(self.masses, k)
             widths = np.diff(self.lattice.axes[k].even(self.edges[k]))
-            shares = marginal**TEMPER * widths ** (1 - TEMPER)
+            shares = np.sqrt(marginal * widths)  # halfway to even, so that the tails get points
             shares /= shares.sum()
             upper = shares.cumsum()
             cell = np.minimum(upper.searchsorted(level), len(shares) - 1)

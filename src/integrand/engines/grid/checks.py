@@ -84,4 +84,4 @@ def at_walls(lattice: Lattice, k: int) -> Array:
     beside = np.zeros_like(dead)
     beside[1:] = dead[:-1]
     beside[:-1] |= dead[1:]
-    return np.moveaxis(beside, 0, k) & (lattice.weights > Gates.hidden)
+    return np.moveaxis(beside, 0, k) & (lattice.weights > Gates.negligible)

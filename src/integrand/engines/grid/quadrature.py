@@ -84,7 +84,7 @@ def _summed(problem: Problem, modes: list[Mode[Gaussian]], listed: Array) -> Gri
     reviews, budget = [], problem.budget
     for i, mode in reversed(list(enumerate(modes))):
         # The plateau that a vague prior leaves beside a narrow mode can be hard to follow, and is not worth much.
-        is_minor = mode.log_mass < modes[0].log_mass + np.log(Gates.hidden)
+        is_minor = mode.log_mass < modes[0].log_mass + np.log(Gates.negligible)
         problem.budget = (
             min(budget, problem.evaluations + max(problem.evaluations, budget // 100)) if is_minor else budget
         )
@@ -95,7 +95,7 @@ def _summed(problem: Problem, modes: list[Mode[Gaussian]], listed: Array) -> Gri
                 raise
             problem.budget = budget
             rest = _summed(problem, modes[:i] + modes[i + 1 :], listed)
-            return replace(rest, error=rest.error + Gates.hidden)
+            return replace(rest, error=rest.error + Gates.negligible)
     lattices = tuple(review.lattice for review in reviews)
     shares = np.exp([x.log_integral - max(x.log_integral for x in lattices) for x in lattices])
     error = float(np.average([review.error for review in reviews], weights=shares))

@@ -11,7 +11,7 @@ import numpy as np
 from ...graph import Array
 from ...numerics.density import LogDensity
 from .audit import overlooked
-from .axes import ORDER, locate
+from .axes import ORDER, locate, unstretch
 from .lattice import Lattice
 from .layout import Layout, Spacing, evaluate, lattice_guide
 from .placing import chase_lines
@@ -70,7 +70,7 @@ def _improve(density: LogDensity, layout: Layout, verdict: Review, attempt: int)
         may_move = k >= max(misplaced, default=0)
         reach = (grown[k] if may_move else spacing).reach
         if (placing := verdict.placings.get(k)) and may_move:
-            chase = k > 0 and (placing.is_open or placing.unresolved_mass > Gates.hidden)
+            chase = k > 0 and (placing.is_open or placing.unresolved_mass > Gates.negligible)
             tables[k] = chase_lines(density, lattice, k, placing) if chase else placing.table
             # The first lines are straight, and what spills over their ends says little about the tails.
             reach = _reach(verdict, k) + (0 if chase and not attempt else reach - spacing.reach)
@@ -101,10 +101,12 @@ def _reach(verdict: Review, k: int) -> Array:
     masses = verdict.emphasis.reshape(*x.shape, -1).sum(axis=-1) * placing.resolved[..., None]
     u = locate(x, np.concatenate([placing.table, lattice.tables[k][2:]])[..., None])
     kept = (masses > 0) & np.isfinite(u)
+    left_out = 0.1 * Gates.negligible
+    least = unstretch(np.sqrt(-2 * np.log(left_out)))  # what a normal line needs: `disc`
     if not kept.any():
-        return np.array([-Placing.least_reach, Placing.least_reach])
+        return np.array([-least, least])
     ranks = np.argsort(u[kept])
     u, masses = u[kept][ranks], masses[kept][ranks]
-    low, high = (masses[::side].cumsum().searchsorted(0.1 * Gates.negligible) % len(u) for side in (1, -1))
+    low, high = (masses[::side].cumsum().searchsorted(left_out) % len(u) for side in (1, -1))
     step = lattice.axes[k].nodes[1] - lattice.axes[k].nodes[0]
-    return np.array([min(u[low] - step / 2, -Placing.least_reach), max(u[-1 - high] + step / 2, Placing.least_reach)])
+    return np.array([min(u[low] - step / 2, -least), max(u[-1 - high] + step / 2, least)])

@@ -100,4 +100,4 @@ def _is_overflowing(lattice: Lattice, values: Array) -> bool:
     """Zero density among huge or tiny numbers is the end of floating point, and no wall."""
     sizes = np.abs(values)
     is_extreme = ((sizes > FLOAT_EDGE) | ((sizes > 0) & (sizes < 1 / FLOAT_EDGE))).any(axis=1)
-    return bool(lattice.weights.ravel() @ is_extreme > Gates.hidden)
+    return bool(lattice.weights.ravel() @ is_extreme > Gates.negligible)

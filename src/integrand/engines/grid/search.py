@@ -31,7 +31,7 @@ def grid_modes(problem: Problem, listed: Array) -> list[Mode[Gaussian]]:
         raise GridFailure("The density does not fall away in every direction, so the posterior may be improper.")
     best = modes[0]
     error = np.spacing(abs(best.log_density))
-    if np.spacing(np.abs(best.point).max()) > Gates.hidden:  # far along a plateau, rounding can pass for a mode
+    if np.spacing(np.abs(best.point).max()) > Gates.negligible:  # far along a plateau, rounding can pass for a mode
         error = max(error, rounding_error(problem.target, best.point[None])[0])
     if error > Gates.goal / 10:
         raise GridFailure("The search for a mode ended where rounding error swamps the density, which may be improper.")

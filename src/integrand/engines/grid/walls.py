@@ -13,7 +13,7 @@ from .axes import place, stretch, unstretch
 from .lattice import Lattice
 from .settings import Gates
 
-PROBE_LEVELS = np.array([1e-9, 1e-9, 0.1, 0.5, 0.9, 1 - 1e-9, 1 - 1e-9])
+PROBE_LEVELS = np.array([1e-9, 1e-9, 0.1, 0.5, 0.9, 1 - 1e-9, 1 - 1e-9])  # the far ones are for `ordered triple`
 
 
 def probes(lattice: Lattice) -> Array:
@@ -46,7 +46,7 @@ def with_walls(density: LogDensity, outer: Array, nodes: Array, table: Array, in
     walls = _outermost(density, bases, outer.shape[1], np.repeat(ladder, len(inner), axis=0))
     walls = walls.reshape(2, len(outer), len(inner))
     widest = np.stack([np.fmin.reduce(walls[0], axis=1), np.fmax.reduce(walls[1], axis=1)])
-    agreed = (np.abs(walls - widest[..., None]) <= Gates.hidden * np.exp(table[1])[:, None]).sum(axis=2) >= min(
+    agreed = (np.abs(walls - widest[..., None]) <= Gates.negligible * np.exp(table[1])[:, None]).sum(axis=2) >= min(
         2, len(inner)
     )
     return np.concatenate([table, np.where(agreed, widest, ladder[:, [0, -1]].T)])
