@@ -31,6 +31,9 @@ _SUMS = ("add", "subtract", "where", "scatter", "scan")  # these can mix a const
 class TooLarge(Exception):
     """The coefficients would not fit in memory."""
 
+    def __str__(self) -> str:
+        return "the matrix of coefficients would be too large"
+
 
 def is_linear_in(node: Expr, position: int) -> bool:
     """Whether the node is linear in this argument while those that are not added to it stay fixed."""

@@ -120,6 +120,13 @@ def solve_triangular(factor: Operand, b: Operand, transposed: bool = False) -> E
     return _solve("solve_triangular", factor, b, transposed)
 
 
+def solve_rows(factor: Expr, y: Expr, transposed: bool = False) -> Expr:
+    """`solve_triangular` for each vector along the last axis."""
+    if factor.ndim == 2:
+        return solve_triangular(factor, y.reshape(-1, len(factor)).T, transposed).T.reshape(y.shape)
+    return solve_triangular(factor, y[..., None], transposed)[..., 0]
+
+
 def inv(a: Operand) -> Expr:
     """The inverse of a square matrix; NaN if it is singular. For `inv(a) @ b`, `solve(a, b)` is better."""
     a = square_matrix("inv", a)

@@ -47,6 +47,11 @@ class Unknown:
         return isinstance(self.support, Integers)
 
     @property
+    def is_real(self) -> bool:
+        """Whether each element is free on the whole line."""
+        return self.ranges_over(-math.inf, math.inf)
+
+    @property
     def dimension(self) -> int:
         shape = self.variable.shape
         return math.prod(shape if self.is_discrete else self.support.free_shape(shape))

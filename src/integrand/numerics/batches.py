@@ -17,7 +17,7 @@ ONE_OFF = 5  # times as much for a single query, whose code is unlikely to be in
 DEAR_RATIO = 10  # computed for each that goes in or out; with fewer, copying takes most of the time either way
 CHUNK_WORK = 2**20  # handed to a thread at a time
 
-Batched = Callable[..., list[Array]]  # as `graph.Evaluator`
+Evaluate = Callable[..., list[Array]]  # as `graph.Evaluator`
 
 
 def pays_to_compile(outputs: Sequence[Expr], inputs: Sequence[Expr], count: float) -> bool:
@@ -26,7 +26,7 @@ def pays_to_compile(outputs: Sequence[Expr], inputs: Sequence[Expr], count: floa
     return work >= DEAR_RATIO * copied and count * work >= COMPILE_WORK
 
 
-def evaluator(outputs: Sequence[Expr], inputs: Sequence[Expr], count: float, threads: int | None) -> Batched:
+def evaluator(outputs: Sequence[Expr], inputs: Sequence[Expr], count: float, threads: int | None) -> Evaluate:
     """The quicker way to evaluate about `count` points in all."""
     if pays_to_compile(outputs, inputs, count):
         return compiled(outputs, inputs, threads)
@@ -62,7 +62,7 @@ def in_parallel(task: Callable[[int], None], count: int, threads: int | None) ->
             other.result()
 
 
-def compiled(outputs: Sequence[Expr], inputs: Sequence[Expr], threads: int | None) -> Batched:
+def compiled(outputs: Sequence[Expr], inputs: Sequence[Expr], threads: int | None) -> Evaluate:
     from ..codegen import compile_kernel
 
     kernel, step = compile_kernel(outputs, inputs), math.ceil(CHUNK_WORK / g.work(*outputs))

@@ -20,14 +20,14 @@ FLOAT_EDGE = np.cbrt(np.finfo(float).max)  # the cube of anything larger overflo
 
 def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity:
     """`log_density`, or else the target's own, for points of any leading shape. NaN becomes minus infinity."""
-    evaluator = g.Evaluator([target.log_density], [target.point]) if log_density is None else None
+    if log_density is None:
+        return cheapest(target, 0)
 
     def evaluate(points: Array) -> Array:
         flat = points.reshape(-1, target.dimension)
         if not len(flat):
             return np.empty(points.shape[:-1])
-        values = evaluator(flat)[0] if evaluator else log_density(flat)  # type: ignore[misc]
-        return np.fmax(values, -np.inf).reshape(points.shape[:-1])
+        return np.fmax(log_density(flat), -np.inf).reshape(points.shape[:-1])
 
     return evaluate
 

@@ -97,14 +97,12 @@ class _Search(Generic[G]):
         return Search.redoubling if basin is self.basins[0] and (is_vague or has_others) else 1
 
     def _explore(self, basin: _Basin[G]) -> None:
-        """Screen many points about a mode, and climb from those that seem to lie on another hill."""
+        """Screen many points about a mode, and climb from those that seem to lie beyond a valley."""
         if basin.effort >= (effort := self._effort(basin)):
             return
         surface, target, gaussian, basin.effort = self.surface, self.target, basin.mode.gaussian, effort
-        known, levels = (
-            np.array([x.mode.point for x in self.basins]),
-            np.array([x.mode.log_density for x in self.basins]),
-        )
+        known = np.array([x.mode.point for x in self.basins])
+        levels = np.array([x.mode.log_density for x in self.basins])
         least = 16 * Search.few_coordinates * len(target.few_coordinates) * self.landmarks.oscillates
         screened = [self.scanner.maxima(gaussian, self.budget / 2, max(effort * self.budget, least))]
         if self.landmarks:
@@ -112,7 +110,7 @@ class _Search(Generic[G]):
             count = int(max(effort * self.budget / len(steps) / 2, 2 * Search.climbs * math.sqrt(effort)))
             points = self.landmarks.near(gaussian.centre, surface.settings, count, self.rng)
             screened.append(starts.stepped_across(surface, points, steps / 4))
-        leads = [starts.on_other_hills(surface, *each, known, levels)[: Search.climbs] for each in screened]
+        leads = [starts.beyond_valleys(surface, *each, known, levels)[: Search.climbs] for each in screened]
         self._climb(np.vstack(leads), gaussian.scaled(Search.short_step))
 
     def _climb(self, points: Array, scales: G | None = None) -> None:
@@ -147,9 +145,8 @@ class _Search(Generic[G]):
         """The known mode that a point lies under. A point that is higher than a mode never does, however near."""
         for basin in sorted(self.basins, key=lambda basin: float(basin.mode.gaussian.distance(point))):
             mode = basin.mode
-            if log_density < mode.log_density + mode.neck + mode.doubt + 0.1 and self._is_joined(
-                mode, point, log_density, depth
-            ):
+            is_lower = log_density < mode.log_density + mode.neck + mode.doubt + 0.1
+            if is_lower and self._is_joined(mode, point, log_density, depth):
                 return basin
         return None
 
@@ -169,12 +166,6 @@ class _Search(Generic[G]):
         """Laplace's estimate of the mass is rough where a mode is not regular, so such a one gets a wide margin."""
         best, *others = self.basins
         floor = best.mode.log_mass - best.mode.doubt - self.surface.resolution
-        margins = [0 if x.mode.is_regular else Search.sampled_resolution / 2 for x in others]
-        return [
-            best,
-            *(
-                x
-                for x, margin in zip(others, margins, strict=True)
-                if x.mode.log_mass + margin > floor and not x.is_rounding
-            ),
-        ]
+        margin = Search.sampled_resolution / 2
+        heavy = [x for x in others if x.mode.log_mass + (0 if x.mode.is_regular else margin) > floor]
+        return [best, *(x for x in heavy if not x.is_rounding)]

@@ -85,10 +85,8 @@ def _newton(objective: _Objective, point: Array) -> tuple[Array, Array, bool]:
         before, length = length, float(np.linalg.norm(whitened))
         step = basis @ whitened
         onward = step / length if length > 0 else onward
-        is_saddle = curvatures[0] < -1e-6
-        if not is_saddle and (
-            (is_exact := length**2 < EPSILON) or before < length < CLOSE
-        ):  # the next would be its square
+        is_saddle, is_exact = curvatures[0] < -1e-6, length**2 < EPSILON  # the next length would be its square
+        if not is_saddle and (is_exact or before < length < CLOSE):
             point = point + step if is_exact and curvatures[0] > 0.5 else point
             break
         moved = _search(objective, point, value, [step, *([basis[:, 0], -basis[:, 0]] if is_saddle else [])], length)

@@ -114,7 +114,7 @@ def stepped_across(density: LogDensity, points: Array, steps: Array) -> tuple[Ar
     return trials[np.arange(len(points)), values.argmax(axis=1)], values.max(axis=1)
 
 
-def on_other_hills(density: LogDensity, points: Array, values: Array, known: Array, levels: Array) -> Array:
+def beyond_valleys(density: LogDensity, points: Array, values: Array, known: Array, levels: Array) -> Array:
     """The points, highest first, that a valley parts from the nearest higher point, the `known` ones included.
 
     This is the nearest-better clustering of Preuss (2010), with a test for a valley in place of its rule of thumb.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
@@ -11,12 +10,11 @@ import numpy as np
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
-from ..graph.affine import TooLarge, coefficients, dense, nonlinear_arguments
-from ..graph.products import factorise
+from ..graph.affine import Entries, TooLarge, coefficients, dense, nonlinear_arguments
+from ..graph.products import Product, factorise
 from ..ir.problem import Factor, Problem, Unknown, typical_values
 from ..ir.statements import broadcasts_to
 from ..numerics.density import integer_ranges
-from ..numerics.tails import follow_tails, origin
 from ..numerics.target import Target
 from ..runtime.errors import ImproperPosteriorError, element_name, listed
 from ..runtime.random import stream
@@ -43,7 +41,7 @@ def improper_unknowns(problem: Problem) -> list[Unknown]:
 def check_structure(problem: Problem) -> list[str]:
     """Raise on deficient rank or separation among the flat unknowns. Returns what was established."""
     problem = flat_directions(problem)
-    flat = [u.variable for u in improper_unknowns(problem) if u.ranges_over(-math.inf, math.inf)]
+    flat = [u.variable for u in improper_unknowns(problem) if u.is_real]
     if not flat or sum(x.size for x in flat) > MAX_COLUMNS:
         return []
     problem = _about_their_means(problem, flat)
@@ -81,7 +79,7 @@ def _about_their_means(problem: Problem, flat: list[Expr]) -> Problem:
         if not (prior and isinstance(family := prior.distribution, d.Normal | d.MvNormal)):
             continue
         mean = family.params["mean"]
-        if unknown.ranges_over(-math.inf, math.inf) and not set(flat).isdisjoint(g.variables(mean)):
+        if unknown.is_real and not set(flat).isdisjoint(g.variables(mean)):
             others = Problem(problem.unknowns.values(), [factor for factor in problem.factors if factor is not prior])
             rest = others.replaced({x: x + mean}, {x: unknown})
             centred = family.unchecked(family.params | {"mean": g.wrap(np.zeros(mean.shape))})
@@ -139,7 +137,7 @@ def _design(predictors: list[Expr], flat: list[Expr], problem: Problem) -> tuple
             entries = [part.values.expression() for part in parts]
             values = typical_values(problem, g.variables(*entries), 1, stream(0, "probes"))
             numbers = [np.where(np.isfinite(x[0]), x[0], 1) for x in g.evaluate(entries, values)]
-            parts = [type(p)(p.rows, p.columns, type(p.values)(x)) for p, x in zip(parts, numbers, strict=True)]
+            parts = [Entries(p.rows, p.columns, Product(x)) for p, x in zip(parts, numbers, strict=True)]
         blocks.append(dense(parts, (predictor.size, size)))
     return np.concatenate(blocks), is_numeric
 
@@ -189,13 +187,8 @@ def check_vanishing_scales(problem: Problem) -> None:
         u.variable: prior.distribution for u in improper_unknowns(problem) if (prior := problem.prior_of(u.variable))
     }
     for factor in problem.factors:
-        if (
-            factor.role != "prior"
-            or factor.distribution is None
-            or families.keys().isdisjoint(factor.parameter_variables)
-        ):
-            continue
-        form = factor.distribution.location_scale
+        is_exposed = factor.role == "prior" and not families.keys().isdisjoint(factor.parameter_variables)
+        form = factor.distribution.location_scale if is_exposed and factor.distribution else None
         for power in factorise(form.scale).powers if form else ():
             if power.leaf in families and (power.exponent < 0 or type(families[power.leaf]) is not d.Flat):
                 return check_axes(problem, build_target(problem, centre=True))
@@ -241,11 +234,14 @@ def diverging_tail(unknown: Unknown, place: int, side: int) -> ImproperPosterior
     )
 
 
-def check_ridges(unknowns: list[Unknown], target: Target, mode: Array) -> None:
+def check_ridges(unknowns: list[Unknown], target: Target, mode: Array | None = None) -> None:
     """Follow each improper unknown far out, the rest of the target integrated over, and raise on infinite mass."""
+    from ..numerics.tails import follow_tails, origin  # a fit in closed form needs no search
+
+    mode = origin(target) if mode is None else mode
     blocks = {block.name: block for block in target.blocks}
     # A scale is named before a location that diverges with it, since its prior is the one to mend.
-    unknowns = sorted(unknowns, key=lambda unknown: unknown.ranges_over(-math.inf, math.inf))
+    unknowns = sorted(unknowns, key=lambda unknown: unknown.is_real)
     places = [(unknown, place) for unknown in unknowns for place in range(unknown.dimension)]
     coordinates = [blocks[unknown.name].coordinates.start + place for unknown, place in places]
     diverges = follow_tails(target, coordinates, mode).indices <= IMPROPER_INDEX
@@ -264,7 +260,7 @@ def check_tails(problem: Problem, target: Target | None = None, mode: Array | No
     if not improper_unknowns(problem):
         return []
     unknowns = [u for u in improper_unknowns(problem) if isinstance(u.support, d.Interval | d.Integers)]
-    if target is None or mode is None:
+    if target is None:
         target = build_target(problem, centre=True)
         check_axes(problem, target)
         if has_effects := bool(target.effects):
@@ -273,7 +269,6 @@ def check_tails(problem: Problem, target: Target | None = None, mode: Array | No
         if has_effects or not _are_few(problem.unknowns.values()):
             _check_jointly(problem, unknowns, target)
             return ["no unknown has a tail of infinite mass with the proper ones held fixed"]
-        mode = origin(target)
     check_ridges(unknowns, target, mode)
     return ["no unknown has a tail of infinite mass with the others integrated over"]
 
@@ -294,15 +289,14 @@ def _check_jointly(problem: Problem, unknowns: list[Unknown], target: Target) ->
 
     def is_coefficient(unknown: Unknown) -> bool:  # rank and separation have been tested, at far less cost
         reads_data = any(factor.role == "data" for factor in problem.touching(unknown.variable))
-        return reads_data and unknown.ranges_over(-math.inf, math.inf)
+        return reads_data and unknown.is_real
 
     for linked in problem.linked(unknown.variable for unknown in unknowns if not is_coefficient(unknown)):
         group = sorted((problem.unknowns[x] for x in linked), key=lambda unknown: unknown.dimension)
         while not _are_few(group):
             group.pop()
         if sum(unknown.dimension for unknown in group) > 1:
-            alone = target.restricted([blocks[unknown.variable] for unknown in group], held)
-            check_ridges(group, alone, origin(alone))
+            check_ridges(group, target.restricted([blocks[unknown.variable] for unknown in group], held))
 
 
 def summary(problem: Problem, established: list[str]) -> list[str]:

@@ -50,7 +50,7 @@ class Witnesses:
         return self[~(seen > self.log_densities - Search.deep_valley)]
 
     def as_mode(self, least_scale: Array) -> Mode[Gaussian]:
-        """Somewhere to put a lattice for them. It need not be a summit."""
+        """Somewhere to put a lattice for them. It need not be a maximum."""
         shares = np.sqrt(self.weights) / np.sqrt(self.weights).sum()
         centre = shares @ self.points
         scale = np.maximum(np.sqrt(shares @ (self.points - centre) ** 2), least_scale)

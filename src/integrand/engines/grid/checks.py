@@ -44,9 +44,8 @@ def beyond(masses: Array) -> tuple[float, int]:
     if not decay < 0.999:
         return float(1e3 * last), len(masses)
     left = last * decay / (1 - decay)
-    return float(left), int(
-        np.ceil(np.log(0.1 * Gates.negligible / left) / np.log(decay))
-    ) if left > Gates.negligible else 0
+    nodes = np.ceil(np.log(0.1 * Gates.negligible / left) / np.log(decay)) if left > Gates.negligible else 0
+    return float(left), int(nodes)
 
 
 def aliasing(lattice: Lattice, k: int) -> float:
@@ -54,9 +53,8 @@ def aliasing(lattice: Lattice, k: int) -> float:
     axis, marginal = lattice.axes[k], faces(lattice.weights, k)
     if axis.integer:
         return float(axis.interpolation_error(marginal / axis.weights, 0) @ axis.weights)
-    return float(
-        np.abs(np.exp(1j * np.pi * np.array([[1], [Gates.slower_wave]]) * np.arange(len(marginal))) @ marginal).max()
-    )
+    waves = np.exp(1j * np.pi * np.array([[1], [Gates.slower_wave]]) * np.arange(len(marginal)))
+    return float(np.abs(waves @ marginal).max())
 
 
 def roughness(lattice: Lattice, k: int) -> float:

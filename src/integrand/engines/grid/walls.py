@@ -46,9 +46,8 @@ def with_walls(density: LogDensity, outer: Array, nodes: Array, table: Array, in
     walls = _outermost(density, bases, outer.shape[1], np.repeat(ladder, len(inner), axis=0))
     walls = walls.reshape(2, len(outer), len(inner))
     widest = np.stack([np.fmin.reduce(walls[0], axis=1), np.fmax.reduce(walls[1], axis=1)])
-    agreed = (np.abs(walls - widest[..., None]) <= Gates.negligible * np.exp(table[1])[:, None]).sum(axis=2) >= min(
-        2, len(inner)
-    )
+    votes = (np.abs(walls - widest[..., None]) <= Gates.negligible * np.exp(table[1])[:, None]).sum(axis=2)
+    agreed = votes >= min(2, len(inner))
     return np.concatenate([table, np.where(agreed, widest, ladder[:, [0, -1]].T)])
 
 

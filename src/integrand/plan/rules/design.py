@@ -33,6 +33,11 @@ def distinct(keys: Array, bound: int) -> tuple[Array, Array]:
     return np.flatnonzero(is_present), (is_present.cumsum() - 1)[keys]
 
 
+def has_full_rank(design: Array) -> bool:
+    """Whether its columns are independent, whatever their units."""
+    return bool(np.linalg.matrix_rank(design / np.maximum(np.abs(design).max(0), 1e-300)) == design.shape[1])
+
+
 @frozen
 class Gram:
     """The lower triangle of [A b]'[A b]: terms `value * multipliers[first] * multipliers[second]` at (high, low)."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -52,7 +51,7 @@ class _Solved:
 
 def gaussian_blocks(problem: Problem) -> Iterator[Elimination | Declined]:
     """e = A x + b ~ N(0, I), Q = A'A  =>  x ~ N(-Q⁻¹A'b, Q⁻¹), with integral (2π)^(d/2) det(Q)^(-1/2) exp(-RSS / 2)."""
-    real = [x for x, unknown in problem.unknowns.items() if unknown.ranges_over(-math.inf, math.inf)]
+    real = [x for x, unknown in problem.unknowns.items() if unknown.is_real]
     forms = {factor: whiten(factor) for factor in problem.touching(*real)}
     candidates = []
     for x in real:
@@ -66,13 +65,10 @@ def gaussian_blocks(problem: Problem) -> Iterator[Elimination | Declined]:
         Declined((x.name,), "it does not enter the normal densities linearly") for x in candidates if x not in kept
     )
     for block in problem.linked(linear):
-        names = tuple(x.name for x in block)
         try:
             yield problem.spares_priors(block) or _eliminate(problem, block, forms)
-        except _Unsuited as why:
-            yield Declined(names, str(why))
-        except TooLarge:
-            yield Declined(names, "the matrix of coefficients would be too large")
+        except (_Unsuited, TooLarge) as why:
+            yield Declined(tuple(x.name for x in block), str(why))
 
 
 def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple[Expr, Expr] | None]) -> Elimination:

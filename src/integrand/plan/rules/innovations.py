@@ -5,8 +5,6 @@ A sampler would meet a funnel between such a series and its sds. Independent eff
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from ... import distributions as d
@@ -22,7 +20,7 @@ def as_independent(problem: Problem) -> Restatement | None:
     for x, unknown in problem.unknowns.items():
         prior = problem.prior_of(x)
         family = prior.distribution if prior and prior.weight is None else None
-        if not isinstance(family, d.ARMA | d.LocalTrend | d.Seasonal) or not unknown.ranges_over(-math.inf, math.inf):
+        if not isinstance(family, d.ARMA | d.LocalTrend | d.Seasonal) or not unknown.is_real:
             continue
         if isinstance(family, d.ARMA):
             sd = family.params["sd"][..., None]

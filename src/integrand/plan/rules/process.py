@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +12,12 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
 from ...graph.affine import Entries, TooLarge, coefficients, dense
+from ...graph.matrices import solve_rows
 from ...graph.products import factorise
 from ...graph.special import LOG_SQRT_2PI
 from ...ir.problem import Elimination, Factor, Problem, total
 from ..coordinates import MAX_SEQUENTIAL_EFFECTS
+from .design import has_full_rank
 from .whitening import linear_in, whiten
 
 MAX_ROWS, MAX_COEFFICIENTS = 3000, 100
@@ -30,14 +32,13 @@ def dense_processes(problem: Problem) -> Iterator[Elimination]:
     for x in list(problem.unknowns):
         if x in problem.unknowns and (prior := _process_prior(problem, x)) and not problem.spares_priors([x]):
             assert prior.distribution is not None
-            try:
-                yield from _eliminate(problem, x, prior, **prior.distribution.params)
-            except TooLarge:
-                continue
+            with suppress(TooLarge):
+                if step := _eliminate(problem, x, prior, **prior.distribution.params):
+                    yield step
 
 
 def _process_prior(problem: Problem, x: Expr) -> Factor | None:
-    is_long = x.ndim == 1 and x.size > MAX_SEQUENTIAL_EFFECTS and problem.unknowns[x].ranges_over(-math.inf, math.inf)
+    is_long = x.ndim == 1 and x.size > MAX_SEQUENTIAL_EFFECTS and problem.unknowns[x].is_real
     prior = problem.prior_of(x)
     if not is_long or prior is None or not isinstance(prior.distribution, d.MvNormal) or prior.weight is not None:
         return None
@@ -45,14 +46,14 @@ def _process_prior(problem: Problem, x: Expr) -> Factor | None:
     return None if is_scaled_constant else prior
 
 
-def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) -> Iterator[Elimination]:
+def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) -> Elimination | None:
     children = [factor for factor in problem.touching(x) if factor is not prior]
     forms = [form for factor in children if (form := whiten(factor))]
     if not forms or len(forms) < len(children):
-        return
+        return None
     residuals = g.concatenate([form[0].ravel() for form in forms])
     if residuals.size > max(MAX_ROWS, x.size) or not linear_in(forms, [x]):
-        return
+        return None
     times = _Coefficients(coefficients([residuals], [x])[0], residuals.size, x.size)
     (at_mean,) = g.substitute([residuals], {x: mean})
     spread = g.cholesky(combined := times.sandwich(cov) + np.eye(residuals.size))
@@ -81,9 +82,8 @@ def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) 
         normal = d.MvNormal.unchecked({"mean": g.wrap(np.zeros(residuals.size)), "cov": combined})
         constant = total(form[1] for form in forms) + residuals.size * LOG_SQRT_2PI
         marginal = [Factor.left_by(x, constant), replace(Factor.left_by(x, at_mean), distribution=normal)]
-        yield replace(step, marginal=marginal)
-    else:
-        yield _with_regression(problem, step, at_mean, spread, rest) or step
+        return replace(step, marginal=marginal)
+    return _with_regression(problem, step, at_mean, spread, rest) or step
 
 
 def _with_regression(problem: Problem, step: Elimination, errors: Expr, spread: Expr, rest: Expr) -> Elimination | None:
@@ -94,7 +94,7 @@ def _with_regression(problem: Problem, step: Elimination, errors: Expr, spread: 
     priors = {}
     for y in g.variables(errors):
         own = [factor for factor in problem.touching(y) if factor not in step.factors]
-        if problem.unknowns[y].ranges_over(-math.inf, math.inf) and len(own) == 1 and (form := whiten(own[0])):
+        if problem.unknowns[y].is_real and len(own) == 1 and (form := whiten(own[0])):
             priors[y] = own[0], form
     block = linear_in([(errors, rest), *(form for _, form in priors.values())], list(priors))
     if not 0 < (width := sum(y.size for y in block)) <= MAX_COEFFICIENTS or problem.spares_priors(block):
@@ -102,8 +102,7 @@ def _with_regression(problem: Problem, step: Elimination, errors: Expr, spread: 
     factors, forms = zip(*dict(priors[y] for y in block).items(), strict=True)
     stacked = g.concatenate([errors, *(form[0].ravel() for form in forms if form[0].size)])
     (parts,) = coefficients([stacked], block)
-    pattern = dense(parts, (stacked.size, width))
-    if np.linalg.matrix_rank(pattern / np.maximum(np.abs(pattern).max(0), 1e-300)) < width:
+    if not has_full_rank(dense(parts, (stacked.size, width))):
         return None
     (offset,) = g.substitute([stacked], dict.fromkeys(block, 0))
     rows = g.concatenate([_Coefficients(parts, stacked.size, width).matrix, offset[:, None]], 1)
@@ -134,14 +133,8 @@ def conditioned(z: Expr, offset: Expr, root: Expr, spread: Expr, forward: Linear
     Andrews's (1968) square root of the conditional covariance. It needs no further factorisation, and its determinant
     is 1 / det S.
     """
-
-    def solve(factor: Expr, y: Expr, transposed: bool = False) -> Expr:
-        if factor.ndim == 2:
-            return g.solve_triangular(factor, y.reshape(-1, len(factor)).T, transposed).T.reshape(y.shape)
-        return g.solve_triangular(factor, y[..., None], transposed)[..., 0]
-
-    residuals = solve(spread + np.eye(spread.shape[-1]), forward(z @ root.T)) + solve(spread, offset)
-    return z - backward(solve(spread, residuals, transposed=True)) @ root
+    residuals = solve_rows(spread + np.eye(spread.shape[-1]), forward(z @ root.T)) + solve_rows(spread, offset)
+    return z - backward(solve_rows(spread, residuals, transposed=True)) @ root
 
 
 class _Coefficients:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from ...graph.affine import TooLarge, affine_subset, coefficients
 from ...graph.batching import batched
 from ...graph.recurrences import Recurrence
 from ...ir.problem import Declined, Elimination, Factor, Problem, total, typical_values
+from ...runtime.frozen import frozen
 from ...runtime.random import stream
 from ..propriety import check_structure
 from .whitening import whiten
@@ -32,7 +32,7 @@ class Smoothing(Elimination):
     """One that draws the unknowns back as an affine function of more noise than they have elements."""
 
 
-@dataclass
+@frozen
 class _Form:
     """A factor's log density as `rest` - |residuals|² / 2, integrated over any `hidden` variables."""
 
@@ -47,7 +47,7 @@ def state_spaces(problem: Problem, is_last_resort: bool = False) -> Iterator[Eli
 
     Unless it is the last resort, it leaves to `gaussian_blocks` what that does better.
     """
-    real = [x for x, unknown in problem.unknowns.items() if unknown.ranges_over(-math.inf, math.inf)]
+    real = [x for x, unknown in problem.unknowns.items() if unknown.is_real]
     if not any(map(_may_link_steps, problem.touching(*real))):
         return
     forms = {factor: form for factor in problem.touching(*real) if (form := _form(factor))}
@@ -68,9 +68,7 @@ def state_spaces(problem: Problem, is_last_resort: bool = False) -> Iterator[Eli
                 yield step
         except (NotStateSpace, TooLarge) as why:
             if has_hidden and is_last_resort:  # otherwise the other rules' reasons say more
-                yield Declined(
-                    tuple(x.name for x in block), str(why) or "the matrix of coefficients would be too large"
-                )
+                yield Declined(tuple(x.name for x in block), str(why))
 
 
 def _may_link_steps(factor: Factor) -> bool:

@@ -10,6 +10,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
 from ...graph.affine import affine_subset
+from ...graph.matrices import solve_rows
 from ...graph.products import Product, factorise
 from ...graph.special import LOG_SQRT_2PI
 from ...ir.problem import Factor
@@ -33,11 +34,7 @@ def _multivariate_normal(x: Expr, mean: Expr, cov: Expr) -> tuple[Expr, Expr]:
             residuals, rest = _multivariate_normal(x, mean, g.wrap(product.base.reshape(cov.shape)))
             return residuals / g.sqrt(scale), rest - 0.5 * cov.shape[-1] * g.log(scale)
     factor, side = g.cholesky(cov), cov.shape[-1]
-    if factor.ndim == 2:
-        residuals = g.solve_triangular(factor, (x - mean).reshape(-1, side).T).T.reshape(x.shape)
-    else:
-        residuals = g.solve_triangular(factor, (x - mean)[..., None])[..., 0]
-    return residuals, -g.log(g.diagonal(factor)).sum(-1) - side * LOG_SQRT_2PI
+    return solve_rows(factor, x - mean), -g.log(g.diagonal(factor)).sum(-1) - side * LOG_SQRT_2PI
 
 
 def _flat(x: Expr, low: Expr, high: Expr) -> tuple[Expr, Expr] | None:
@@ -75,6 +72,5 @@ def whiten(factor: Factor) -> tuple[Expr, Expr] | None:
     if factor.weight is None or not residuals.size:
         return residuals, rest.sum()
     root = g.sqrt(g.broadcast_to(factor.weight, factor.shape))
-    return root.reshape(root.shape + (1,) * (residuals.ndim - root.ndim)) * residuals, g.weigh(
-        factor.weight, rest
-    ).sum()
+    root = root.reshape(root.shape + (1,) * (residuals.ndim - root.ndim))
+    return root * residuals, g.weigh(factor.weight, rest).sum()

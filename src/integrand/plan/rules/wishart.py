@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
-from ...graph.affine import TooLarge, affine_subset, coefficients, dense, offsets
+from ...graph.affine import Entries, TooLarge, affine_subset, coefficients, dense, offsets
 from ...graph.products import factorise
 from ...ir.problem import Declined, Elimination, Factor, Problem, Unknown, total
 from ...ir.sufficient import normal_scatter
 from ...runtime.errors import ImproperPosteriorError
+from .design import has_full_rank
 
 FULL_RANK = 1e-13  # least eigenvalue of a scatter matrix scaled to a unit diagonal
 
@@ -35,14 +37,12 @@ def _row_weights(factor: Factor) -> Array:
 
 def shared_means(problem: Problem) -> Iterator[Elimination]:
     """Rows of Y - X B ~ N(0, S)  =>  B ~ matrix normal(least squares, (X'X)⁻¹, S). A prior on B supplies rows too."""
-    real = [x for x, unknown in problem.unknowns.items() if unknown.ranges_over(-math.inf, math.inf) and x.ndim]
+    real = [x for x, unknown in problem.unknowns.items() if unknown.is_real and x.ndim]
     normal = [x for x in real if all(isinstance(f.distribution, d.MvNormal | d.Flat) for f in problem.touching(x))]
     for block in problem.linked(normal):
-        try:
+        with suppress(TooLarge):
             if step := _shared_mean(problem, block):
                 yield step
-        except TooLarge:
-            continue
 
 
 def _shared_mean(problem: Problem, block: list[Expr]) -> Elimination | None:
@@ -64,7 +64,7 @@ def _shared_mean(problem: Problem, block: list[Expr]) -> Elimination | None:
     if set(g.variables(covariance)) & set(block):
         return None
     design = _same_for_each_column(rows, block)
-    if design is None or np.linalg.matrix_rank(design / np.maximum(np.abs(design).max(0), 1e-300)) < design.shape[1]:
+    if design is None or not has_full_rank(design):
         return None
     offset = offsets([rows], {x: np.zeros(()) for x in block})[0].value
     orthogonal, upper = np.linalg.qr(design)
@@ -96,7 +96,7 @@ def _same_for_each_column(rows: Expr, block: list[Expr]) -> Array | None:
     if any(np.any(part.rows % side != part.columns % side) for part in parts):
         return None
     width = sum(x.size for x in block) // side
-    by_column = [type(p)(p.rows, p.columns // side, p.values) for p in parts]
+    by_column = [Entries(p.rows, p.columns // side, p.values) for p in parts]
     designs = dense(by_column, (rows.size, width)).reshape(-1, side, width)
     return designs[:, 0] if (designs == designs[:, :1]).all() else None
 
@@ -145,7 +145,7 @@ def _covariance(unknown: Unknown, factors: list[Factor], count: Expr, scatter: E
     df = count + (side + 1 if is_precision else -side - 1)
     scatter = g.broadcast_to(scatter, x.shape)
     scatter = 0.5 * (scatter + scatter.T)
-    if (df.is_constant and float(df) <= side - 1) or (scatter.is_constant and not _has_full_rank(scatter.value)):
+    if (df.is_constant and float(df) <= side - 1) or (scatter.is_constant and not _is_definite(scatter.value)):
         raise ImproperPosteriorError(
             f"The posterior is improper: the integral over {x.name} diverges, because the data's scatter matrix does "
             f"not have full rank ({side} columns need at least {side + 1} rows, and no column may be a combination of "
@@ -160,6 +160,6 @@ def _covariance(unknown: Unknown, factors: list[Factor], count: Expr, scatter: E
     return Elimination([unknown], factors, [marginal], {x: conditional}, reason)
 
 
-def _has_full_rank(scatter: Array) -> bool:
+def _is_definite(scatter: Array) -> bool:
     spread = np.sqrt(np.diag(scatter))
     return bool(spread.all() and np.linalg.eigvalsh(scatter / np.outer(spread, spread))[0] > FULL_RANK)
