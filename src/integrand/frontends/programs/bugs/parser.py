@@ -7,7 +7,6 @@ a whole small fit from a cold start.
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 from ..source import Scanner, Source
 from ..syntax import Call, Number
@@ -40,7 +39,6 @@ class Program:
     notes: list[str] = field(default_factory=list)
 
 
-@lru_cache(maxsize=8)
 def parse(source: Source) -> Program:
     return _Parser(source).program()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import lru_cache
 
 from ..source import Place, Source
 from ..syntax import Call
@@ -22,12 +21,6 @@ _TYPE_WORDS = {*TYPES, *UNSUPPORTED_TYPES, "array", "tuple"}
 
 
 def parse(source: Source) -> t.Program:
-    return _Parser(source).read() if "#include" in source.text else _parse_once(source)
-
-
-@lru_cache(maxsize=8)
-def _parse_once(source: Source) -> t.Program:
-    """A program is often read many times, with other data or to run its generated quantities."""
     return _Parser(source).read()
 
 
