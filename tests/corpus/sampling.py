@@ -173,3 +173,46 @@ def horseshoe_with_more_predictors_than_rows():
     beta = m.param("z", ig.Normal(0, 1), shape=60) * scales / ig.sqrt(1 + ig.square(scales / 2))
     m.observe("y", ig.Bernoulli(ig.expit(x @ beta)), x[:, :2] @ [3, -2] + rng.normal(size=40) > 0)
     return m, [Distributed(local[-1], stats.halfcauchy())]
+
+
+@case("nuts")
+def small_outer_group():
+    """Four regions of ten states, and one of a single state with little data."""
+    rng, m, region = np.random.default_rng(0), ig.Model(), np.arange(41) // 10
+    errors, same = np.append(np.full(40, 0.1), 2), region[:, None] == region
+    y = 0.4 * rng.normal(size=5)[region] + 0.3 * rng.normal(size=41) + errors * rng.normal(size=41)
+    between, within = m.param("between", ig.HalfNormal(2)), m.param("within", ig.HalfNormal(2))
+    effects = (
+        m.param("states", ig.Normal(0, within), shape=41) + m.param("regions", ig.Normal(0, between), shape=5)[region]
+    )
+    m.observe("y", ig.Normal(m.param("level", ig.Normal(0, 10)) + effects, errors), y)
+
+    def log_density(between, within):
+        variances = between[..., None, None] ** 2 * same + (within[..., None, None] ** 2 + errors**2) * np.eye(41)
+        fit = np.linalg.slogdet(100 + variances)[1] + np.linalg.solve(100 + variances, y) @ y
+        return -fit / 2 - (between**2 + within**2) / 8
+
+    return m, [Distributed(between, BruteForce(log_density, np.geomspace(0.003, 8, 80), np.linspace(0.12, 0.6, 25))[0])]
+
+
+@case("auto")
+def population_with_little_noise():
+    """Ricker's model under counts, which barely show the noise in its steps. The answer is a filter's, on a grid."""
+    rng, x = np.random.default_rng(0), [2.0]
+    for _ in range(59):
+        x.append(x[-1] + 0.5 * (1 - np.exp(x[-1]) / 20) + 0.05 * rng.normal())
+    y, nodes = rng.poisson(np.exp(x)), np.linspace(1.6, 3.9, 461)
+    program = """model {
+      sd ~ dunif(0, 1)  x[1] <- 2
+      for (t in 2:60) { x[t] ~ dnorm(x[t-1] + 0.5 * (1 - exp(x[t-1]) / 20), pow(sd, -2)) }
+      for (t in 1:60) { y[t] ~ dpois(exp(x[t])) } }"""
+    means, rows = nodes + 0.5 * (1 - np.exp(nodes) / 20), stats.poisson.pmf(y[1:, None], np.exp(nodes))
+
+    def log_likelihood(sd):
+        moves, weights = special.softmax(-np.square((nodes - means[:, None]) / sd) / 2, 1), 1.0 * np.isclose(nodes, 2)
+        for row in rows:
+            weights = weights @ moves * row
+        return np.log(weights.sum())
+
+    m = ig.from_bugs(program, {"y": y})
+    return m, [Distributed(m["sd"], BruteForce(np.vectorize(log_likelihood), np.linspace(1e-3, 0.3, 60))[0])]

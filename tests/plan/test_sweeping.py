@@ -53,3 +53,13 @@ def test_redundant_means_keep_the_spread_that_their_priors_give():
     """The data fix only the sum of three N(0, 100) terms, so each has an sd of 100 sqrt(2 / 3)."""
     post = crossed(with_intercept).fit(draws=12_000, seed=1)
     assert [post["rows mean"].std(), post["beta"][:, 0].std()] == pytest.approx([81.65, 81.65], rel=0.05)
+
+
+def test_a_room_is_joined_by_the_effect_of_its_school_and_not_by_a_crossed_one():
+    m, room = ig.Model(), np.arange(240) % 60
+    sd = m.param("sd", ig.HalfNormal(1))
+    schools, rooms, days = (m.param(name, ig.Normal(0, sd), n) for name, n in (("a", 40), ("b", 60), ("c", 35)))
+    m.observe("y", ig.Poisson(ig.exp(schools[room % 40] + rooms[room] + days[np.arange(240) % 35])), np.ones(240))
+    nested, values = swept(problem_of(m.statements)).nested, RNG.normal(size=40)
+    assert list(nested) == [rooms]
+    np.testing.assert_array_equal(g.evaluate_at([nested[rooms]], {schools: values})[0], values[np.arange(60) % 40])

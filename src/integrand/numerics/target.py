@@ -50,9 +50,10 @@ class Effect:
     value: Expr
     location: Expr
     scale: Expr
-    information: Expr  # a variable, starting at zero
+    information: Expr  # a variable
     pull: Expr  # a variable, starting at zero
     coupling: tuple[Expr, Expr] | None = None  # a variable move in z, and the off-diagonal prior precision times it
+    first_information: Array | float = 0.0  # of each element, flattened
 
 
 def place_effect(z: Expr, location: Expr, scale: Expr, information: Expr, pull: Expr) -> tuple[Expr, Expr]:
@@ -70,7 +71,7 @@ class Target:
     log_density: Expr
     blocks: tuple[Block, ...]
     start: Array  # a first guess from the priors; the density there may be zero
-    effects: tuple[Effect, ...] = field(default=())  # parents before their children
+    effects: tuple[Effect, ...] = field(default=())  # those with the fewest elements first
     spread: Array | None = None  # of each coordinate under its prior, roughly, for dispersing starts; by default 1
     given: Array | None = None  # a point to search from as well, such as the user's
 

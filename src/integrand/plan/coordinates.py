@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +18,27 @@ from ..graph.sparse import times
 from ..ir.problem import Factor, Problem, Unknown, moved, substituted, total
 from ..numerics.target import Block, Effect, Target, place_effect
 from .autoregression import with_autoregressions
+from .chains import Chain
 from .wavelets import Wavelets, is_root, joined_effects, levels, noise_variances
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
 
-Scales = Mapping[Expr, Expr]  # by which the model multiplies each of some unknowns
+START_CENTRED = 100.0  # a chain's first information, times its variance: from innovations, a climb can meet chaos
+
+
+class Hints(NamedTuple):
+    """More structure for the coordinates of NUTS to use, by the unknown."""
+
+    scales: Mapping[Expr, Expr] = {}  # by which the model multiplies standard effects
+    nested: Mapping[Expr, Expr] = {}  # what outer effects add to each element
+    chains: Mapping[Expr, Chain] = {}
 
 
 class _Builder:
     def __init__(
-        self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr], scales: Scales, joined: Scales
+        self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr], hints: Hints
     ) -> None:
-        self.problem, self.init, self.scales = problem, init, scales
+        self.problem, self.init, self.scales, self.chains = problem, init, hints.scales, hints.chains
         self.centred = {x for x in problem.unknowns if centre and x not in plain}
         self.point = g.variable("point", (problem.dimension,))
         self.values: dict[Expr, Expr] = {}
@@ -42,7 +53,7 @@ class _Builder:
         self.joined = joined_effects(problem) if centre else {}
         self.levels = levels(problem) if centre else {}
         self.noise = noise_variances(problem, self.joined)
-        self.joined = {**joined, **self.joined}
+        self.joined = {**hints.nested, **self.joined}
         self.add_all()
 
     def coordinates(self, shape: g.Shape) -> tuple[slice, Expr]:
@@ -68,6 +79,8 @@ class _Builder:
         value = self.hierarchical(unknown, prior) if x in self.centred and prior and prior.weight is None else None
         if value is not None and prior is not None:
             self.absorbed.add(prior)
+        elif x in self.chains:
+            value = self.chain(x, self.chains[x], guess)
         else:
             value, start = self.plain(unknown, guess)
             self.start[span] = np.where(np.isfinite(start.value), start.value, 0).ravel()
@@ -117,6 +130,23 @@ class _Builder:
         value, _ = self.effect(shape, location, scale, substituted(family.standardized(), self.values))
         return g.exp(value) if declared.is_log else value
 
+    def chain(self, x: Expr, chain: Chain, guess: Expr) -> Expr:
+        """Each step is an effect given those before it."""
+        family = chain.prior.distribution
+        assert family is not None and family.location_scale is not None
+        span, z = self.coordinates(x.shape)
+        settings = g.variable("information", x.shape), g.variable("pull", x.shape)
+        location, scale = chain.run(self.values, z, *settings)
+        value, deviate, shrinkage = self.standardised(span, z, location, scale, *settings)
+        (guessed,) = g.substitute([family.location_scale.scale], self.guesses | {x: guess})
+        root = np.broadcast_to(np.nan_to_num(math.sqrt(START_CENTRED) / guessed.value, nan=1, posinf=1), x.shape)
+        self.effects[-1] = replace(self.effects[-1], first_information=np.square(root).ravel())
+        self.start[span] = (root * (g.log(guess) if chain.is_log else guess).value).ravel()
+        value = g.exp(value) if chain.is_log else value
+        self.add_prior(substituted(family.standardized(), self.values | {x: value}), scale, deviate, shrinkage)
+        self.absorbed.add(chain.prior)
+        return value
+
     def bounded_effect(self, unknown: Unknown, prior: Factor) -> Expr | None:
         """Effects with a truncated prior. Its location and scale are carried, roughly, to the support's coordinates."""
         family, support, shape = prior.distribution, unknown.support, unknown.variable.shape
@@ -145,14 +175,21 @@ class _Builder:
     def effect(self, shape: g.Shape, location: Expr, scale: Expr, standard: d.Distribution) -> tuple[Expr, Expr]:
         """New effects with their prior, and their distance from the location in units of the scale."""
         value, deviate, shrinkage = self.placed(shape, location, scale)
-        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
+        self.add_prior(standard, scale, deviate, shrinkage)
         return value, deviate
+
+    def add_prior(self, standard: d.Distribution, scale: Expr, deviate: Expr, shrinkage: Expr) -> None:
+        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
 
     def placed(self, shape: g.Shape, location: Expr, scale: Expr) -> tuple[Expr, Expr, Expr]:
         """New effects, their distance from the location in units of the scale, and the Jacobian of that."""
         span, z = self.coordinates(shape)
         location, scale = g.broadcast_to(location, shape), g.broadcast_to(scale, shape)
-        information, pull = g.variable("information", shape), g.variable("pull", shape)
+        return self.standardised(span, z, location, scale, g.variable("information", shape), g.variable("pull", shape))
+
+    def standardised(
+        self, span: slice, z: Expr, location: Expr, scale: Expr, information: Expr, pull: Expr
+    ) -> tuple[Expr, Expr, Expr]:
         value, shrinkage = place_effect(z, location, scale, information, pull)
         self.effects.append(Effect(span, value, location, scale, information, pull))
         return value, shrinkage * (z + scale * shrinkage * (pull - information * location)), shrinkage
@@ -241,18 +278,14 @@ def build_target(
     centre: bool = False,
     init: Mapping[str, Array] | None = None,
     plain: Collection[Expr] = (),
-    scales: Scales | None = None,
-    joined: Scales | None = None,
+    hints: Hints | None = None,
 ) -> Target:
-    """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`, and so do the standard ones
-    that the model multiplies by `scales`. `init` adds a start.
-    """
-    problem = with_autoregressions(problem) if centre else problem
-    scales, joined = scales or {}, joined or {}
-    builder = _Builder(problem, centre, {}, plain, scales, joined)
+    """With `centre`, hierarchical effects not in `plain` get the coordinates of `Effect`. `init` adds a start."""
+    problem, hints = with_autoregressions(problem) if centre else problem, hints or Hints()
+    builder = _Builder(problem, centre, {}, plain, hints)
     own = {x.name: init[x.name] for x in problem.unknowns if init and x.name in init}
     densities = [factor.pooled_log_density for factor in problem.factors if factor not in builder.absorbed]
-    given = _Builder(problem, centre, own, plain, scales, joined).start if own else None
+    given = _Builder(problem, centre, own, plain, hints).start if own else None
     log_density = total([*builder.terms, *g.substitute(densities, builder.values)])
     blocks = tuple(
         Block(

@@ -57,7 +57,9 @@ def _as_effect(problem: Problem, prior: Factor) -> Restatement | None:
 
 def multipliers(problem: Problem) -> dict[Expr, Expr]:
     """The scale of each such z, in z's shape. No prior, support or scale depends on these z, so they can come last."""
-    standard = [x for x, u in problem.unknowns.items() if u.ranges_over(-math.inf, math.inf) and _is_standard(problem, x)]
+    standard = [
+        x for x, u in problem.unknowns.items() if u.ranges_over(-math.inf, math.inf) and _is_standard(problem, x)
+    ]
     found = {z: scale for z in standard if (scale := _multiplier(problem, z)) is not None}
     return {z: scale for z, scale in found.items() if found.keys().isdisjoint(g.variables(scale))}
 
@@ -69,7 +71,9 @@ def _is_standard(problem: Problem, x: Expr) -> bool:
     family = prior.distribution
     declared = None if family.event_shape else family.location_scale
     is_real = problem.unknowns[x].ranges_over(-math.inf, math.inf)
-    is_about_zero = type(family) is d.ICAR or (is_real and declared is not None and g.bounds(declared.location) == (0, 0))
+    is_about_zero = type(family) is d.ICAR or (
+        is_real and declared is not None and g.bounds(declared.location) == (0, 0)
+    )
     return is_about_zero and not problem.is_parent(x) and not bounded_by(problem, x)
 
 

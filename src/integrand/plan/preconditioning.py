@@ -20,7 +20,8 @@ from ..numerics import batches
 from ..numerics.target import Target
 from ..runtime.blas import one_blas_thread
 from ..runtime.errors import listed
-from .coordinates import build_target
+from .chains import find_chains
+from .coordinates import Hints, build_target
 from .multipliers import as_effects, multipliers
 from .processes import Process, Quadratic, Values, find_processes
 from .sweeping import swept
@@ -63,10 +64,10 @@ def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[
 
 def _with_effects(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, list[str]]:
     restated, unscaled = as_effects(problem)
-    restated, rotated, joined = swept(restated)
+    restated, rotated, nested = swept(restated)
     definitions = rotated | dict(zip(unscaled, g.substitute([*unscaled.values()], rotated), strict=True))
     story = [f"Took the means of effects apart from intercepts, in {listed(x.name for x in rotated)}."]
-    return _declared(problem, restated, definitions, init, joined), story * bool(rotated)
+    return _declared(problem, restated, definitions, init, nested), story * bool(rotated)
 
 
 def _likelihood(problem: Problem, process: Process) -> list[Factor]:
@@ -99,13 +100,23 @@ def _target(
     return _declared(problem, Problem(unknowns, [x.substitute(definitions) for x in factors]), definitions, init)
 
 
-def _declared(problem: Problem, restated: Problem, definitions: dict[Expr, Expr], init: Mapping[str, Array], joined: Mapping[Expr, Expr] | None = None) -> Target:
+def _declared(
+    problem: Problem,
+    restated: Problem,
+    definitions: dict[Expr, Expr],
+    init: Mapping[str, Array],
+    nested: Mapping[Expr, Expr] | None = None,
+) -> Target:
     """The target of a restated problem, whose blocks give the unknowns as they were declared."""
-    target = build_target(restated, centre=True, init=init, scales=multipliers(restated), joined=joined)
+    hints = Hints(multipliers(restated), nested or {}, find_chains(restated))
+    target = build_target(restated, centre=True, init=init, hints=hints)
     values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
     wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))
     named = {block.name: block for block in target.blocks}
-    blocks = [replace(named[x.name], value=wanted[x], support=None) if x in wanted else named[x.name] for x in problem.unknowns]
+    blocks = [
+        replace(named[x.name], value=wanted[x], support=None) if x in wanted else named[x.name]
+        for x in problem.unknowns
+    ]
     return replace(target, blocks=tuple(blocks))
 
 

@@ -39,7 +39,7 @@ class Swept(NamedTuple):
 
     problem: Problem
     definitions: dict[Expr, Expr]  # of each changed unknown, in terms of them
-    joined: dict[Expr, Expr]  # for nested effects, what the outer ones add to each
+    nested: dict[Expr, Expr]  # for nested effects, what the outer ones add to each
 
 
 def swept(problem: Problem) -> Swept:
@@ -58,18 +58,18 @@ def swept(problem: Problem) -> Swept:
             if move.any():
                 definitions[y] -= move * (mean + (weights * deviations).sum())
     definitions = {x: value for x, value in definitions.items() if value is not x}
-    joined = {}
+    nested = {}
     for x in effects:
         if terms := [term for y in effects if y.size < x.size and (term := _by_group(problem, y, x)) is not None]:
             (outer,) = g.substitute([total(terms)], definitions)
             if x in orders:  # the contrasts are orthonormal, so their transpose undoes them
                 (outer,) = g.gradient((_from_contrasts(x.ravel(), orders[x]) * (outer - outer.mean())).sum(), [x])
-            joined[x] = outer.reshape(x.shape)
+            nested[x] = outer.reshape(x.shape)
     if not definitions:
-        return Swept(problem, {}, joined)
+        return Swept(problem, {}, nested)
     rest = Problem(problem.unknowns.values(), [factor for factor in problem.factors if factor not in new_priors])
     rest = rest.replaced(definitions, problem.unknowns)
-    return Swept(Problem(rest.unknowns.values(), [*rest.factors, *new_priors.values()]), definitions, joined)
+    return Swept(Problem(rest.unknowns.values(), [*rest.factors, *new_priors.values()]), definitions, nested)
 
 
 def _fixed_effects(problem: Problem, effects: Collection[Expr]) -> list[Expr]:

@@ -102,12 +102,9 @@ def _is_rounded(problem: Problem, unknown: Unknown) -> bool:
 
 def _may_centre(problem: Problem, discrete: set[Expr]) -> bool:
     """Effects must keep their values while discrete unknowns move, so their coordinates cannot depend on those."""
-    priors = [problem.prior_of(x) for x in problem.unknowns if x not in discrete]
-    if any(
-        isinstance(prior.distribution, d.StickBreaking) for prior in priors if prior
-    ):  # its components are reordered
-        return False
-    return all(discrete.isdisjoint(prior.variables) for prior in priors if prior)
+    priors = [factor for factor in problem.factors if factor.role == "prior" and factor.value not in discrete]
+    is_reordered = any(isinstance(prior.distribution, d.StickBreaking) for prior in priors)
+    return not is_reordered and all(discrete.isdisjoint(prior.variables) for prior in priors)
 
 
 class _Writer:

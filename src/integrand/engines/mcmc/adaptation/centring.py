@@ -32,6 +32,9 @@ class Centring:
         ]
         self._shapes = [x.shape for x in target.settings]
         self._views = np.split(pool.settings, np.cumsum([x.size for x in target.settings], dtype=int))[:-1]
+        for effect, information in zip(target.effects, self._views[::2], strict=False):
+            information[:] = effect.first_information
+        self._first = pool.settings.copy()
 
     @property
     def settings(self) -> list[Array]:
@@ -82,9 +85,9 @@ class Centring:
         return has_changed
 
     def without_settings(self, find: Callable[[], Array]) -> Array:
-        """The points that `find` gives with no effect centred, carried across to the current settings."""
+        """The points that `find` gives with the settings as they began, carried across to the current settings."""
         settings, tuned = self._pool.settings.copy(), [view.copy() for view in self._views]
-        self._pool.settings[:] = 0
+        self._pool.settings[:] = self._first
         points = find()
         for k in reversed(range(len(self._effects))):
             old, z = self._conditional(k, points), points[:, self._effects[k].coordinates]

@@ -18,7 +18,8 @@ from .recurrences import Scan, find_scan
 from .tree import Draw
 
 # A chain of up to so many steps gets an unknown for each, which a sampler can re-centre: as for the arms of a trial.
-FEW_STEPS = 32
+# A lone chain with no bounds has better coordinates as one unknown, unless it is very short.
+FEW_STEPS, FEW_LONE_STEPS = 32, 8
 FINITE_STATES = ("dbern", "dcat")  # a chain of these is always one unknown, for the forward algorithm
 MAX_UNROLLED = 4000  # array operations, for one recurrence
 
@@ -90,7 +91,7 @@ def _ordered(layout: Layout, parts: list[Part], action: Action) -> Iterator[Step
         depths = graph.depths(group)
         levels = {part: np.asarray(depths[graph.nodes(part)]) for part in group}
         draws = [part for part in group if part.is_random]
-        is_long = any(len(distinct(levels[part])) > (1 if _is_finite(part) else FEW_STEPS) for part in draws)
+        is_long = any(len(distinct(levels[part])) > _few_steps(part, len(draws) == 1) for part in draws)
         if is_long and action is Action.LOWER and all(_has_fixed_support(layout, part) for part in draws):
             draws = [_with_time_last(part, levels[part]) for part in draws]
             yield from (Step(Action.DECLARE, part) for part in draws)
@@ -119,8 +120,12 @@ def _with_time_last(part: Part, depths: Array) -> Part:
     return Part(part.relation, part.frame.transposed(order))
 
 
-def _is_finite(part: Part) -> bool:
-    return isinstance(part.relation, Draw) and part.relation.distribution.name in FINITE_STATES
+def _few_steps(part: Part, is_lone: bool) -> int:
+    draw = part.relation
+    assert isinstance(draw, Draw)
+    if draw.distribution.name in FINITE_STATES:
+        return 1
+    return FEW_LONE_STEPS if is_lone and not any((*draw.truncation, *draw.censoring)) else FEW_STEPS
 
 
 def _has_fixed_support(layout: Layout, part: Part) -> bool:
