@@ -82,13 +82,13 @@ def wrap(value: Any) -> Expr:
     """A constant that takes over `value` without a check or a copy."""
     if type(value) is not float and type(value) is not int and (array := np.asarray(value, float)).ndim:
         array = array.view()
-        array.setflags(False)
+        array.setflags(write=False)
         return Expr("constant", (), (), array.shape, array)
     number = float(value)
     key = number if number and number == number else repr(number)  # as keys, -0 would equal 0, and NaN nothing
     if (node := _shared.get(key, NoneType)()) is None:
         node = _keep(key, Expr("constant", (), (), (), np.array(number)))
-        node.value.setflags(False)
+        node.value.setflags(write=False)
         node.bounds = (number, number) if number == number else None
     return node
 

@@ -37,9 +37,7 @@ class Budgets:
     passes = 24
     witnesses = 2000  # points of a census, where that adds under a quarter to the evaluations
     head_start = 25.0  # first lattices that the likeliest order of the axes may pay for before the rest start: `banana`
-    listed_share = (
-        0.25  # the most that trying every value of the integers may take, to leave room for more passes
-    )
+    listed_share = 0.25  # the most that trying every value of the integers may take, to leave room for more passes
     cells = 2**20  # of the interpolant, for draws and marginals
 
 
