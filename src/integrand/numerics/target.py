@@ -71,7 +71,7 @@ class Target:
     log_density: Expr
     blocks: tuple[Block, ...]
     start: Array  # a first guess from the priors; the density there may be zero
-    effects: tuple[Effect, ...] = field(default=())  # those with the fewest elements first
+    effects: tuple[Effect, ...] = field(default=())  # parents before their children
     spread: Array | None = None  # of each coordinate under its prior, roughly, for dispersing starts; by default 1
     given: Array | None = None  # a point to search from as well, such as the user's
 

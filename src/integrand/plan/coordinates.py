@@ -297,8 +297,7 @@ def build_target(
         )
         for x, unknown in problem.unknowns.items()
     )
-    effects = tuple(sorted(builder.effects, key=lambda effect: effect.value.size))
-    return Target(builder.point, log_density, blocks, builder.start, effects, builder.spread, given)
+    return Target(builder.point, log_density, blocks, builder.start, tuple(builder.effects), builder.spread, given)
 
 
 def to_point(problem: Problem, values: Mapping[Expr, Array]) -> Array:

@@ -54,7 +54,6 @@ class Warmup:
     always_dense = 100  # dimensions
     low_rank = 24  # axes sought at once where a dense metric is too dear
     prior_draws = 0.25  # for each dimension: the weight of the old metric in a new one
-    relaxations = 6  # by which later effects follow a probe; nested and crossed effects cost up to twice without
     negligible = 0.05  # an error in the curvature of a whitened coordinate that no centring or metric need remove
     significant = 25.0  # the chi-squared at which draws overrule the centring at the mode: `effects_under_kinks`
 
@@ -74,7 +73,6 @@ class Tails:
     # Gates.
     far = 4.0
     variance = 0.3  # that the far part adds, from which a tail is long; an exponential tail adds about 0.2
-    slack = 3.0  # by which Laplace may overrate the near tail, and be believed
 
     # Budgets.
     stay = 1.5  # draws in a row in a long tail, on average, beyond which a cheap run is made longer

@@ -50,7 +50,7 @@ class Centring:
     def read_curvature(self, point: Array, rng: np.random.Generator) -> Array | None:
         """Match the settings to the curvature and slope at a point. Returns the point carried across, if they changed.
 
-        Each effect is read with the later ones integrated out, so that by the chain rule the Jacobian cancels the whole
+        Each effect is read once the later ones follow it, so that by the chain rule the Jacobian cancels the whole
         determinant of the effects, and the mode in the scales is about that of their marginal posterior.
         """
         points, has_changed = point[None].copy(), False
@@ -140,29 +140,14 @@ class Centring:
         return slope, units / (np.square(vectors) @ (1 / np.abs(values)))
 
     def _products(self, point: Array, k: int, rows: Array, signs: Array) -> tuple[Array, Array]:
-        """The slope in an effect, and minus its Hessian times each probe. `rows` has the probe of each element.
-
-        Conjugate gradients let the later effects follow it, without which nested effects would be centred too far.
-        """
-        span, metric = self._effects[k].coordinates, Metric.diagonal(point)
-        columns, is_later = np.arange(span.start, span.stop), np.zeros(len(point), dtype=bool)
-        for effect in self._effects[k + 1 :]:
-            is_later[effect.coordinates] = True
+        """The slope in an effect, and minus its Hessian times each probe. `rows` has the probe of each element."""
+        span = self._effects[k].coordinates
         directions = np.zeros((rows.max() + 1, len(point)))
-        directions[rows, columns] = signs
-        gradient, _, products = differences(self._pool, metric, directions)
+        directions[rows, np.arange(span.start, span.stop)] = signs
+        gradient, _, products = differences(self._pool, Metric.diagonal(point), directions)
         if coupling := self._couplings[k]:  # elements that share a probe would pass for data on one another
             moves = directions[:, span].reshape(-1, *coupling.inputs[0].shape)
             products[:, span] -= coupling(moves, point[None], *self.settings)[0].reshape(len(moves), -1)
-        previous = np.full((len(directions), 1), np.inf)
-        for _ in range(Warmup.relaxations):
-            size = np.square(products * is_later).sum(axis=1, keepdims=True)
-            if not size.sum() > Warmup.negligible * products[rows, columns] @ signs:
-                break
-            directions, previous = np.nan_to_num(size / previous) * directions - products * is_later, size
-            change = differences(self._pool, metric, directions)[2]
-            bend = (directions * change).sum(axis=1, keepdims=True)
-            products += np.where(bend > 0, size / bend * change, 0)
         return gradient[span], products[:, span]
 
 

@@ -51,8 +51,7 @@ def missed_ridges(
         modes = list(_measured(pool, metric, [top, *ladders[tail]], rng))
         marginals = [x.log_mass - math.log(np.linalg.norm(x.gaussian.basis[tail.coordinate])) for x in modes]
         shares = _shares([x - marginals[0] for x in marginals[1:]])
-        # The draws know the first rung well, so that tests the approximation.
-        if _is_long(tail, shares) and shares[0] < Tails.slack * np.mean(tail.distances > Tails.far / 2):
+        if _is_long(tail, shares):
             names += [tail.name] * is_missed(tail, shares)
             rungs += [x for x in zip(modes[1:], shares, strict=True) if x[1] * Gates.full_draws > Gates.rare]
     kept: list[tuple[Mode[Metric], float]] = []
