@@ -216,3 +216,33 @@ def population_with_little_noise():
 
     m = ig.from_bugs(program, {"y": y})
     return m, [Distributed(m["sd"], BruteForce(np.vectorize(log_likelihood), np.linspace(1e-3, 0.3, 60))[0])]
+
+
+@case("gibbs")
+def little_room_to_start_in():
+    """A start that is spread as the priors are would all but never meet the constraint."""
+    m = ig.Model()
+    k, x = m.param("k", ig.Poisson(3)), m.param("x", ig.Normal(0, 1), shape=4)
+    m.constrain(ig.square(x).sum() < 0.04)
+    m.observe("y", ig.Poisson(k + 1), [3, 4])
+    return m, [
+        Mean(
+            k,
+            BruteForce(lambda k: stats.poisson.logpmf(k, 3) + 7 * np.log1p(k) - 2 * k, np.arange(30)).expect(
+                lambda k: k
+            ),
+        )
+    ]
+
+
+@case("gibbs")
+def two_crossed_factors():
+    """The intercept mixes slowly unless it is drawn together with each factor."""
+    rng, m = np.random.default_rng(0), ig.Model()
+    rows, columns = rng.integers(400, size=(2, 4000))
+    y = 1 + rng.normal(size=400)[rows] + rng.normal(size=400)[columns] + rng.normal(size=4000)
+    level, (u, v) = m.param("level", ig.Normal(0, 1)), (m.param(name, ig.Normal(0, 1), shape=400) for name in "uv")
+    m.observe("y", ig.Normal(level + u[rows] + v[columns], m.param("sd", ig.Uniform(0.999, 1.001))), y)
+    design = np.hstack([np.ones((4000, 1)), np.eye(400)[rows], np.eye(400)[columns]])
+    covariance = np.linalg.inv(design.T @ design + np.eye(801))
+    return m, [Distributed(level, stats.norm(covariance[0] @ design.T @ y, np.sqrt(covariance[0, 0])))]

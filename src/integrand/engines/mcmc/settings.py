@@ -84,7 +84,6 @@ class Gibbs:
     """The choices of a sweep."""
 
     few_values = 8  # of a discrete unknown: any other is as good a proposal as a neighbour
-    many_values = 10_000  # a wider range of whole numbers is entered near the first guess
     few_coefficients = 64  # so many join every Gaussian block
     sweeps_per_draw = 2  # of collapsed Gibbs, for one effective draw
     repeats = 8  # the most, of a walk that costs little beside the rest of the sweep

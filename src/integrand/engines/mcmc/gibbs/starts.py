@@ -51,9 +51,7 @@ def _candidates(sweep: Sweep, start: Array, radius: float, rng: np.random.Genera
             span = block.coordinates
             low, high = (np.ravel(end) for end in ends.get(span.start) or block.integer_range)
             guess = np.clip(start[span], low, high)
-            reach = (
-                np.where(high - low < Gibbs.many_values, np.inf, np.abs(guess) + Gibbs.few_values) if is_apart else 0
-            )
+            reach = np.where(high - low < np.inf, np.inf, np.abs(guess) + Gibbs.few_values) if is_apart else 0
             low, high = np.maximum(low, guess - reach), np.minimum(high, guess + reach)
             points[:, span] = np.minimum(low + np.floor(shares[:, span] * (high - low + 1)), high)
     return points
