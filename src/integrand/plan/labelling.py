@@ -190,7 +190,7 @@ def choose_labelling(found: Symmetries, values: Mapping[str, Array], always: boo
 
 def within_one_copy(problem: Problem, values: Mapping[str, Array]) -> tuple[Problem, dict[str, Array], str] | None:
     """If these draws show copies: the problem with all its mass in one, a point in that one, and its description."""
-    labelling = choose_labelling(Symmetries(problem), values)
+    labelling = choose_labelling(Symmetries(problem).confirmed(values), values)
     if labelling is None or (copy := labelling.one_copy()) is None:
         return None
     one, log_copies = copy

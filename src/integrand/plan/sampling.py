@@ -45,7 +45,8 @@ class _Watcher:
         if len(modes) > 1 or (self.has_weights and not self.is_ordered and not self.labelling):
             draws = [about() for about in modes]
             self.modes = [{name: x[0] for name, x in each.items()} for each in draws]
-            if not self.labelling and self.symmetries and (labelling := choose_labelling(self.symmetries, draws[0])):
+            found = self.symmetries.confirmed(*draws) if self.symmetries and not self.labelling else None
+            if found and (labelling := choose_labelling(found, draws[0])):
                 self.labelling, self.modes = labelling, [labelling.folded(self.modes[0])]
                 raise _Symmetric
             if len(modes) > 1:

@@ -6,6 +6,7 @@ of all the unknowns' elements, on their declared scales.
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -251,6 +252,19 @@ class Symmetries:
 
     def __bool__(self) -> bool:
         return bool(self.components or self.signs)
+
+    def confirmed(self, *draws: Mapping[str, Array]) -> Symmetries:
+        """Those that hold where the mass is. At an arbitrary point a narrow mode or a distant bound leaves no trace."""
+        rows, kept = self.rows, copy.copy(self)
+        x = np.vstack([rows.join(values) for values in draws])
+        levels = rows.log_density(x)
+
+        def holds(images: Array) -> bool:  # to the rounding error that a marginal density may have
+            return bool(np.isclose(rows.log_density(images), levels, atol=1e-3, rtol=1e-11, equal_nan=True).all())
+
+        kept.components = [each for each in self.components if holds(each.shifted(x))]
+        kept.signs = [mask for mask in self.signs if holds(np.where(mask, -x, x))]
+        return kept
 
     def sticks(self, components: Components) -> Array | None:
         """The places of their stick-breaking weights, if they have those."""
