@@ -232,3 +232,37 @@ def window_written_as_a_distance(rng):
     y = rng.normal(-1.5 * (np.abs(t - 71.3) < 0.8), 0.3)
     m.observe("y", ig.Normal(ig.where(ig.abs(t - centre) < 0.8, depth, 0), m.param("s", ig.HalfNormal(5))), y)
     return m, near(centre, 71.3, 0.6)
+
+
+def _hidden_normal(x, centre, sd):
+    """A normal log density, multiplied out so that no residual shows."""
+    centre = np.broadcast_to(centre, x.shape)
+    return -((x * x).sum() - 2 * (centre * x).sum() + centre @ centre) / (2 * sd**2) - x.size * np.log(sd)
+
+
+@case("auto")
+def mode_beyond_every_scan():
+    """Flat priors say nothing of how far to look, and the second mode is 600 sd from the first."""
+    m = ig.Model()
+    x = m.param("x", ig.Flat(), shape=2)
+    m.factor("modes", ig.logaddexp(_hidden_normal(x, 0, 100), _hidden_normal(x, [6e4, -2e4], 100)))
+    return m, [Probability(x[0] > 3e4, 0.5)]
+
+
+@case("auto", "nuts", init={"x": [2.05, 2.05]})
+def init_on_the_side_of_a_spike():
+    """A first step of the prior's size would leave the spike for higher ground on the wide mode."""
+    m = ig.Model()
+    x = m.param("x", ig.Flat(), shape=2)
+    m.factor("modes", ig.logaddexp(_hidden_normal(x, 0, 1), _hidden_normal(x, [2.003, 2.07], 0.01)))
+    return m, [Probability((abs(x[0] - 2) < 0.1) & (abs(x[1] - 2.07) < 0.1), 0.5)]
+
+
+@case("nuts")
+def mode_that_differs_in_every_coordinate():
+    """It is too narrow for a ray from the first mode to feel."""
+    m = ig.Model()
+    x = m.param("x", ig.Flat(), shape=6)
+    far = 4.0 * np.array([1, -1, 1, 1, -1, 1])
+    m.factor("modes", ig.logaddexp(_hidden_normal(x, 0, 0.1), _hidden_normal(x, far, 0.1)))
+    return m, [Probability(x[0] > 2, 0.5)]
