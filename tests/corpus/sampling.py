@@ -246,3 +246,12 @@ def two_crossed_factors():
     design = np.hstack([np.ones((4000, 1)), np.eye(400)[rows], np.eye(400)[columns]])
     covariance = np.linalg.inv(design.T @ design + np.eye(801))
     return m, [Distributed(level, stats.norm(covariance[0] @ design.T @ y, np.sqrt(covariance[0, 0])))]
+
+
+@case("nuts")
+def ninety_correlated():
+    """So cheap a density that a dense metric would seem not to pay, but with no few directions that matter most."""
+    m = ig.Model()
+    x = m.param("x", ig.Flat(), shape=90)
+    m.factor("steps", ig.Logistic(0, 1).logpdf(ig.concatenate([x[:2], x[2:] - 2 * x[1:-1] + x[:-2]])))
+    return m, [Distributed(x[50] - 2 * x[49] + x[48], stats.logistic())]
