@@ -271,7 +271,7 @@ def test_a_component_that_can_fall_empty(monkeypatch):
     m.observe("y", ig.Mixture(weights, ig.Normal(means, sd)), rng.normal(np.repeat([537, 549], [29, 19]), 3.7))
     post, is_empty = m.fit(seed=1), ig.max(ig.abs(means - 543)) > 60
     assert post.prob(is_empty) == pytest.approx(0.501, abs=5 * post.mcse(is_empty))
-    monkeypatch.setattr(Budgets, "retries", 0)
+    monkeypatch.setattr(Budgets, "evaluations", (1e5, 1e5))
     with pytest.raises(ig.UnreliableFitError, match=r"held in one mode(.|\n)*fall empty"):
         m.fit(seed=1, method="nuts")
 

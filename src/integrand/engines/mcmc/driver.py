@@ -119,7 +119,7 @@ def drive(sampler: Sampler, draws: int) -> Chains:
                 chains = replace(chains, problems=[f"The draws are incomplete: {missed}.", *chains.problems])
             elif (was_stuck and figures.is_stuck) or _is_done(chains, pool.evaluations / budget):
                 break
-            if len(story) == Budgets.retries or affordable() < 1:
+            if affordable() < 1:
                 break
             # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.
             restarts = chains.tail_stay and affordable() >= 2 * effort.thinning

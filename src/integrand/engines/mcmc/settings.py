@@ -1,4 +1,8 @@
-"""Every tuning constant of the samplers. Names in backticks are the models of tests/corpus that need a heuristic."""
+"""Every tuning constant of the samplers.
+
+A name in backticks is a model of tests/corpus that goes wrong, or costs far more, with that heuristic turned off. The
+other constants are promises, limits, tolerances and rough costs, which have no "off".
+"""
 
 from __future__ import annotations
 
@@ -25,13 +29,13 @@ class Gates:
 class Budgets:
     """How long any sampler runs."""
 
-    cheap_run = 3e7  # in estimated nanoseconds: a first run that costs less is thinned, up to once for each chain
+    # In estimated nanoseconds. A first run that costs less is thinned, up to fourfold: `weakly_measured_effects`.
+    cheap_run = 3e7
     cost = 6e10  # of all attempts together
     evaluations = (5e5, 2e7)  # the fewest and the most that the cost is taken to buy
     overrun = 3  # a retry is abandoned at this many times the budget, since a stiff region can foil any forecast
-    retries = 5
     growth = 8  # the most by which a retry multiplies the effort
-    stuck_rhat = 1.5  # two attempts in a row above it end the fit
+    stuck_rhat = 1.5  # two attempts in a row above it end the fit: `mirrored_modes_beside_indicators`
 
 
 class Costs:
@@ -50,10 +54,11 @@ class Warmup:
 
     first_window, last_window = 20, 640
     rejection = 0.15  # the mean chance of it, at which the step size aims
-    disagreement = 0.5  # the variance between chains over that within them, below which they have met
-    always_dense = 100  # dimensions
-    low_rank = 24  # axes sought at once where a dense metric is too dear
-    prior_draws = 0.25  # for each dimension: the weight of the old metric in a new one
+    # The variance between chains over that within them, below which they have met: `init_at_a_negligible_mode`.
+    disagreement = 0.5
+    always_dense = 100  # dimensions: `ninety_correlated`
+    low_rank = 24  # axes sought at once where a dense metric is too dear: `modes_of_no_mass`
+    prior_draws = 0.25  # for each dimension, the weight of the old metric in a new one: `nested_counts`
     negligible = 0.05  # an error in the curvature of a whitened coordinate that no centring or metric need remove
     significant = 25.0  # the chi-squared at which draws overrule the centring at the mode: `effects_under_kinks`
 
@@ -61,8 +66,8 @@ class Warmup:
 class Nuts:
     """The choices of the no-U-turn sampler."""
 
-    normal_residual = 0.3  # below it a posterior is near normal, and needs less warm-up and no thinning
-    nuts_every = 4  # where whitening has worked, and half as often near a normal
+    normal_residual = 0.3  # below it a posterior is near normal, and needs less warm-up and no thinning: `funnel`
+    nuts_every = 4  # where whitening has worked, and half as often near a normal: `nested_counts`
     fixed_length = 2.0  # of the trajectories in between; a quarter turn, 1.57, makes normal draws independent
     same_place = 2.0  # standard deviations between the means of chains released at two modes: `modes_of_no_mass`
 
@@ -75,34 +80,32 @@ class Tails:
     variance = 0.3  # that the far part adds, from which a tail is long; an exponential tail adds about 0.2
 
     # Budgets.
-    stay = 1.5  # draws in a row in a long tail, on average, beyond which a cheap run is made longer
-    most = 12  # tails that are examined, and regions that are added along them
+    stay = 1.5  # draws in a row in a long tail, on average, beyond which a cheap run is made longer: `measurement_error`
+    most = 12  # tails that are examined, and regions that are added along them: `asymptote_barely_seen`
     dimension = 300  # above it, only the draws are examined
 
 
 class Gibbs:
     """The choices of a sweep."""
 
-    few_values = 8  # of a discrete unknown: any other is as good a proposal as a neighbour
-    few_coefficients = 64  # so many join every Gaussian block
+    few_values = 8  # of a discrete unknown: any other is as good a proposal as a neighbour: `spike_and_slab`
+    few_coefficients = 64  # so many join every Gaussian block: `two_crossed_factors`
     sweeps_per_draw = 2  # of collapsed Gibbs, for one effective draw
-    repeats = 8  # the most, of a walk that costs little beside the rest of the sweep
-    radii = (1.0, 0.1, 0.0, 3.0, 10.0)  # of starts about the first guess, in the order of preference
+    repeats = 8  # the most, of a walk that costs little beside the rest: `mixture_with_a_known_component`
+    radii = (1.0, 0.1, 0.0, 3.0, 10.0)  # of starts about the first guess, in turn: `little_room_to_start_in`
 
 
 class _Loops(NamedTuple):
     """Those that compiled loops read, which can see a tuple's fields but not a class's."""
 
     max_step: float = 1.1  # three such steps make half a turn
-    jitter: float = 0.15  # of the step, against resonance
+    jitter: float = 0.15  # of the step, against resonance: `nested_counts`
     max_depth: int = 10
-    energy_tolerance: float = (
-        2.0  # a step over which the energy varies by more is taken in halves: `funnel_in_a_factor`
-    )
+    # A step over which the energy varies by more is taken in halves, and so on: `effects_measured_both_ways`.
+    energy_tolerance: float = 2.0
     max_halvings: int = 8
-    violent_kick: float = 50.0  # in kinetic energy; a density of zero met after it is overflow, and no wall
-    share_degrees: float = 10.0  # of freedom of the Student densities that share a point out among the modes
-    jump_attempts: int = 3
+    share_degrees: float = 10.0  # of the Student densities that share a point out among the modes: `cauchy_location`
+    jump_attempts: int = 3  # in each iteration: `flip_flop_kinetics`
     acceptance: float = 0.44  # the best for a random walk in one dimension
     shifts: int = 4  # directions in which a sweep with counts moves everything: `n_mixture_with_a_long_tail`
     leap_share: float = 0.1  # of a walk's proposals that ignore its scale: `narrow_modes_of_a_rate`

@@ -29,15 +29,12 @@ def leapfrog(
     log_density = math.nan
     for _ in range(parts):
         old_y, old_p, old_gradient = start[POSITION], start[MOMENTUM], start[GRADIENT]
-        gain = 0.0
         for i in range(len(y)):
-            momentum = old_p[i] + kick * old_gradient[i]
-            gain += (momentum * momentum - old_p[i] * old_p[i]) / 2
-            p[i] = momentum
+            p[i] = old_p[i] + kick * old_gradient[i]
         for i in range(len(y)):
             y[i] = old_y[i] + drift * p[i]
         log_density = evaluate(density, frame, y, gradient)
-        if density.signals[STOP] or (log_density == -math.inf and gain < LOOPS.violent_kick + len(y)):
+        if density.signals[STOP] or log_density == -math.inf:
             return WALL, log_density, energy
         squares = 0.0
         for i in range(len(y)):

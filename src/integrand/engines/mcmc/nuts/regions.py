@@ -48,16 +48,20 @@ def choose_regions(
 
     is_large = pool.dimension > Search.few_coordinates
     is_suspect = (len(regions) > 1 and best.doubt) or (is_large and not best.is_regular)
-    if is_suspect and (scout := _at_the_guess(pool, centring, best, rng)):
-        has_settled(scout, Warmup.first_window, brief)
+    floor = -np.inf  # of the mass that some mode's scouts must find, to be followed further
+    if guess := _at_the_guess(pool, centring, best, rng) if is_suspect else None:
+        if has_settled(guess, Warmup.first_window, brief):
+            floor = guess.log_mass - max(Search.sampled_resolution, best.doubt)
         margin = Search.hopeless + 3 * best.doubt
-        if all(mode.log_mass + margin * mode.is_regular < scout.log_mass for mode in found.modes):
-            return [scout]
+        if all(mode.log_mass + margin * mode.is_regular < guess.log_mass for mode in found.modes):
+            return [guess]
     if len(regions) == 1:
         return regions
     scouts = {region: replace(region) for region in regions}
     for windows in (Warmup.first_window, brief), (2 * brief, Warmup.last_window // 2):
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
+        if guess and all(scout.log_mass < floor for scout in scouts.values()):
+            return [guess]
         if len(scouts := _distinct(scouts)) == 1:
             return list(scouts.values())
         # Be patient before refusing, and before jumping in many dimensions. In few, jumps pay: `cauchy_location`.

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....graph import Array
+from ....graph.patterns import ode_solves
 from ....numerics.modes import Survey, find_modes
 from ....numerics.settings import Lbfgs, Search
 from ....numerics.starts import retreated
@@ -56,6 +57,7 @@ class Compiled(Surface[Metric]):
     def __init__(self, target: Target, pool: Pool, centring: Centring, rng: np.random.Generator) -> None:
         self.target, self.pool, self.centring, self.rng = target, pool, centring, rng
         self.cost = pool.cost(1, Metric.diagonal(target.start))
+        self.solves_odes = bool(ode_solves([target.log_density]))
 
     def __call__(self, points: Array) -> Array:
         flat = points.reshape(-1, self.target.dimension)
@@ -98,6 +100,8 @@ class Compiled(Surface[Metric]):
         has_stalled = isinstance(ascent, Climb) and ascent.steepness > 1
         if has_stalled and (funnel := next((mode for mode in known if mode.neck), None)):
             return funnel
+        if self.solves_odes and ascent.log_density < like.log_density - Search.hopeless:
+            return like  # at wild rates each solve takes thousands of steps, as in Lotka-Volterra
         if size > Search.few_coordinates and self.measuring > WHITENED_STEPS * Gates.full_draws / 2:
             floor = like.log_density - (0 if has_stalled else self.resolution + size / 2)
             if ascent.log_density < floor or not like.is_regular:
