@@ -244,7 +244,7 @@ def test_summits_of_no_mass_do_not_trap_a_short_test_of_many_people():
     ability = m.param("ability", ig.Normal(0, 1), shape=(600, 1))
     m.observe("y", ig.Bernoulli(ig.expit(slope * (ability - difficulty))), answers)
     post = m.fit(seed=1)
-    assert "of no consequence" in post.explain()
+    assert "no smooth mode" in post.explain()
     assert np.all(np.abs(post.mean(slope) - 0.8) < 4 * post.std(slope))
 
 

@@ -96,6 +96,8 @@ class Outcome:
 class GaveUp(Exception):
     """The engine has no answer, but another may. The message is a sentence for users."""
 
+    missed: Mapping[str, Array] = {}  # a point above every mode that its search found, for the next engine to start at
+
 
 class NeedsLabels(Exception):
     """A mixture has several modes in each labelling. Sweeps that draw its labels pass between those more readily."""

@@ -155,6 +155,7 @@ class _Solver:
                     message = f'method="{engine.name}" failed on {part.names}. {failure} Use method="auto".'
                     raise ModelError(message) from None
                 self.solution.story.append(f'The method "{engine.name}" was given up for {part.names}. {failure}')
+                self.options = replace(self.options, init={**failure.missed, **self.options.init})
                 continue
             self.solution.evaluations += outcome.evaluations
             if isinstance(outcome.part, Sampled) and outcome.part.problems and job is not offers[-1][1]:

@@ -101,7 +101,7 @@ def _weights(problem: Problem, x: Expr) -> Array:
 
 
 def _by_group(problem: Problem, outer: Expr, x: Expr) -> Expr | None:
-    """The outer effect of each element of x, if it has one. A move of 1, 2, ... in those then shows as a whole number."""
+    """The outer effect of each element of x, if it has one: moves of 1, 2, ... in those then show as whole numbers."""
     own, other = _bend(problem, x, x, np.ones(x.size)), _bend(problem, x, outer, np.arange(outer.size) + 1.0)
     numbers = np.divide(other, own, np.zeros(x.size), where=own != 0)
     groups = np.clip(np.rint(numbers), 0, outer.size).astype(int)

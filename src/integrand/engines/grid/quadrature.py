@@ -10,6 +10,7 @@ from itertools import permutations
 
 import numpy as np
 
+from ... import graph as g
 from ...graph import Array
 from ...numerics.density import LogDensity, between_integers
 from ...numerics.gaussian import Gaussian
@@ -50,8 +51,13 @@ def integrate(
             if problem.highest < searched + Search.deep_valley or listed.any():  # the search holds those still
                 return _completed(problem, grid, modes, listed)
         problem.target = replace(target, given=problem.highest_point)  # the lattice met a mode that the search missed
-        modes = grid_modes(problem, listed)
-        return _completed(problem, _summed(problem, modes, listed), modes, listed)
+        try:
+            modes = grid_modes(problem, listed)
+            return _completed(problem, _summed(problem, modes, listed), modes, listed)
+        except GridFailure as failure:
+            values = g.evaluate_at([block.value for block in target.blocks], {target.point: problem.highest_point})
+            failure.missed = {block.name: value for block, value in zip(target.blocks, values, strict=True)}
+            raise
 
 
 def _completed(problem: Problem, grid: Grid, modes: list[Mode[Gaussian]], listed: Array) -> Grid:

@@ -119,7 +119,8 @@ def drive(sampler: Sampler, draws: int) -> Chains:
                 chains = replace(chains, problems=[f"The draws are incomplete: {missed}.", *chains.problems])
             elif (was_stuck and figures.is_stuck) or _is_done(chains, pool.evaluations / budget):
                 break
-            if affordable() < 1:
+            needed = figures.shortfall * effort.thinning if story and not missed else 0  # once retuning has not helped
+            if affordable() < 1 or needed > Budgets.overrun * affordable():
                 break
             # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.
             restarts = chains.tail_stay and affordable() >= 2 * effort.thinning

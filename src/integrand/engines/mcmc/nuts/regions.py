@@ -13,13 +13,13 @@ from ....numerics.modes import Survey
 from ....numerics.settings import Search
 from ....numerics.starts import retreated
 from ....numerics.surface import Mode
+from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, warm_up
 from ..costs import affordable_evaluations
 from ..hamiltonian.running import Region
-from ..adaptation.centring import Centring
-from ..search.curvature import ascend, measured
 from ..pool import Pool
+from ..search.curvature import ascend, measured
 from ..settings import CHAINS, Nuts, Warmup
 
 
