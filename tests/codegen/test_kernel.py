@@ -195,3 +195,10 @@ def test_large_scattered_groups_keep_an_infinity_to_their_own(lanes):
     at[np.flatnonzero(group == 1)[0]] = np.inf
     (found,) = compile_kernel([g.scatter((6,), [(x, group)])], [x], lanes)(at)
     np.testing.assert_allclose(found, np.bincount(group, at, 6), rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(37, 1), (37, 3), (2, 21, 3), (21, 2, 3)])
+def test_running_totals_along_many_short_rows(shape):
+    x = g.variable("x", shape)
+    point = {x: np.random.default_rng(0).normal(size=shape)}
+    agree([x.cumsum(-1), *with_gradient(g.sin(g.exp(x).cumsum(-1)).sum(), x)], point)

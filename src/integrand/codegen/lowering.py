@@ -117,6 +117,12 @@ def _embed(builder: Builder, node: Expr) -> View:
 
 def _cumsum(builder: Builder, node: Expr) -> View:
     length = node.shape[-1]
+    if length < builder.memory.width <= max(node.shape[:-1], default=0):  # short rows, as in ordinal models
+        result, rows = builder.memory.padded(node.shape, 0.0), builder.view(node.args[0])
+        for lag in range(length):
+            source = builder.memory.access(rows.window(0, length - lag))
+            builder.accumulate_operand("add", result.window(lag, length - lag), source)
+        return result
     result = builder.memory.dense(node.shape)
     return builder.routine("cumsum", result, [builder.dense(node.args[0])], [node.size // length, length])
 

@@ -15,7 +15,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..distributions import Distribution, Integers, Interval, Ordered, Simplex, Support
 from ..graph import Array, Expr
-from ..graph.gathering import pooled_sum
+from ..graph.pooling import pooled
 from ..runtime.errors import listed
 from ..runtime.frozen import frozen
 
@@ -105,8 +105,8 @@ class Factor:
 
     @cached_property
     def pooled_log_density(self) -> Expr:
-        """The same, for an engine to evaluate many times: equal rows are computed once."""
-        return self.log_density if self.role == "prior" else pooled_sum(self.pointwise)
+        """The same, for an engine to evaluate many times: what its rows share is computed once."""
+        return self.log_density if self.role == "prior" else pooled(self.log_density)
 
     @property
     def inputs(self) -> list[Expr]:
