@@ -255,3 +255,12 @@ def ninety_correlated():
     x = m.param("x", ig.Flat(), shape=90)
     m.factor("steps", ig.Logistic(0, 1).logpdf(ig.concatenate([x[:2], x[2:] - 2 * x[1:-1] + x[:-2]])))
     return m, [Distributed(x[50] - 2 * x[49] + x[48], stats.logistic())]
+
+
+@case("auto")
+def lasso_with_more_predictors_than_rows():
+    """The fit can be exact, which leaves a funnel in the sd. The last predictor is all zeros, and keeps its prior."""
+    rng, m = np.random.default_rng(3), ig.Model()
+    x, beta = rng.normal(size=(12, 24)) * (np.arange(24) < 23), m.param("beta", ig.Laplace(0, 0.7), shape=24)
+    m.observe("y", ig.Normal(x @ beta, m.param("sd", ig.HalfNormal(2))), x[:, :2] @ [3, -2] + rng.normal(size=12))
+    return m, [Distributed(beta[-1], stats.laplace(0, 0.7))]

@@ -148,3 +148,17 @@ def test_stick_breaking_under_counts_has_beta_shares():
     weights = m.fit(seed=1)["weights"]
     shares = stats.beta(1 + counts[:-1], 2 + 19 - counts.cumsum()[:-1])
     assert_draws_match(weights[:, :-1] / weights[:, ::-1].cumsum(1)[:, :0:-1], shares.mean(), shares.std())
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_wide_regression_with_local_scales_leaves_the_density_of_its_rows(by_hand):
+    rng, m = np.random.default_rng(0), ig.Model()
+    x, y, point = rng.normal(size=(8, 20)), rng.normal(size=8), rng.uniform(0.2, 2, 20)
+    scales = m.param("scales", ig.HalfCauchy(1), shape=20)
+    beta = scales * m.param("z", ig.Normal(0, 1), shape=20) if by_hand else m.param("beta", ig.Normal(0, scales))
+    m.observe("y", ig.Normal(m.param("level", ig.Normal(1, 3)) + x @ beta, 0.5), y)
+    plan = make_plan(problem_of(m.statements))
+    expected = stats.multivariate_normal.logpdf(y, np.ones(8), 9 + (x * point**2) @ x.T + 0.25 * np.eye(8))
+    (found,) = g.evaluate_at([plan.problem.log_density], {scales: point})
+    assert "added to the data's" in plan.steps[0].reason
+    assert found == pytest.approx(expected + stats.halfcauchy.logpdf(point).sum())

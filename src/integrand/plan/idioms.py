@@ -6,6 +6,7 @@ As they are written, they have modes that a sampler would have to find and weigh
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..distributions.halves import half_of
 from ..graph import Expr
 from ..ir.problem import Factor, Problem, Restatement, Unknown
 from ..runtime.random import stream
+from .rules.process import is_wide
 
 
 def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
@@ -22,6 +24,8 @@ def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
     if not prior.is_prior_of(x) or x not in problem.unknowns or prior.weight is not None:
         return None
     if problem.unknowns[x].ranges_over(-np.inf, np.inf):
+        if type(family) is d.Laplace and is_wide(problem, x):
+            return _as_scale_mixture(prior, *family.params.values())
         if x.size > 1:
             return _as_process(problem, prior, family) if type(family) is d.Normal else None
         if type(family) is d.Flat:
@@ -48,6 +52,14 @@ def sole_readers(problem: Problem, prior: Factor) -> Iterator[Expr]:
 def _only_reader(problem: Problem, prior: Factor) -> Expr | None:
     """The first of those that does more than reshape it."""
     return next((node for node in sole_readers(problem, prior) if not node.applies(g.reshape)), None)
+
+
+def _as_scale_mixture(prior: Factor, location: Expr, scale: Expr) -> Restatement:
+    """Laplace(m, b) is Normal(m, b √(2 v)) for an exponential v. A wide lasso can then be integrated out."""
+    law = d.Exponential(1)
+    variances = Unknown.declare(f"the local variances of {prior.name}", prior.value.shape, law.support)
+    given = replace(prior, distribution=d.Normal(location, scale * g.sqrt(2 * variances.variable)))
+    return Restatement(prior, [variances], [Factor(variances.name, "prior", variances.variable, law), given])
 
 
 def _as_logarithm(problem: Problem, prior: Factor) -> Restatement | None:

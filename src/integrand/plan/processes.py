@@ -124,7 +124,8 @@ class DenseProcess:
                 signal = rows @ cov @ rows.T
             spread = g.cholesky(gain * signal + np.eye(signal.shape[-1]))
             pull = fit.pull_at(self.mean) @ root
-            z = pull + conditioned(z, forward(pull @ root.T), root, spread, forward, backward)
+            maps = lambda y: forward(y @ root.T), lambda y: backward(y) @ root
+            z = pull + conditioned(z, forward(pull @ root.T), spread, *maps)
             log_jacobian -= g.log(g.diagonal(spread)).sum()
         value = self.mean + z @ root.T
         (density,) = g.substitute([self.priors[0].log_density], {self.whitened: z.reshape(-1, length).T, self.x: value})

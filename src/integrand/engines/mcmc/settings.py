@@ -80,9 +80,7 @@ class Tails:
     variance = 0.3  # that the far part adds, from which a tail is long; an exponential tail adds about 0.2
 
     # Budgets.
-    stay = (
-        1.5  # draws in a row in a long tail, on average, past which a cheap run is made longer: `measurement_error`
-    )
+    stay = 1.5  # draws in a row in a long tail, on average, past which a cheap run is made longer: `measurement_error`
     most = 12  # tails that are examined, and regions that are added along them: `asymptote_barely_seen`
     dimension = 300  # above it, only the draws are examined
 

@@ -1,4 +1,7 @@
-"""A long normal vector with a dense, unknown covariance, such as a Gaussian process, under normal data."""
+"""A long normal vector under normal data, integrated out by adding its covariance to theirs.
+
+That suits a Gaussian process, and a regression with a scale for each coefficient and more of those than rows.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +25,7 @@ from .whitening import linear_in, whiten
 
 MAX_ROWS, MAX_COEFFICIENTS = 3000, 100
 MAX_MULTIPLIED_OUT = 150  # up to this, a field is two matrix products, from which queries get exact moments
+MAX_WIDE_WORK = 1e7  # in each product of a wide design with itself
 NUGGET = 1e-11  # of the variances: it lets a covariance that is singular to rounding error be drawn from
 
 Linear = Callable[[Expr], Expr]
@@ -30,23 +34,42 @@ Linear = Callable[[Expr], Expr]
 def dense_processes(problem: Problem) -> Iterator[Elimination]:
     """x ~ N(m, K), A x + b ~ N(0, I)  =>  A m + b ~ N(0, I + A K A'), which needs no inverse of K."""
     for x in list(problem.unknowns):
-        if x in problem.unknowns and (prior := _process_prior(problem, x)) and not problem.spares_priors([x]):
-            assert prior.distribution is not None
-            with suppress(TooLarge):
-                if step := _eliminate(problem, x, prior, **prior.distribution.params):
-                    yield step
+        if x not in problem.unknowns or not (prior := _process_prior(problem, x) or _wide_prior(problem, x)):
+            continue
+        with suppress(TooLarge):
+            if not problem.spares_priors([x]) and (step := _eliminate(problem, x, prior)):
+                yield step
+
+
+def _long_prior(problem: Problem, x: Expr, family: type[d.Distribution]) -> Factor | None:
+    is_long = x.ndim == 1 and x.size > MAX_SEQUENTIAL_EFFECTS and problem.unknowns[x].is_real
+    prior = problem.prior_of(x)
+    return prior if is_long and prior and isinstance(prior.distribution, family) and prior.weight is None else None
 
 
 def _process_prior(problem: Problem, x: Expr) -> Factor | None:
-    is_long = x.ndim == 1 and x.size > MAX_SEQUENTIAL_EFFECTS and problem.unknowns[x].is_real
-    prior = problem.prior_of(x)
-    if not is_long or prior is None or not isinstance(prior.distribution, d.MvNormal) or prior.weight is not None:
+    if not (prior := _long_prior(problem, x, d.MvNormal)) or not prior.distribution:
         return None
     is_scaled_constant = all(power.leaf.size == 1 for power in factorise(prior.distribution.params["cov"]).powers)
     return None if is_scaled_constant else prior
 
 
-def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) -> Elimination | None:
+def _wide_prior(problem: Problem, x: Expr) -> Factor | None:
+    """With few scales, one change of basis in the Gaussian rule serves all their values."""
+    if not (prior := _long_prior(problem, x, d.Normal)) or not is_wide(problem, x):
+        return None
+    return prior if any(y is not x and y.size >= x.size for f in problem.touching(x) for y in f.variables) else None
+
+
+def is_wide(problem: Problem, x: Expr) -> bool:
+    """Whether normal data alone see x, with fewer rows than it has elements, and few enough to factorise often."""
+    children = [factor for factor in problem.touching(x) if not factor.is_prior_of(x)]
+    rows = sum(factor.value.size for factor in children)
+    are_normal = all(factor.role == "data" and type(factor.distribution) is d.Normal for factor in children)
+    return are_normal and 0 < rows < x.size and rows**2 * x.size <= MAX_WIDE_WORK
+
+
+def _eliminate(problem: Problem, x: Expr, prior: Factor) -> Elimination | None:
     children = [factor for factor in problem.touching(x) if factor is not prior]
     forms = [form for factor in children if (form := whiten(factor))]
     if not forms or len(forms) < len(children):
@@ -54,19 +77,19 @@ def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) 
     residuals = g.concatenate([form[0].ravel() for form in forms])
     if residuals.size > max(MAX_ROWS, x.size) or not linear_in(forms, [x]):
         return None
+    assert prior.distribution is not None
+    mean, scale = prior.distribution.params.values()
     times = _Coefficients(coefficients([residuals], [x])[0], residuals.size, x.size)
-    (at_mean,) = g.substitute([residuals], {x: mean})
-    spread = g.cholesky(combined := times.sandwich(cov) + np.eye(residuals.size))
-    root = g.cholesky(cov)
-    root = g.where(g.diagonal(root)[-1] > 0, root, g.cholesky(cov * (1 + NUGGET * np.eye(x.size))))
-    noise = g.variable("noise", x.shape)
-    maps = root, spread, lambda y: y @ times.matrix.T, lambda y: y @ times.matrix
-    if max(x.size, residuals.size) <= MAX_MULTIPLIED_OUT:
-        of_noise = conditioned(g.wrap(np.eye(x.size)), g.wrap(np.zeros(residuals.size)), *maps) @ root.T
-        of_data = conditioned(g.wrap(np.zeros(x.size)), g.wrap(np.eye(residuals.size)), *maps) @ root.T
-        deviation = at_mean @ of_data + noise @ of_noise
-    else:  # `fixed` keeps queries from expanding the chain of dense solves, path by path
-        deviation = root @ conditioned(g.fixed(noise), at_mean, *maps)
+    (at_mean,), noise = g.substitute([residuals], {x: g.broadcast_to(mean, x.shape)}), g.variable("noise", x.shape)
+    if not prior.distribution.event_shape:
+        if 2 * sum(len(part.rows) for part in times.parts) < times.matrix.size:
+            return None  # a sparse factor is cheaper
+        roots, scaled = g.broadcast_to(scale, x.shape), times.matrix * scale
+        spread = g.cholesky(combined := scaled @ scaled.T + np.eye(residuals.size))
+        deviation = scale * conditioned(g.fixed(noise), at_mean, spread, lambda y: y @ scaled.T, lambda y: y @ scaled)
+    else:
+        spread = g.cholesky(combined := times.sandwich(scale) + np.eye(residuals.size))
+        roots, deviation = _drawn_back(scale, times.matrix, spread, at_mean, noise)
     log_volume = g.log(g.diagonal(spread)).sum()
     rest = total(form[1] for form in forms) - log_volume
     step = Elimination(
@@ -76,7 +99,7 @@ def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) 
         {noise: d.Normal(0, 1)},
         "by the Gaussian integral, it is normal, and its covariance is added to that of the data",
         {x: mean + deviation},
-        g.log(g.diagonal(root)).sum() - log_volume,
+        g.log(roots).sum() - log_volume,
     )
     if any(_process_prior(problem, y) for y in g.variables(at_mean)):  # the next needs to see a normal distribution
         normal = d.MvNormal.unchecked({"mean": g.wrap(np.zeros(residuals.size)), "cov": combined})
@@ -84,6 +107,18 @@ def _eliminate(problem: Problem, x: Expr, prior: Factor, mean: Expr, cov: Expr) 
         marginal = [Factor.left_by(x, constant), replace(Factor.left_by(x, at_mean), distribution=normal)]
         return replace(step, marginal=marginal)
     return _with_regression(problem, step, at_mean, spread, rest) or step
+
+
+def _drawn_back(cov: Expr, matrix: Expr, spread: Expr, errors: Expr, noise: Expr) -> tuple[Expr, Expr]:
+    """The diagonal of the prior's Cholesky factor, and the field less its prior mean."""
+    root = g.cholesky(cov)
+    root = g.where(g.diagonal(root)[-1] > 0, root, g.cholesky(cov * (1 + NUGGET * np.eye(noise.size))))
+    maps = spread, lambda y: y @ root.T @ matrix.T, lambda y: y @ matrix @ root
+    if max(matrix.shape) > MAX_MULTIPLIED_OUT:  # `fixed` keeps queries from expanding the chain of solves, path by path
+        return g.diagonal(root), root @ conditioned(g.fixed(noise), errors, *maps)
+    of_noise = conditioned(g.wrap(np.eye(noise.size)), g.wrap(np.zeros(errors.size)), *maps) @ root.T
+    of_data = conditioned(g.wrap(np.zeros(noise.size)), g.wrap(np.eye(errors.size)), *maps) @ root.T
+    return g.diagonal(root), errors @ of_data + noise @ of_noise
 
 
 def _with_regression(problem: Problem, step: Elimination, errors: Expr, spread: Expr, rest: Expr) -> Elimination | None:
@@ -126,15 +161,15 @@ def _with_regression(problem: Problem, step: Elimination, errors: Expr, spread: 
     )
 
 
-def conditioned(z: Expr, offset: Expr, root: Expr, spread: Expr, forward: Linear, backward: Linear) -> Expr:
-    """From standard normal z, a draw of v ~ N(0, I) given that A L v + offset ~ N(0, I), along the last axis.
+def conditioned(z: Expr, offset: Expr, spread: Expr, forward: Linear, backward: Linear) -> Expr:
+    """From standard normal z, a draw of v ~ N(0, I) given that B v + offset ~ N(0, I), along the last axis.
 
-    L is `root`, `forward` and `backward` multiply by A and A', and `spread` is S, with S S' = I + A L L' A'. This is
+    `forward` and `backward` multiply by B and B', and `spread` is S, with S S' = I + B B'. This is
     Andrews's (1968) square root of the conditional covariance. It needs no further factorisation, and its determinant
     is 1 / det S.
     """
-    residuals = solve_rows(spread + np.eye(spread.shape[-1]), forward(z @ root.T)) + solve_rows(spread, offset)
-    return z - backward(solve_rows(spread, residuals, transposed=True)) @ root
+    residuals = solve_rows(spread + np.eye(spread.shape[-1]), forward(z)) + solve_rows(spread, offset)
+    return z - backward(solve_rows(spread, residuals, transposed=True))
 
 
 class _Coefficients:
