@@ -178,3 +178,17 @@ def test_a_recurrence_may_write_ahead_in_all_its_steps_but_the_last():
     assert model.log_density({"a": a}) == pytest.approx(-np.sum(signal.lfilter([1], [1, a, a], y) ** 2))
     (scan,) = (x for x in g.walk([model.statements[1].expression]) if x.operation.body)
     assert scan.size < 10 * n  # no state holds the whole of an array
+
+
+def test_animals_with_one_history_share_its_probability():
+    code = """data { int n; array[n] int last; } parameters { vector<lower=0, upper=1>[11] phi; } model {
+      for (i in 1:n) { vector[12] chi; chi[12] = 1;
+        for (t in 1:11) chi[12 - t] = 1 - phi[12 - t] + 0.6 * phi[12 - t] * chi[13 - t];
+        target += log(chi[last[i]]); } }"""
+    last, phi, chi = np.arange(2200) % 11 + 1, np.linspace(0.3, 0.9, 11), np.ones(12)
+    for t in reversed(range(11)):
+        chi[t] = 1 - phi[t] + 0.6 * phi[t] * chi[t + 1]
+    (factor,) = ig.from_stan(code, {"n": len(last), "last": last}).statements[1].factors
+    (found,) = g.evaluate_at([factor.pooled_log_density], dict.fromkeys(factor.variables, phi))
+    assert found == pytest.approx(np.log(chi[last - 1]).sum())
+    assert g.work(factor.pooled_log_density) < 300

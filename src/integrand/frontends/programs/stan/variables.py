@@ -54,6 +54,10 @@ class Selection:
 
     def of(self, value: Value) -> Expr:
         places = self.fixed
+        if value.batch_shape and self.offset is not None and not self.shape and g.bounds(self.offset)[0] >= 0:
+            # Each looks only among its own elements, as a learner does at the value of the option that was chosen.
+            place = (self.offset + g.wrap(places))[..., None]
+            return g.where(place == np.arange(math.prod(value.shape)), value.flat, 0).sum(-1)
         if value.batch_shape:
             places = places + (np.arange(len(value.x)) * math.prod(value.shape)).reshape(-1, *[1] * self.type.rank)
         return pick(value.x, places) if self.offset is None else g.take(value.x, self.offset + g.wrap(places))
