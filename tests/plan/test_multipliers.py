@@ -31,3 +31,10 @@ def scale_of(predictor):
 )
 def test_the_scale_of_each_element_is_read_from_its_products(predictor, expected):
     assert scale_of(predictor) == (expected and pytest.approx(expected))
+
+
+def test_a_scale_that_can_be_exactly_zero_keeps_that_part_of_the_posterior():
+    m = ig.Model()
+    size = m.param("size", ig.Normal(0, 1))
+    m.observe("y", ig.Normal(ig.maximum(size, 0) * m.param("z", ig.Normal(0, 1), shape=5), 1e3), np.zeros(5))
+    assert m.fit(seed=1, method="nuts").prob(size < 0) == pytest.approx(0.5, abs=0.05)

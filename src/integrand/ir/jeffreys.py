@@ -197,7 +197,7 @@ def _points(problem: Problem, variables: list[Expr], shrinkage: float, rng: np.r
     """Real unknowns are positive in half of them, in case they serve as rates or scales."""
     points = typical_values(problem, variables, 4 * PROBES, rng)
     for x in variables:
-        if problem.unknowns[x].ranges_over(-np.inf, np.inf):
+        if problem.unknowns[x].is_real:
             points[x] = shrinkage * np.concatenate([np.abs(points[x][::2]), points[x][1::2]])
     return points
 
@@ -295,6 +295,6 @@ def _with_term(s: Statement, term: Expr) -> Statement:
     elif isinstance(support, d.Simplex):
         prior = d.Dirichlet(np.zeros(prior.event_shape))
     term = term.sum() - (0 if isinstance(prior, Jeffreys) else prior.log_density(s.expression).sum())
-    marker = d.Flat() if s.unknowns[0].ranges_over(-np.inf, np.inf) else prior  # the Gaussian rule knows Flat
+    marker = d.Flat() if s.unknowns[0].is_real else prior  # the Gaussian rule knows Flat
     factors = (Factor(s.name, "prior", s.expression, marker), Factor(s.name, "prior", term))
     return replace(s, distribution=prior, factors=factors)

@@ -67,7 +67,7 @@ def _as_field(problem: Problem, factor: Factor) -> Autoregression | None:
     mean, sd = g.broadcast_to(family.params["mean"], x.shape), family.params["sd"]
     places = {y: place for place, y in enumerate(problem.unknowns)}
     is_ready = all(places[y] <= places[x] for y in factor.parameter_variables)  # coordinates are built in this order
-    if not (is_ready and x.shape and x.shape[-1] > 2 * MAX_LAG and problem.unknowns[x].ranges_over(-np.inf, np.inf)):
+    if not (is_ready and x.shape and x.shape[-1] > 2 * MAX_LAG and problem.unknowns[x].is_real):
         return None
     if sd.shape[-1:] not in ((), (1,)) or x in set(g.variables(sd)) or not affine_subset([mean], [x]):
         return None

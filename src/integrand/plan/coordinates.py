@@ -109,7 +109,7 @@ class _Builder:
         """The value of an unknown whose prior scale is unknown too, through `Effect`s. None for any other."""
         family, shape = prior.distribution, unknown.variable.shape
         assert family is not None
-        is_real = unknown.ranges_over(-math.inf, math.inf)
+        is_real = unknown.is_real
         if isinstance(family, d.MarkovField) and (is_real or isinstance(family, d.ICAR)):
             (noise,) = g.substitute([self.noise.get(unknown.variable, g.wrap(0))], self.values)
             if (level := self.levels.get(unknown.variable)) is None:
@@ -118,7 +118,11 @@ class _Builder:
             deviations = self.field(shape, centred, noise) - centred.location
             self.values[level] -= deviations.mean()  # so its coordinate is the sum, which the data fix
             return substituted(family, self.values).location + deviations
-        if is_real and unknown.variable in self.joined:
+        if (
+            is_real
+            and unknown.variable in self.joined
+            and self.values.keys() >= {*g.variables(self.joined[unknown.variable])}
+        ):
             rest, location, scale = g.substitute([self.joined[unknown.variable], *family.params.values()], self.values)
             return location + scale * self.effect(shape, rest + location, scale, d.Normal(0, 1))[1]
         if is_real and isinstance(family, d.MvNormal) and not family.params["cov"].is_constant:

@@ -84,7 +84,7 @@ def _seen(problem: Problem, factor: Factor, family: d.Matern) -> Array:
         return everything
     (x,) = used
     readers = [other.log_density for other in problem.touching(x) if other is not factor]
-    if factor.is_prior_of(x) and problem.unknowns[x].ranges_over(-np.inf, np.inf):
+    if factor.is_prior_of(x) and problem.unknowns[x].is_real:
         seen = _read_elements(readers, x).ravel()
         return seen if x.ndim == 1 and seen.any() else everything
     if factor.role == "data" and problem.unknowns[x].is_latent and not readers:

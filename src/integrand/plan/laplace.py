@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from .. import graph as g
@@ -54,7 +52,7 @@ def _objection(x: Expr, problem: Problem) -> str | None:
     unknown = problem.unknowns[x]
     if unknown.is_discrete:
         return "is discrete"
-    if not unknown.ranges_over(-math.inf, math.inf):
+    if not unknown.is_real:
         return "is bounded"
     priors = [f for f in problem.touching(x) if f.role == "prior" and x in set(g.variables(f.value))]
     return next((f"has a {f.distribution.family} prior" for f in priors if f.distribution and not whiten(f)), None)

@@ -6,8 +6,6 @@ nothing else, and otherwise the sampler is told its scale. A wrong reading costs
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from .. import distributions as d
@@ -49,6 +47,8 @@ def _as_effect(problem: Problem, prior: Factor) -> Restatement | None:
         previous = node
     if top is None or scale.is_constant or any(_is_standard(problem, x) for x in g.variables(scale)):
         return None
+    if any(node.operation.smoothness in ("jumps", "kinked") for node in g.walk([scale])):
+        return None  # it could be exactly 0 with some probability
     effects = Unknown.declare(z.name, z.shape, problem.unknowns[z].support)
     x, law = effects.variable, family.unchecked(family.params | {"sd": family.params["sd"] * scale})
     split, definitions = g.substitute([view], {z: x})[0] + g.substitute([top], {z: 0})[0], {z: x / scale}
@@ -57,9 +57,7 @@ def _as_effect(problem: Problem, prior: Factor) -> Restatement | None:
 
 def multipliers(problem: Problem) -> dict[Expr, Expr]:
     """The scale of each such z, in z's shape. No prior, support or scale depends on these z, so they can come last."""
-    standard = [
-        x for x, u in problem.unknowns.items() if u.ranges_over(-math.inf, math.inf) and _is_standard(problem, x)
-    ]
+    standard = [x for x, unknown in problem.unknowns.items() if unknown.is_real and _is_standard(problem, x)]
     found = {z: scale for z in standard if (scale := _multiplier(problem, z)) is not None}
     return {z: scale for z, scale in found.items() if found.keys().isdisjoint(g.variables(scale))}
 
@@ -68,12 +66,9 @@ def _is_standard(problem: Problem, x: Expr) -> bool:
     prior = problem.prior_of(x)
     if x.size == 1 or not prior or not prior.distribution or prior.weight is not None or prior.parameter_variables:
         return False
-    family = prior.distribution
-    declared = None if family.event_shape else family.location_scale
-    is_real = problem.unknowns[x].ranges_over(-math.inf, math.inf)
-    is_about_zero = type(family) is d.ICAR or (
-        is_real and declared is not None and g.bounds(declared.location) == (0, 0)
-    )
+    declared = None if prior.distribution.event_shape else prior.distribution.location_scale
+    is_real_and_centred = problem.unknowns[x].is_real and declared and g.bounds(declared.location) == (0, 0)
+    is_about_zero = type(prior.distribution) is d.ICAR or bool(is_real_and_centred)
     return is_about_zero and not problem.is_parent(x) and not bounded_by(problem, x)
 
 

@@ -46,7 +46,7 @@ def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[
     unknowns, fields = problem.unknowns.values(), {p.x for p in informed}
     sizes = [unknown.dimension for unknown in unknowns]
     is_field = np.repeat([unknown.variable in fields for unknown in unknowns], sizes)
-    is_real = np.repeat([unknown.ranges_over(-np.inf, np.inf) for unknown in unknowns], sizes)
+    is_real = np.repeat([unknown.is_real for unknown in unknowns], sizes)
     # With the scales held at first, since a non-centred field can follow the data exactly as their noise vanishes.
     if (point := _ascend(target, target.starts[0], is_real)) is None:
         return target, story

@@ -90,7 +90,7 @@ def _bend(problem: Problem, x: Expr, y: Expr, move: Array) -> Array:
     (slope,) = g.gradient(_likelihood(problem, x), [x])
     bend = g.directional(slope, {y: g.wrap(move.reshape(y.shape))})
     values = typical_values(problem, g.variables(bend), 1, stream(0, "probes"))
-    values |= {z: 0 * value for z, value in values.items() if problem.unknowns[z].ranges_over(-math.inf, math.inf)}
+    values |= {z: 0 * value for z, value in values.items() if problem.unknowns[z].is_real}
     return np.nan_to_num(g.evaluate([bend], values)[0].ravel(), posinf=0, neginf=0)
 
 
@@ -111,7 +111,7 @@ def _by_group(problem: Problem, outer: Expr, x: Expr) -> Expr | None:
 
 def _is_free(problem: Problem, x: Expr) -> bool:
     """Whether it is real, and no other unknown's prior depends on it."""
-    return problem.unknowns[x].ranges_over(-math.inf, math.inf) and not problem.is_parent(x)
+    return problem.unknowns[x].is_real and not problem.is_parent(x)
 
 
 def _is_fixed(problem: Problem, y: Expr) -> bool:

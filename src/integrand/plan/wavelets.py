@@ -82,7 +82,7 @@ def levels(problem: Problem) -> dict[Expr, Expr]:
         shift = mean if beside is None else mean + beside
         taken = {*g.variables(prior.distribution.params["sd"], prior.distribution.params["rho"]), *found.values()}
         for y in g.variables(shift):
-            is_free = not y.shape and is_root(problem, y) and problem.unknowns[y].ranges_over(-np.inf, np.inf)
+            is_free = not y.shape and is_root(problem, y) and problem.unknowns[y].is_real
             sets_prior = any(f.role == "prior" and f is not prior and f.value is not y for f in problem.touching(y))
             if is_free and not sets_prior and y not in taken and _follows(shift, y):
                 found[x] = y

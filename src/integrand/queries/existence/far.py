@@ -73,7 +73,7 @@ def _moves(part: Sampled) -> Iterator[Shifts]:
     unknowns = sorted((u for u in part.unknowns if not u.is_discrete), key=lambda u: u.variable.size)
     positive = {u.variable: None for u in unknowns if u.ranges_over(0, np.inf)}
     followers = list(itertools.product([x for x in positive if not x.shape], FOLLOWING))
-    for x in (u.variable for u in unknowns if u.variable in positive or u.ranges_over(-np.inf, np.inf)):
+    for x in (u.variable for u in unknowns if u.variable in positive or u.is_real):
         sds = (np.log(part.values[x.name]) if x in positive else part.values[x.name]).std(0)
         for place in range(x.size):
             alone = {x: np.multiply.outer(DISTANCES, sds * (g.positions(x.shape) == place))}

@@ -33,7 +33,7 @@ class Ridges:
         self.variables, self.target, self.mode = part.variables, target, mode
         self.points, self.weights = points, weights / weights.sum()
         self.owners = [unknown for unknown in part.unknowns for _ in range(unknown.dimension)]
-        self.is_real = np.array([u.is_discrete or u.ranges_over(-math.inf, math.inf) for u in self.owners])
+        self.is_real = np.array([u.is_discrete or u.is_real for u in self.owners])
         self._priors = {x: prior.distribution for x in self.variables if (prior := part.problem.prior_of(x))}
 
     @cached_property

@@ -48,19 +48,17 @@ def choose_regions(
 
     is_large = pool.dimension > Search.few_coordinates
     is_suspect = (len(regions) > 1 and best.doubt) or (is_large and not best.is_regular)
-    floor = -np.inf  # of the mass that some mode's scouts must find, to be followed further
     if guess := _at_the_guess(pool, centring, best, rng) if is_suspect else None:
-        if has_settled(guess, Warmup.first_window, brief):
-            floor = guess.log_mass - max(Search.sampled_resolution, best.doubt)
-        margin = Search.hopeless + 3 * best.doubt
-        if all(mode.log_mass + margin * mode.is_regular < guess.log_mass for mode in found.modes):
+        has_settled(guess, Warmup.first_window, brief)
+        floor = guess.log_mass - Search.hopeless - 3 * best.doubt
+        if all(mode.is_regular and mode.log_mass < floor for mode in found.modes):
             return [guess]
-    if len(regions) == 1:
+    elif len(regions) == 1:
         return regions
     scouts = {region: replace(region) for region in regions}
     for windows in (Warmup.first_window, brief), (2 * brief, Warmup.last_window // 2):
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
-        if guess and all(scout.log_mass < floor for scout in scouts.values()):
+        if guess and all(_is_outdone(scout, guess, best.doubt) for scout in scouts.values()):
             return [guess]
         if len(scouts := _distinct(scouts)) == 1:
             return list(scouts.values())
@@ -86,6 +84,12 @@ def _at_the_guess(pool: Pool, centring: Centring, like: Mode[Metric], rng: np.ra
         return None
     metric, _ = measured(pool, Metric.diagonal(points[levels.argmax()]), False, rng)
     return Region(metric, -np.inf, points, not like.doubt, is_lost=True)
+
+
+def _is_outdone(scout: Region, guess: Region, doubt: float) -> bool:
+    """Chains that are stuck on a thin ridge have no metric to measure its mass by: `modes_of_no_mass`."""
+    is_stuck = scout.is_lost and not guess.is_lost
+    return scout.log_mass < guess.log_mass + (Search.hopeless if is_stuck else -max(Search.sampled_resolution, doubt))
 
 
 def _distinct(scouts: dict[Region, Region]) -> dict[Region, Region]:
