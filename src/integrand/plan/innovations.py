@@ -66,7 +66,8 @@ def _coefficients(problem: Problem, h: Expr, z: Expr) -> tuple[Expr, Expr, Expr,
     points = typical_values(problem, g.variables(h), TEST_POINTS, stream(0, "probes"))
     values = dict(zip(scalars, g.evaluate(scalars, points), strict=True))
     pulse = 1.0 * (np.arange(z.size) == z.size - 2)
-    rest, response, path = (g.evaluate([h], points | {z: x})[0] for x in (0 * pulse[None], pulse[None], points[z]))
+    inputs = np.broadcast_arrays(0.0, pulse, points[z])
+    rest, response, path = (g.evaluate([h], points | {z: x})[0] for x in inputs)
 
     def named(numbers: Array) -> Expr | None:
         found = (x for x in (g.wrap(0), g.wrap(1), *scalars) if _agree(values.get(x, x.value), numbers))
