@@ -251,6 +251,8 @@ def _squared_distance(residual: Expr, factor: Expr) -> Expr:
     if factor.ndim > 2:
         return g.square(g.solve_triangular(factor, residual[..., None])).sum((-2, -1))
     columns = residual.reshape(residual.size // factor.shape[0], factor.shape[0]).T
+    if columns.shape[1] > len(factor) ** 2:  # a product is vector code, and repays the inverse many times
+        return g.square(residual @ g.solve_triangular(factor, np.eye(len(factor))).T).sum(-1)
     return g.square(g.solve_triangular(factor, columns)).sum(0).reshape(residual.shape[:-1])
 
 
