@@ -18,6 +18,7 @@ from ...runtime.errors import ModelError
 
 SEVERAL = range(1, 2**20)
 LOOK_DEPTH = 4  # how far into a factor to look for a logarithm
+MOST_COMPARED = 64  # elements that are sorted by comparing all their pairs, which unlike `rank` is native code
 RANKS = ("a single number", "a vector", "a matrix")
 
 
@@ -178,8 +179,10 @@ def _places_in_order(x: Expr) -> Expr:
     """Where each element goes on sorting, from 0. Of two that are equal, the earlier goes first."""
     if x.is_constant:
         return g.wrap(x.value.argsort(-1, kind="stable").argsort(-1))
+    if (count := x.shape[-1]) > MOST_COMPARED:
+        return g.floor(g.rank(g.rank(x) + np.arange(count) / count) - 1)
     own, other = x[..., :, None], x[..., None, :]
-    return g.where(g.wrap(np.tri(x.shape[-1], k=-1)), other <= own, other < own).sum(-1)
+    return g.where(g.wrap(np.tri(count, k=-1)), other <= own, other < own).sum(-1)
 
 
 def _arranged(x: Expr, contents: Expr | Array) -> Expr:

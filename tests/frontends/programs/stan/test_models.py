@@ -111,6 +111,17 @@ def test_draws_that_do_not_feed_a_recurrence_stay_expressions():
     assert stats.kstest(noise[:, 0, :20].ravel(), "norm").pvalue > 1e-6
 
 
+def test_a_recurrence_may_read_draws_that_it_does_not_feed():
+    code = """parameters { real a; } model { a ~ normal(0, 1); } generated quantities {
+      vector[100] u; real most = 0; for (i in 1:100) { u[i] = normal_rng(a, 1); if (u[i] > most) most = u[i]; }
+      vector[100] ties = sort_asc(floor(u)); }"""
+    model = ig.from_stan(code)
+    assert not any("results of" in statement.name for statement in model.statements)
+    post = model.fit(seed=1, draws=50)
+    np.testing.assert_array_equal(post["most"], np.maximum(post["u"].max(1), 0))
+    np.testing.assert_array_equal(post["ties"], np.sort(np.floor(post["u"])))
+
+
 def test_a_saved_fit_answers_as_the_original_did(conjugate, tmp_path):
     conjugate.save(tmp_path / "fit")
     loaded = ig.load(tmp_path / "fit")

@@ -199,13 +199,20 @@ class Trace:
                     parts.append((part, g.wrap(np.flatnonzero(lags == lag))))
                 inputs[x] = parts[0][0] if len(parts) == 1 else g.scatter(x.shape, parts)
         updates = g.substitute([state.update for state in states], inputs)
-        if draws and not {draw.expression for draw in draws}.isdisjoint(g.variables(*updates)):
-            raise FedByDraws
+        waiting, whole = {state.current for state in states}, {}
+        for draw in draws:  # those that no state reaches are made beforehand, as for a running maximum of replicates
+            if waiting.isdisjoint(g.variables(*g.substitute(draw.factors[0].inputs, inputs))):
+                whole[draw.expression] = self._drawn_at_all_steps(draw, inputs)
+            elif draw.expression in {*g.variables(*updates)}:
+                raise FedByDraws
+            else:
+                waiting.add(draw.expression)
         after: dict[Expr, Expr] = {}
         for group in self._stages([state._replace(update=x) for state, x in zip(states, updates, strict=True)]):
             after |= self._scan(group)
             self.sequences |= {x: g.concatenate([first[None], after[x][:-1]]) for x, first, _ in group}
-        rows, draws = self.sequences, [self._drawn_at_all_steps(draw, inputs) for draw in draws]
+        rows = self.sequences
+        draws = [whole.get(draw.expression) or self._drawn_at_all_steps(draw, inputs) for draw in draws]
         roots = [x for *_, x in outputs if isinstance(x, Expr)]
         roots += [x for term in terms for x in term.expressions]
         plain = g.substitute(roots, inputs)
