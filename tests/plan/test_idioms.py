@@ -70,3 +70,35 @@ def test_a_cholesky_factor_times_standard_normals_is_a_process():
     post, root = m.fit(seed=1), np.linalg.cholesky(np.exp(-abs(x - x[:, None]) / 2))
     assert "the process that z makes" in post.explain()
     assert post.mean(z) == pytest.approx(np.linalg.solve(root.T @ root + 0.09 * np.eye(6), root.T @ y), abs=2e-3)
+
+
+@pytest.mark.parametrize(("extra", "weight", "family"), [(0, 1, ig.CAR), (1, 1, ig.MvNormal), (0, 2, ig.MvNormal)])
+def test_a_dense_precision_over_neighbours_is_a_car(extra, weight, family):
+    code = """data { matrix[5, 5] D, W; } parameters { real<lower=0> t; real<lower=0, upper=1> rho; vector[5] x; }
+      model { t ~ gamma(2, 2); x ~ multi_normal_prec(rep_vector(1, 5), t * (D - rho * W)); }"""
+    adjacency = weight * (np.eye(5, k=1) + np.eye(5, k=-1))
+    counts, x = np.diag(adjacency.sum(1) + extra), np.sin(np.arange(5))
+    problem, _ = restated(problem_of(ig.from_stan(code, {"D": counts, "W": adjacency}).statements))
+    (prior,) = (factor for factor in problem.factors if factor.name == "x")
+    (found,) = g.evaluate_at([prior.log_density], {y: {"t": 2, "rho": 0.7, "x": x}[y.name] for y in prior.variables})
+    assert type(prior.distribution) is family
+    cov = np.linalg.inv(2 * (counts - 0.7 * adjacency))
+    assert found == pytest.approx(stats.multivariate_normal.logpdf(x, np.ones(5), cov))
+
+
+@pytest.mark.slow
+def test_expanded_effects_are_integrated_out_as_their_products():
+    code = """data { vector[4] y; } parameters { real xi; real<lower=0> tau; vector[4] eta; } model {
+      xi ~ normal(0, 2); tau ~ gamma(0.5, 0.5); eta ~ normal(0, inv_sqrt(tau)); y ~ normal(xi * eta, 1); }
+      generated quantities { vector[4] effects = xi * eta; }"""
+    post = ig.from_stan(code, {"y": Y}).fit(seed=1)
+
+    def mass(power):  # |xi| / sqrt(tau) is half-Cauchy
+        def density(sd):
+            return stats.halfcauchy.pdf(sd, 0, 2) * stats.norm.pdf(Y, 0, np.hypot(1, sd)).prod()
+
+        return integrate.quad(lambda sd: density(sd) * (sd**2 / (1 + sd**2)) ** power, 0, np.inf)[0]
+
+    assert post.method == "grid"
+    np.testing.assert_allclose(post["effects"].mean(0), Y * mass(1) / mass(0), atol=0.06)
+    assert np.mean(post["xi"] > 0) == pytest.approx(0.5, abs=0.03)

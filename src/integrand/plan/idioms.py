@@ -14,6 +14,7 @@ from .. import distributions as d
 from .. import graph as g
 from ..distributions.halves import half_of
 from ..graph import Expr
+from ..graph.affine import affine_subset
 from ..ir.problem import Factor, Problem, Restatement, Unknown
 from ..runtime.random import stream
 from .rules.process import is_wide
@@ -26,8 +27,12 @@ def restate_idiom(problem: Problem, prior: Factor) -> Restatement | None:
     if problem.unknowns[x].ranges_over(-np.inf, np.inf):
         if type(family) is d.Laplace and is_wide(problem, x):
             return _as_scale_mixture(prior, *family.params.values())
+        if type(family) is d.MvNormal:
+            return _as_autoregression(prior, *family.params.values())
+        if x.size > 1 and type(family) is d.Normal:
+            return _as_product(problem, prior, *family.params.values()) or _as_process(problem, prior, family)
         if x.size > 1:
-            return _as_process(problem, prior, family) if type(family) is d.Normal else None
+            return None
         if type(family) is d.Flat:
             return _as_logarithm(problem, prior)
         return _as_size(problem, prior, half) if (half := half_of(family)) else None
@@ -60,6 +65,45 @@ def _as_scale_mixture(prior: Factor, location: Expr, scale: Expr) -> Restatement
     variances = Unknown.declare(f"the local variances of {prior.name}", prior.value.shape, law.support)
     given = replace(prior, distribution=d.Normal(location, scale * g.sqrt(2 * variances.variable)))
     return Restatement(prior, [variances], [Factor(variances.name, "prior", variances.variable, law), given])
+
+
+def _as_autoregression(prior: Factor, mean: Expr, cov: Expr) -> Restatement | None:
+    """The precision t (D - rho W), written as a dense matrix for a map's adjacency W and counts D, is that of a CAR."""
+    inverse, scale = cov.args if cov.applies(g.divide) else (cov, g.wrap(1))
+    if cov.ndim > 2 or scale.shape or not inverse.applies(g.solve):
+        return None
+    matrix, right = inverse.args
+    if not right.is_constant or not np.array_equal(right.value, np.eye(len(right))):
+        return None
+    rho, *others = g.variables(matrix)
+    if others or rho.shape or max(map(abs, g.bounds(rho))) >= 1 or not affine_subset([matrix], [rho]):
+        return None
+    counts, laplacian = (g.substitute([matrix], {rho: end})[0].value for end in (0, 1))
+    is_edge = np.triu(laplacian, 1) != 0
+    if not np.array_equal(counts - laplacian, adjacency := is_edge | is_edge.T) or not adjacency.any(1).all():
+        return None
+    if not np.array_equal(counts, np.diag(adjacency.sum(1))):
+        return None
+    law = d.CAR(d.Graph(len(counts), np.argwhere(is_edge)), mean, 1 / g.sqrt(scale), rho)
+    return Restatement(prior, [], [replace(prior, distribution=law)])
+
+
+def _as_product(problem: Problem, prior: Factor, mean: Expr, sd: Expr) -> Restatement | None:
+    """Effects x of unknown sd are used only as c x, as in a parameter expansion. That is normal(c mean, |c| sd)."""
+    x = prior.value
+    product = next((node for node in sole_readers(problem, prior) if not g.is_fixed_view(node)), None)
+    if sd.is_constant or product is None or not product.applies(g.multiply) or problem.is_parent(x):
+        return None
+    view, c = sorted(product.args, key=lambda factor: g.under_views(factor) is not x)
+    c = c if c.compact is None else c.compact
+    if not c.is_variable or c.shape or problem.unknowns[c].is_discrete or c in prior.parameter_variables:
+        return None
+    effects = Unknown.declare(f"{c.name} times {x.name}", x.shape, d.Interval())
+    law = d.Normal(0 if g.bounds(mean) == (0, 0) else c * mean, (c if g.bounds(c)[0] >= 0 else g.abs(c)) * sd)
+    definitions = {x: effects.variable / c}
+    replacements = {product: g.broadcast_to(g.substitute([view], {x: effects.variable})[0], product.shape)}
+    factor = Factor(prior.name, "prior", effects.variable, law)
+    return Restatement(prior, [effects], [factor], replacements | definitions, definitions)
 
 
 def _as_logarithm(problem: Problem, prior: Factor) -> Restatement | None:

@@ -5,6 +5,8 @@ The rules can then integrate it out, and a sampler can centre each of its wavele
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import distributions as d
@@ -16,10 +18,20 @@ from ..runtime.random import stream
 TEST_POINTS = 4
 
 
+class _Coefficients(NamedTuple):
+    """Each is a number or a part of the series."""
+
+    mean: Expr
+    rho: Expr
+    sd: Expr
+    first_sd: Expr | None  # None if the start is stationary
+
+
 def restate_innovations(problem: Problem, prior: Factor) -> Restatement | None:
     """z is used only through h[t] - mean = rho (h[t - 1] - mean) + sd z[t], as in stochastic volatility.
 
-    The chain is stationary, or starts from the mean, which may be one more element of h.
+    The chain is stationary, or starts from the mean, which may be one more element of h. The first step of a walk
+    may have an sd of its own.
     """
     z, family = prior.value, prior.distribution
     if (
@@ -40,25 +52,48 @@ def restate_innovations(problem: Problem, prior: Factor) -> Restatement | None:
     for h in reversed(g.dependents(uses, loops)):  # the last that fits has taken in the most of the mean and the sd
         if h.shape not in (z.shape, (z.size + 1,)) or not (found := _coefficients(problem, h, z)):
             continue
-        mean, rho, sd, is_stationary = found
-        chain = Unknown.declare(f"the chain that {z.name} makes", z.shape, d.Interval())
-        w, whole = chain.variable, g.concatenate([mean[None], chain.variable])
-        expected = mean + rho * (whole[:-1] - mean)
-        steps = (w - expected) / sd
-        innovations = g.concatenate([steps[:1] * g.sqrt(1 - rho * rho), steps[1:]]) if is_stationary else steps
-        law = d.AR1(z.size, mean, rho, sd) if is_stationary else d.Normal(expected, sd)
-        replacements = {h: w if h.shape == z.shape else whole}
-        if z not in set(g.variables(*g.substitute(uses, replacements))):
-            factor = Factor(prior.name, "prior", w, law)
-            return Restatement(prior, [chain], [factor], replacements | {z: innovations}, {z: innovations})
+        step = _as_walk(problem, prior, h, found) or _as_chain(prior, h, found)
+        if step and z not in set(g.variables(*g.substitute(uses, {h: step.replacements[h]}))):
+            return step
     return None
 
 
-def _coefficients(problem: Problem, h: Expr, z: Expr) -> tuple[Expr, Expr, Expr, bool] | None:
-    """The mean, rho and sd, each a number or a part of h, and whether the start is stationary.
+def _as_chain(prior: Factor, h: Expr, found: _Coefficients) -> Restatement | None:
+    z, (mean, rho, sd, first_sd) = prior.value, found
+    if first_sd is not None and first_sd is not sd:
+        return None
+    chain = Unknown.declare(f"the chain that {z.name} makes", z.shape, d.Interval())
+    w, whole = chain.variable, g.concatenate([mean[None], chain.variable])
+    expected = mean + rho * (whole[:-1] - mean)
+    steps = (w - expected) / sd
+    innovations = g.concatenate([steps[:1] * g.sqrt(1 - rho * rho), steps[1:]]) if first_sd is None else steps
+    law = d.AR1(z.size, mean, rho, sd) if first_sd is None else d.Normal(expected, sd)
+    replacements = {h: w if h.shape == z.shape else whole, z: innovations}
+    return Restatement(prior, [chain], [Factor(prior.name, "prior", w, law)], replacements, {z: innovations})
 
-    They are read from h's response to z at arbitrary points, which for smooth functions stand for all.
-    """
+
+def _as_walk(problem: Problem, prior: Factor, h: Expr, found: _Coefficients) -> Restatement | None:
+    """A walk whose start is free takes that in as its level, which the data fix far better than they do the start."""
+    z, (mean, rho, sd, first_sd) = prior.value, found
+    if g.bounds(rho) != (1, 1) or first_sd is None:
+        return None
+    is_free = mean in problem.unknowns and problem.unknowns[mean].is_real and not problem.is_parent(mean)
+    if first_sd is sd and (not is_free or mean in set(g.variables(sd))):
+        return None
+    walk = Unknown.declare(f"the chain that {z.name} makes", (z.size + (first_sd is sd),), d.Interval())
+    w = walk.variable
+    factors = [Factor(prior.name, "prior", w, d.RandomWalk(w.size, sd))]
+    if first_sd is sd:
+        definitions, path = {mean: w[0], z: g.diff(w) / sd}, w[w.size - h.size :]
+    else:
+        factors.append(Factor(prior.name, "term", w[0], d.Normal(mean, first_sd)))
+        definitions = {z: g.concatenate([(w[0] - mean) / first_sd, g.diff(w) / sd])}
+        path = w if h.shape == z.shape else g.concatenate([mean, w])
+    return Restatement(prior, [walk], factors, {h: path} | definitions, definitions)
+
+
+def _coefficients(problem: Problem, h: Expr, z: Expr) -> _Coefficients | None:
+    """They are read from h's response to z at arbitrary points, which for smooth functions stand for all."""
     nodes, moving = g.walk([h]), g.dependents([h], [z])
     if not all(g.is_smooth(node) or node.applies(g.divide) for node in nodes):
         return None
@@ -83,8 +118,12 @@ def _coefficients(problem: Problem, h: Expr, z: Expr) -> tuple[Expr, Expr, Expr,
         steps = (gaps[:, 1:] - rhos * gaps[:, :-1]) / sds
         if not _agree(gaps[:, 0], 0) or not _agree(steps[:, 1:], points[z][:, 1:]):
             return None
-        starts = [_agree(steps[:, :1] * share, points[z][:, :1]) for share in (1, np.sqrt(1 - rhos**2))]
-    return (mean, rho, sd, not starts[0]) if any(starts) else None
+        shares = steps[:, 0] / points[z][:, 0]
+        if _agree(shares * np.sqrt(1 - rhos[:, 0] ** 2), 1) and not _agree(shares, 1):
+            return _Coefficients(mean, rho, sd, None)
+        first_sd = sd if _agree(shares, 1) else named(shares * sds[:, 0])
+    is_scale = first_sd is sd or (first_sd is not None and g.bounds(first_sd)[0] > 0)
+    return _Coefficients(mean, rho, sd, first_sd) if is_scale else None
 
 
 def _agree(a: Array, b: Array | float) -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ..ir.problem import Elimination, Problem
+from dataclasses import replace
+
+from .. import distributions as d
+from ..ir.problem import Elimination, Problem, Restatement
 from .fields import restate_field
 from .idioms import restate_idiom
 from .innovations import restate_innovations
@@ -18,5 +21,12 @@ def restated(problem: Problem) -> tuple[Problem, list[Elimination]]:
         )
         if (step := next(filter(None, found), None)) is None:
             return problem, steps
-        problem, definitions = step.applied(problem), step.definitions or step.replacements
+        problem, definitions = step.applied(_without_lost_priors(problem, step)), step.definitions or step.replacements
         steps.append(Elimination([], [], [], step.conditionals, " ".join(step.remarks), definitions))
+
+
+def _without_lost_priors(problem: Problem, step: Restatement) -> Problem:
+    """The prior of any other unknown that the step replaces becomes a term, or goes if it is flat."""
+    lost = {problem.prior_of(x) for x in step.replacements if x in problem.unknowns} - {step.old}
+    kept = [f for f in problem.factors if f not in lost or type(f.distribution) is not d.Flat]
+    return Problem(problem.unknowns.values(), [replace(f, role="term") if f in lost else f for f in kept])
