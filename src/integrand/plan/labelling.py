@@ -17,7 +17,7 @@ from ..numerics.target import Target
 from ..runtime.errors import listed
 from ..runtime.frozen import frozen
 from .coordinates import build_target
-from .symmetry import Components, Rows, Symmetries, can_rotate
+from .symmetry import Components, Rows, Symmetries, can_rotate, few_of
 
 
 @frozen(eq=False)
@@ -157,8 +157,7 @@ def choose_labelling(found: Symmetries, values: Mapping[str, Array], always: boo
     Unless `always`, only for copies with a valley between them: elements that are merely alike need no order.
     """
     rows = found.rows
-    x = rows.join(values)
-    x, is_whole = x[:: max(len(x) // 100, 1)], np.array([rows.problem.unknowns[y].is_discrete for y in rows.owners])
+    x, is_whole = few_of(rows.join(values)), np.array([rows.problem.unknowns[y].is_discrete for y in rows.owners])
 
     def are_apart(copies: Array) -> bool:
         return (

@@ -27,6 +27,10 @@ class _Symmetric(Exception):
     """The search for modes has met a copy of one, and the fit starts again within one labelling."""
 
 
+class _OrderMatters(Exception):
+    """Components that were freed of their order turn out to differ, and the fit starts again with it."""
+
+
 class _Watcher:
     """Looks for symmetries once a search gives cause, so that other fits pay nothing for it."""
 
@@ -79,20 +83,26 @@ def by_nuts(problem: Problem, options: Options) -> Outcome:
     return _outcome("nuts", problem, chains, " ".join(["by NUTS, on generated code.", *story]), watcher.labelling)
 
 
-def by_sweeps(name: str, problem: Problem, options: Options, is_conditional: bool) -> Outcome:
+def by_sweeps(name: str, problem: Problem, options: Options, is_conditional: bool, frees: bool = True) -> Outcome:
     """Sweeps are free to change labels, and their draws are put in order before they are checked."""
-    symmetries, chosen = Symmetries(problem, frees=True), []
+    symmetries, chosen = Symmetries(problem, frees), []
     derived = derive_sweep(symmetries.rows.problem, is_conditional, options.init, options.modes)
 
     def relabel(values: Values) -> Values:
-        chosen.append(labelling := choose_labelling(symmetries, values))
+        confirmed = symmetries.confirmed(values)
+        if symmetries.ordered and confirmed.components != symmetries.components:
+            raise _OrderMatters
+        chosen.append(labelling := choose_labelling(confirmed, values))
         return labelling.folded(values) if labelling else values
 
     if symmetries:
         derived = replace(derived, sweep=replace(derived.sweep, relabel=relabel))
-    return run_sweeps(
-        name, problem, options, derived, lambda: chosen[-1] if chosen and not symmetries.ordered else None
-    )
+    try:
+        return run_sweeps(
+            name, problem, options, derived, lambda: chosen[-1] if chosen and not symmetries.ordered else None
+        )
+    except _OrderMatters:
+        return by_sweeps(name, problem, options, is_conditional, frees=False)
 
 
 def run_sweeps(

@@ -28,6 +28,11 @@ MOST_TRIALS = 512  # choices of the arrays that move together, for one number of
 TRIAL_WORK = 3e8  # array elements that those may compute, times the arrays to choose from
 
 
+def few_of(draws: Array) -> Array:
+    """About a hundred, evenly spaced."""
+    return draws[:: max(len(draws) // 100, 1)]
+
+
 class Rows:
     """The layout of a problem's values in rows."""
 
@@ -256,7 +261,7 @@ class Symmetries:
     def confirmed(self, *draws: Mapping[str, Array]) -> Symmetries:
         """Those that hold where the mass is. At an arbitrary point a narrow mode or a distant bound leaves no trace."""
         rows, kept = self.rows, copy.copy(self)
-        x = np.vstack([rows.join(values) for values in draws])
+        x = np.vstack([few_of(rows.join(values)) for values in draws])
         levels = rows.log_density(x)
 
         def holds(images: Array) -> bool:  # to the rounding error that a marginal density may have
