@@ -19,7 +19,7 @@ from .variables import READ, Conflict, Scratch, Unwritten, Variable, Watch
 
 LEAST_SCANNED = 8  # a shorter recurrence is written out
 LEAST_COMPILED = 500  # the same where all is numbers, and writing it out leaves nothing behind
-MOST_POOLED = 32  # steps that are written out for a wide batch, so that animals with one history can share them
+MOST_POOLED = 64  # steps that are written out for a wide batch: each is vector code, and equal histories share it
 PEELED = (1, 3, 12)  # how many first iterations, which may be unlike the rest, to run before trying a scan
 MAX_SCRATCH = 5_000_000  # elements in all the copies of a variable
 
@@ -159,10 +159,9 @@ class Loop:
     def _run_in_turn(self) -> None:
         live: Batch | None = self.batch
         machine, step, count = self.machine, 0, int(self.counts.max())
-        can_scan = not self.node.can_stop and machine.trace is None
+        is_wide = count <= min(MOST_POOLED, self.batch.size // 2) and machine.iteration_cost == 1
+        can_scan = not self.node.can_stop and machine.trace is None and not is_wide
         least = LEAST_COMPILED if machine.is_numeric else LEAST_SCANNED
-        if machine.iteration_cost == 1 and count <= min(MOST_POOLED, self.batch.size // LEAST_SCANNED):
-            can_scan = False
         while live and (live := live.where(g.wrap(self.counts[live.within(self.batch)] > step))):
             live = live.directly_under(self.batch)
             counter = live.inherit(self.first.x, 0, self.batch) + integer(step).x
