@@ -422,3 +422,16 @@ def test_a_rule_that_fails_by_rounding_declines_without_a_warning():
     y = 0.01 * (year - 2005) ** 3 + np.random.default_rng(0).normal(size=31)
     m = ig.regression("y ~ x + I(x**2) + I(x**3)", {"x": year, "y": y})
     assert "rounding" in planner.make_plan(problem_of(m.statements)).declined["x"]
+
+
+def test_a_block_stays_if_its_marginal_would_be_sampled_at_far_greater_cost():
+    rng = np.random.default_rng(0)
+    subject, item = np.divmod(np.arange(1200), 30)
+    code = """data { vector[1200] x, y; array[1200] int s, i; }
+      parameters { vector<lower=0>[5] sd_; array[2] vector[40] u; array[2] vector[30] w; }
+      model { sd_ ~ normal(0, 1); for (k in 1:2) { u[k] ~ normal(0, sd_[k]); w[k] ~ normal(0, sd_[k + 2]); }
+        y ~ normal(u[1, s] + w[1, i] + (u[2, s] + w[2, i]) .* x, sd_[5]); }"""
+    model = ig.from_stan(
+        code, {"x": rng.normal(size=1200), "y": rng.normal(size=1200), "s": subject + 1, "i": item + 1}
+    )
+    assert "a sampler is needed either way" in planner.make_plan(problem_of(model.statements)).declined["u"]

@@ -188,7 +188,8 @@ class _Layout:
         if (count := np.count_nonzero(is_wanted)) > MAX_DISTINCT * node.size:
             is_reshaped = widest.ndim > node.ndim and np.array_equal(widest.ravel(), np.arange(node.size))
             return widest if is_reshaped else None
-        is_cheap = not self.pools_arithmetic and node.operation.is_elementwise and node.operation.cost < SPECIAL_COST
+        cost = node.operation.cost if node.operation.is_elementwise else SPECIAL_COST
+        is_cheap = not self.pools_arithmetic and not callable(cost) and cost < SPECIAL_COST
         if covered == count and widest.size <= node.size and (is_cheap or count > MAX_DISTINCT * widest.size):
             return widest
         return np.flatnonzero(is_wanted)

@@ -16,7 +16,8 @@ from .. import graph as g
 from ..graph import Array
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
-from .density import batched, between_integers, integer_ranges
+from . import batches
+from .density import batched, between_integers, cheapest, integer_ranges
 from .newton import Batched, Gradient, climb, measure, reaches
 from .settings import Newton, Search
 from .starts import near_the_guess
@@ -24,6 +25,7 @@ from .target import Target
 
 POWER_RUNGS = 3 * 8.0 ** np.arange(10)  # in standard deviations, where the value is a power of the coordinate
 LOG_RUNGS = np.array([0.5, 1.5, 3, 6, 10, 15, 21, 28, 36, 45])  # in the log of the value, where it is exponential
+TYPICAL_POINTS = 2000  # that following the tails evaluates, which decides whether to compile
 STEADY_RUNGS = 4  # after so many, a ridge that vanishes is a funnel grown too narrow, as under a scale with no mode
 NOISE = 1e-3  # rounding error in the log density that ends a ladder: a beta-binomial in plain log gammas
 RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be measured
@@ -90,7 +92,7 @@ class _Density:
         self.integer, self.low, self.high = integer_ranges(target)
         relaxed = self.integer & (self.integer.sum() <= Search.few_dimensions)  # any more are held at the mode
         self.moving = relaxed | ~self.integer
-        self._evaluate = between_integers(batched(target), relaxed, self.low, self.high)
+        self._evaluate = between_integers(cheapest(target, TYPICAL_POINTS), relaxed, self.low, self.high)
         use_gradient = target.dimension > Search.few_dimensions and not self.integer.any()
         self.gradient = _gradient(target) if use_gradient else None
         self.mode, self.peak, self.is_peaked = mode, 0.0, False
@@ -146,7 +148,8 @@ def _is_unresolved(widths: Array, positions: Array) -> Array:
 
 
 def _gradient(target: Target) -> Gradient:
-    evaluator = g.Evaluator([target.log_density, *g.gradient(target.log_density, [target.point])], [target.point])
+    outputs = [target.log_density, *g.gradient(target.log_density, [target.point])]
+    evaluator = batches.evaluator(outputs, [target.point], TYPICAL_POINTS, 1)
 
     def evaluate(points: Array) -> tuple[Array, Array]:
         log_densities, slopes = evaluator(points.reshape(-1, target.dimension))

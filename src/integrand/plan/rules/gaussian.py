@@ -26,6 +26,7 @@ WORK_RATIO = 5  # one that is repeated may cost this many passes over the coeffi
 FREE_WORK = 50_000  # or this much, however few they are
 GRID_WORK = 1e6  # or this much if it leaves one or two scales, whose grid has few nodes
 FIELD_WORK = 5e7  # or this much for a field, which can follow the data exactly and so leaves a sampler a funnel
+DEARER = 20  # times the residuals' cost, for a marginal that is sampled: crossed subjects and items, each with slopes
 DIAGONALISED_SIZES = range(6, 3000)
 ILL_CONDITIONED = 1e6  # past this loss of precision the normal equations give way to a QR factorisation
 SINGULAR = 1e12
@@ -82,6 +83,8 @@ def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple
     is_field = any(isinstance(factor.distribution, d.MarkovField) for factor in factors)
     free_work = FIELD_WORK if is_field else GRID_WORK if left <= 2 else FREE_WORK
     solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations, free_work)
+    if left > 3 and not is_field and g.cost([solved.log_integral]) > DEARER * max(g.cost(residuals), FREE_WORK / 2):
+        raise _Unsuited("a sampler is needed either way, and each of its steps would cost far more")
     values = dict(zip(deviations, _split(solved, deviations), strict=True))
     return Elimination(
         [problem.unknowns[x] for x in block],
