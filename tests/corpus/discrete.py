@@ -84,12 +84,12 @@ def abundance(rate_prior, p_prior, detection, visits, rates):
     return m, [Distributed(rate, exact[1])]
 
 
-@case("auto")
+@case("auto", "gibbs")
 def n_mixture():
     return abundance((2, 0.3), (6, 3), 0.7, 5, np.geomspace(2.5, 25, 70))
 
 
-@case("auto")
+@case("auto", "gibbs")
 def n_mixture_with_a_long_tail():
     return abundance((1, 0.01), (1, 1), 0.5, 3, np.geomspace(2, 700, 110))
 

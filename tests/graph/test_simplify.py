@@ -82,6 +82,7 @@ def test_stable_logs_pass_through_indexing_and_choices():
         "exp(b) ** a",
         "(1 + b * b)[[0, 0, 1, 1, 2]].reshape(-1, 1) ** a.sum()",
         "(1 + b * b) ** a",
+        "b ** [1, 0, 1, 0]",
         "a.T.T[1:][:, ::2].reshape(-1)[[0, 0, 3]]",
         "sqrt(a) <= 1e300",
         "exp(a) > 0",

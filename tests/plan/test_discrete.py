@@ -236,3 +236,15 @@ def test_labels_that_no_data_bear_on_have_a_row_each():
     m = ig.Model()
     m.param("z", ig.Categorical([0.2, 0.8]), shape=5)
     assert m.fit(seed=1).membership("z") == pytest.approx(np.tile([0.2, 0.8], (5, 1)))
+
+
+def test_two_covariates_with_gaps_are_both_summed():
+    m, y = ig.Model(), np.append(Y, 1.0)
+    first = m.observe("first", ig.Bernoulli(0.4), [np.nan, np.nan, 1, 0, np.nan, 1])
+    second = m.observe("second", THREE, [np.nan, 2, np.nan, np.nan, 0, 1])
+    m.observe("y", ig.Normal(first + second, 1), y)
+    post, a, b = m.fit(seed=1, method="exact"), np.arange(2)[:, None, None], np.arange(3)[:, None]
+    fits = ((a == [0, 0, 1, 0, 0, 1]) | [1, 1, 0, 0, 1, 0]) * ((b == [0, 2, 0, 0, 0, 1]) | [1, 0, 1, 1, 0, 0])
+    joint = fits * stats.bernoulli.pmf(a, 0.4) * np.array([0.2, 0.5, 0.3])[b] * stats.norm.pdf(y, a + b)
+    assert float(post.log_evidence()) == pytest.approx(np.log(joint.sum((0, 1))).sum())
+    assert post.explain().count("each element's") == 2

@@ -129,12 +129,12 @@ def abundance(prior):
 
 @pytest.mark.slow
 def test_unbounded_counts_agree_with_a_long_sum_at_any_thread_count():
-    post = abundance(ig.Poisson).fit(seed=1, threads=1)
-    exact = abundance(lambda rate: ig.Poisson(rate).truncated(high=90)).fit(seed=1)
+    post = abundance(lambda rate: ig.NegativeBinomial(rate, 20)).fit(seed=1, threads=1)
+    exact = abundance(lambda rate: ig.NegativeBinomial(rate, 20).truncated(high=90)).fit(seed=1)
     assert (post.method, exact.method) == ("gibbs", "grid")
     for name in ("rate", "p", "n"):
         assert_close(post, name, exact.mean(name), exact.mcse(name))
-    assert np.array_equal(post["n"], abundance(ig.Poisson).fit(seed=1, threads=3)["n"])
+    assert np.array_equal(post["n"], abundance(lambda rate: ig.NegativeBinomial(rate, 20)).fit(seed=1, threads=3)["n"])
 
 
 @pytest.mark.slow
@@ -144,7 +144,7 @@ def test_hierarchical_effects_are_recentred_beside_counts():
     for high in (None, 70):
         m = ig.Model()
         effect = m.param("effect", ig.Normal(m.param("mu", ig.Normal(0, 3)), m.param("tau", ig.HalfNormal(1))), 15)
-        n = m.param("n", ig.Poisson(ig.exp(effect)))
+        n = m.param("n", ig.NegativeBinomial(ig.exp(effect), 20))
         if high:
             m.constrain(n <= high)
         m.observe("y", ig.Binomial(n[:, None], 0.8), y)

@@ -201,3 +201,19 @@ def test_a_mixture_on_a_grid_is_reported_in_order(tmp_path):
     assert post.mean("mu") == pytest.approx([np.average(f(a, b), weights=mass) for f in (np.minimum, np.maximum)], 1e-3)
     assert post.log_evidence().value == pytest.approx(np.log(mass.sum()), abs=1e-3)
     assert "reported with mu[0] < mu[1]" in repr(ig.load(tmp_path / "fit"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ordered", [False, True])
+def test_sweeps_do_not_relabel_components_that_differ_only_where_the_mass_is(ordered):
+    m, y = ig.Model(), np.repeat([50.0, 60.0], 4)
+    mu = m.param("mu", ig.Normal(55, 10), shape=2, ordered=ordered)
+    m.observe("y", ig.Normal(mu[m.param("z", ig.Categorical([0.5, 0.5]), shape=8)], 1), y)
+    m.factor("bump", 3 * ig.exp(-((mu[0] - 51) ** 2)))
+    if not ordered:  # sweeps cannot weigh the two modes, and must not pass them off as one
+        with pytest.raises(ig.UnreliableFitError):
+            m.fit(seed=1, method="gibbs")
+        return
+    post, x = m.fit(seed=1, method="gibbs"), np.linspace(46, 54, 400)
+    weights = stats.norm.pdf(x, 50, 0.5) * stats.norm.pdf(x, 55, 10) * np.exp(3 * np.exp(-((x - 51) ** 2)))
+    assert post.mean(mu[0]) == pytest.approx(np.average(x, weights=weights), abs=5 * post.mcse(mu[0]))

@@ -57,3 +57,22 @@ def test_a_flat_threshold_is_improper():
     m.observe("y", ig.Normal(m.param("u", ig.Flat()) < X, 0.7), Y)
     with pytest.raises(ig.ImproperPosteriorError):
         m.fit(seed=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spelling", ["ordered", "bounded"])
+def test_two_thresholds_in_order(spelling):
+    m = ig.Model()
+    if spelling == "ordered":
+        first, second = m.param("u", ig.Uniform(0, 10), shape=2, ordered=True)
+    else:
+        first = m.param("first", ig.Uniform(0, 10))
+        second = m.param("second", ig.Uniform(first, 10))
+    m.observe("y", ig.Normal(0.5 * (first < X) + 0.5 * (second < X), 0.3), Y)
+    post = m.fit(seed=1)
+    a, b = np.meshgrid(*[np.arange(0.0125, 10, 0.025)] * 2, indexing="ij")
+    weights = stats.norm.pdf(Y, 0.5 * (a[..., None] < X) + 0.5 * (b[..., None] < X), 0.3).prod(-1)
+    weights *= ((a < b) + (a == b) / 2) / (1 if spelling == "ordered" else 10 - a)
+    assert "interval" in post.explain() and post.prob(first <= second) == 1
+    for x, values in ((first, a), (second, b)):
+        assert post.mean(x) == pytest.approx(np.average(values, weights=weights), abs=5 * post.mcse(x))

@@ -19,7 +19,7 @@ from .halves import HalfCauchy, HalfNormal, HalfStudentT
 from .jeffreys import Jeffreys
 from .hazards import PiecewiseWeibull
 from .lifetimes import Gompertz, InverseGaussian, LogLogistic, Rayleigh
-from .markov import MarkovChain
+from .markov import BackwardPaths, MarkovChain
 from .matrices import LKJ, InverseWishart, JeffreysCovariance, ScaledInverseWishart, Wishart
 from .matern import Kriging, Matern
 from .mixture import Mixture

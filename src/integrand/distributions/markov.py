@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 from numpy.random import Generator
@@ -11,12 +12,14 @@ from numpy.random import Generator
 from .. import graph as g
 from ..graph import Array, Expr, Shape
 from ..runtime.errors import ModelError, require
+from .base import Distribution
 from .categories import Categorical
-from .domains import SIMPLEX, Domain
+from .domains import NONNEGATIVE, SIMPLEX, VECTOR, Domain
 from .fields import LENGTH, OfLength
 from .formulas import Moments, Value, guard, pick
 from .supports import Integers, Simplex
 from .tails import Tails
+from .variates import category_draws
 
 TRANSITIONS = replace(SIMPLEX, rank=3, whole=lambda x: Simplex().contains(x).all((-2, -1)))  # time, from, to
 
@@ -100,3 +103,73 @@ class MarkovChain(OfLength):
         states = self.params["initial"].shape[-1]
         need = f"the states of this MarkovChain are the whole numbers from 0 to {states - 1}"
         require(np.isnan(values) | np.isin(values, np.arange(states)), name, values, need, Categorical.data_remedy)
+
+
+class BackwardPaths(Distribution):
+    """Hidden chains given their data, as backward sampling draws them: a row for each chain, from its last step back.
+
+    A value is a *window* of consecutive states, as one number whose last digit is the latest. `last` has the chances of
+    each window, as (kind, window), and `earlier` those of the state before it, as (kind, move, window, state). Chains
+    of one of the `kinds` share these, so a draw costs far less than from the `MarkovChain` that this amounts to.
+    """
+
+    domains = {"last": replace(NONNEGATIVE, rank=2), "earlier": replace(NONNEGATIVE, rank=4), "kinds": VECTOR}
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.params["kinds"].size, self.params["earlier"].shape[-3] + 1
+
+    @property
+    def is_discrete(self) -> bool:
+        return True
+
+    @property
+    def support(self) -> Integers:
+        return Integers(0, self.params["last"].shape[-1] - 1)
+
+    def _tails(self, last: Expr, **_: Expr) -> Tails:
+        return Categorical.unchecked({"p": last[..., :1, None, :]}).tails
+
+    def _contains(self, x: Expr) -> Expr:
+        return self.support.contains(x).all((-2, -1))
+
+    def _log_density(self, x: Expr, last: Expr, earlier: Expr, kinds: Expr) -> Expr:
+        (windows, states), own = earlier.shape[-2:], kinds.value.astype(np.intp)
+        state = g.floor(x[..., 1:] / (windows // states))
+        chances = pick(earlier.reshape(*earlier.shape[:-2], -1)[..., own, :, :], states * x[..., :-1] + state)
+        moves = guard(x[..., 1:] == _moved_back(x[..., :-1], state, windows, states), g.log(chances))
+        return (g.log(pick(last[..., own, :], x[..., 0])) + moves.sum(-1)).sum(-1)
+
+    def _moments(self, last: Expr, earlier: Expr, kinds: Expr) -> Moments:
+        def advance(p: Expr, move: Expr) -> Expr:
+            states = move.shape[-1]
+            joint = (p[..., None] * move).reshape(*p.shape[:-1], -1, states, states).sum(-2)
+            return g.moveaxis(joint, -1, -2).reshape(p.shape)
+
+        chances = g.concatenate([last[None], g.scan(advance, last, g.moveaxis(earlier, -3, 0))])
+        mean, variance = Categorical.unchecked({"p": g.moveaxis(chances, 0, -2)}).moments()
+        return mean[..., (own := kinds.value.astype(np.intp)), :], variance[..., own, :]
+
+    def _draw(self, rng: Generator, size: Shape, last: Array, earlier: Array, kinds: Array) -> Array:
+        (chains, steps), (windows, states), own = self.event_shape, earlier.shape[-2:], kinds.astype(np.intp)
+        count, rows = math.prod(size), windows * own
+        first, moves = g.variable("first", (chains,), True, (0, windows - 1)), g.variable("moves", earlier.shape[-4:])
+        uniforms = g.variable("uniforms", (steps - 1, chains))
+
+        def advance(window: Expr, move: Expr, uniform: Expr) -> Expr:
+            chances = [g.take(move, states * (rows + window) + k) for k in range(states - 1)]
+            state = sum(below <= uniform for below in accumulate(chances))
+            return _moved_back(window, g.wrap(0) + state, windows, states)
+
+        path = g.concatenate([first[None], g.scan(advance, first, g.moveaxis(moves, 1, 0), uniforms)]).T
+        values = {
+            first: category_draws(rng, last[..., own, :], (*size, chains)).reshape(count, chains).astype(float),
+            moves: np.broadcast_to(earlier, size + moves.shape).reshape(count, *moves.shape),
+            uniforms: rng.random((count, *uniforms.shape)),
+        }
+        return g.evaluate([path], values)[0].reshape(*size, chains, steps)
+
+
+def _moved_back(window: Expr, state: Expr, windows: int, states: int) -> Expr:
+    """The window one step earlier, which starts with `state`."""
+    return state if windows == states else windows // states * state + g.floor(window / states)

@@ -127,6 +127,8 @@ def _power(x: Expr, exponent: Expr) -> Expr | None:
         return exp(exponent * x.args[0])
     if exponent.is_constant and not exponent.shape:
         return _SMALL_POWERS[number](x) if (number := float(exponent.value)) in _SMALL_POWERS else None
+    if exponent.is_constant and kind(exponent) != "real" and bounds(exponent) == (0, 1):  # a switch, as in p ** y
+        return where(exponent, x, 1)
     is_repeated = x.size < exponent.size or (under_views(x).size < x.size and kind(x) == "real")  # one log serves many
     return exp(weigh(exponent, _log_under_views(x))) if is_repeated and bounds(x)[0] > 0 else None
 

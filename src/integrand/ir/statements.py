@@ -274,9 +274,10 @@ def _observe_inexact(statement: Statement, distribution: d.Distribution, low: Ar
     )
     unknowns, pieces = [], [(g.wrap(known), places)]
     if open_rows.any():
-        support = _narrowed(name, select_rows(distribution, open_rows), low, high, open_rows)
+        family = select_rows(distribution, open_rows)  # once, so that a gap's support is seen to be the family's own
+        support = _narrowed(name, family, low, high, open_rows)
         unknowns.append(Unknown.declare(name, places[open_rows].shape, support, is_latent=True))
-        factors.append(factor("prior", open_rows, unknowns[-1].variable))
+        factors.append(replace(factor("prior", open_rows, unknowns[-1].variable), distribution=family))
         pieces.append((unknowns[-1].variable, places[open_rows]))
     if partial_rows.any():
         gaps = is_missing & partial_rows.reshape(partial_rows.shape + (1,) * len(axes))

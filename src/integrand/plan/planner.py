@@ -12,7 +12,7 @@ from ..ir.problem import Declined, Elimination, Problem
 from ..runtime.errors import ImproperPosteriorError, listed
 from .restating import restated
 from .rules import RULES
-from .rules.discrete import finite_sums, selects_normals, ties_discrete
+from .rules.discrete import finite_sums, moves_a_wall, selects_normals, ties_discrete
 from .rules.innovations import as_independent
 from .rules.leaf import leaf, leaves
 from .thresholds import split_thresholds
@@ -98,15 +98,15 @@ def _collapsed(problem: Problem, collapse: Collapse, trust_cancellation: bool) -
     if not collapse.is_thorough:
         return after(start, leaves if collapse is Collapse.LEAVES else finite_sums)
     discrete = [unknown for unknown in start.problem.unknowns.values() if unknown.is_discrete]
-    selectors = {unknown.name for unknown in discrete if selects_normals(start.problem, unknown)}
-    small = {unknown.name for unknown in discrete if unknown.dimension <= MAX_GRID_DIMENSION} - selectors
-    plan = after(start, leaves, partial(finite_sums, spared=small | selectors), *RULES)
+    sampled = {x.name for x in discrete if selects_normals(start.problem, x) or moves_a_wall(start.problem, x)}
+    small = {unknown.name for unknown in discrete if unknown.dimension <= MAX_GRID_DIMENSION} - sampled
+    plan = after(start, leaves, partial(finite_sums, spared=small | sampled), *RULES)
     if collapse is Collapse.EVERYTHING:
         return after(plan, finite_sums, *RULES) if discrete else plan
     parts = [plan.problem.part(group) for group in plan.problem.linked(plan.problem.unknowns)] if small else []
     crowded = {x.name for part in parts if part.dimension > MAX_GRID_DIMENSION for x in part.unknowns}
     if small & crowded:
-        return after(start, leaves, partial(finite_sums, spared=(small - crowded) | selectors), *RULES)
+        return after(start, leaves, partial(finite_sums, spared=(small - crowded) | sampled), *RULES)
     return plan
 
 

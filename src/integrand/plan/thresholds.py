@@ -16,7 +16,9 @@ from ..graph import Array, Expr
 from ..graph.affine import affine_subset
 from ..ir.problem import Factor, Problem, Unknown, total, typical_values
 from ..runtime.random import stream
+from .rules.reach import Reach
 
+MAX_SIZE = 8  # of an array of thresholds; a larger one holds effects, whose prior the other rules need whole
 PROBES = 16  # breaks at which to look for a jump
 
 
@@ -29,7 +31,7 @@ def split_thresholds(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
         comparisons = _comparisons(problem)
     definitions: dict[Expr, Expr] = {}
     for x, masks in comparisons.items():
-        masks = [mask for mask in masks if _is_plain(problem, x) and affine_subset(mask.args, [x])]
+        masks = [mask for mask in masks if _is_plain(problem, x) and _is_line(mask, x)]
         lines = {mask: _line(mask, x) for mask in masks}
         low, high = g.bounds(x)
         roots = np.concatenate([[], *(root.ravel() for root, _ in lines.values())])
@@ -63,19 +65,24 @@ def _two_sided(mask: Expr) -> Expr | None:
 
 
 def _is_plain(problem: Problem, x: Expr) -> bool:
-    """Whether it is one real number in a fixed range. The tests of propriety must still see an improper prior."""
+    """Whether it is a few real numbers. The tests of propriety must still see an improper prior."""
     support, prior = problem.unknowns[x].support, problem.prior_of(x)
-    is_fixed = isinstance(support, d.Interval) and support.low.is_constant and support.high.is_constant
+    is_few = isinstance(support, d.Interval | d.Ordered) and x.size <= MAX_SIZE
     is_bounded = bool(np.isfinite(g.bounds(x)).all())
-    return is_fixed and not x.shape and prior is not None and (is_bounded or not prior.is_improper_prior)
+    return is_few and prior is not None and (is_bounded or not prior.is_improper_prior)
+
+
+def _is_line(mask: Expr, x: Expr) -> bool:
+    """Whether each of its elements compares a linear function of one element of x."""
+    return bool(affine_subset(mask.args, [x])) and Reach(x, [mask]).colour_count == 1
 
 
 def _line(mask: Expr, x: Expr) -> tuple[Array, Array]:
     """For each element: the value of x at which it switches, and 1 if it holds above that or -1 if below."""
-    gap = mask.args[1] - mask.args[0]
-    at_zero, slope = g.evaluate_at([gap, g.directional(gap, {x: g.wrap(1)})], {x: 0})
+    gap, origin = mask.args[1] - mask.args[0], np.zeros(x.shape)
+    at_zero, slope = g.evaluate_at([gap, g.directional(gap, {x: g.wrap(origin + 1)})], {x: origin})
     with np.errstate(all="ignore"):
-        always = np.where(g.evaluate_at([mask], {x: 0})[0], -np.inf, np.inf)
+        always = np.where(g.evaluate_at([mask], {x: origin})[0], -np.inf, np.inf)
         return np.where(slope == 0, always, -at_zero / slope), np.where(slope < 0, -1, 1)
 
 
@@ -84,15 +91,16 @@ def _jumps(problem: Problem, x: Expr, breaks: Array) -> bool:
     density = total(factor.log_density for factor in problem.touching(x))
     values = typical_values(problem, g.variables(density), 1, stream(0, "probes"))
     at = breaks[:: -(-len(breaks) // PROBES)]
-    values[x] = (at + np.array([-3, -1, 1, 3])[:, None] * 64 * np.spacing(np.abs(breaks).max() or 1.0)).ravel()
+    around = at + np.array([-3, -1, 1, 3])[:, None] * 64 * np.spacing(np.abs(breaks).max() or 1.0)
+    values[x] = np.multiply.outer(around.ravel(), np.ones(x.shape))
     with np.errstate(invalid="ignore"):
         before, across, after = np.abs(np.diff(g.evaluate([density], values)[0].reshape(4, -1), axis=0))
     return bool(np.any(np.isfinite(across) & (across > 1e-6 + 10 * (before + after))))
 
 
 def _split(problem: Problem, x: Expr, breaks: Array, lines: dict[Expr, tuple[Array, Array]]) -> tuple[Problem, Expr]:
-    interval = Unknown.declare(f"the interval of {x.name}", (), d.Integers(0, len(breaks)))
-    within = Unknown.declare(f"the place of {x.name} in its interval", (), d.Interval(g.wrap(0), g.wrap(1)))
+    interval = Unknown.declare(f"the interval of {x.name}", x.shape, d.Integers(0, len(breaks)))
+    within = Unknown.declare(f"the place of {x.name} in its interval", x.shape, d.Interval(g.wrap(0), g.wrap(1)))
     k, v, (low, high) = interval.variable, within.variable, g.bounds(x)
     # Between two edges x = start + width v. An endless interval runs outwards from its one edge with the odds of v.
     edges = np.concatenate([[low], breaks, [high]])
@@ -105,10 +113,22 @@ def _split(problem: Problem, x: Expr, breaks: Array, lines: dict[Expr, tuple[Arr
     for mask, (root, side) in lines.items():
         place = np.where(root <= low, -1, breaks.searchsorted(root)) + 0.5
         sign = side if np.ptp(side) else side.flat[0]
-        replacements[mask] = g.wrap(sign * place) < g.wrap(sign) * k
+        own = k[tuple(Reach(x, [mask]).boxes[0][0].T)].reshape(mask.shape) if x.shape else k
+        replacements[mask] = g.wrap(sign * place) < g.wrap(sign) * own
     prior = problem.prior_of(x)
     factors = [replace(factor, role="term") if factor is prior else factor for factor in problem.factors]
+    factors += _walls(problem.unknowns[x])
     unknowns = [new for old in problem.unknowns.values() for new in [interval] * (old.variable is x) + [old]]
     split = Problem(unknowns, factors).replaced(replacements, {x: within})
     jacobian = Factor(x.name, "term", g.wrap(np.log(np.abs(width)))[k] + 2 * stretch)
     return Problem(split.unknowns.values(), [*split.factors, jacobian]), value
+
+
+def _walls(unknown: Unknown) -> list[Factor]:
+    """What its support says beyond a fixed range: that thresholds are in order, or bounded by other unknowns."""
+    x, support, events = unknown.variable, unknown.support, []
+    if isinstance(support, d.Ordered):
+        support, events = support.interval, [g.diff(x) >= 0]
+    assert isinstance(support, d.Interval)
+    events += [support.low <= x, x <= support.high]
+    return [Factor(x.name, "term", g.where(event, 0, -np.inf)) for event in events if g.variables(event)]

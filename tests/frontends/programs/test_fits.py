@@ -97,6 +97,17 @@ def test_truncation_renormalises_and_censoring_does_not(bounds, data, likelihood
     assert post.mean("r") == pytest.approx(np.average(RATES, weights=stats.gamma.pdf(RATES, 2) * likelihood), rel=1e-4)
 
 
+def test_dsum_splits_a_total_of_counts_or_of_real_numbers():
+    program = """model { for (i in 1:3) {
+      a[i] ~ dbin(0.7, 6)  b[i] ~ dpois(2)  n[i] ~ dsum(a[i], b[i])
+      u[i] ~ dnorm(0, 1)  v[i] ~ dnorm(1, 0.25)  w[i] ~ dsum(u[i], v[i]) } }"""
+    post, a = ig.from_bugs(program, {"n": [3, 9, np.nan], "w": [6, 1, np.nan]}).fit(seed=1), np.arange(7)
+    weights = stats.binom.pmf(a, 6, 0.7) * stats.poisson.pmf([[3], [9]] - a, 2)
+    assert post.mean("a") == pytest.approx([*(weights @ a / weights.sum(1)), 4.2], abs=0.1)
+    assert post.mean("v") == pytest.approx([5, 1, 1])
+    np.testing.assert_array_equal(post["a"] + post["b"], post["n"])
+
+
 def test_dinterval_leaves_out_the_lower_end_of_a_count():
     post = ig.from_bugs("model { n ~ dpois(3)  k ~ dinterval(n, cuts[]) }", {"k": 1, "cuts": [2, 4]}).fit(seed=1)
     assert set(post["n"]) == {3, 4}

@@ -83,7 +83,7 @@ MISTAKES = {
     "a ~ dnorm(0)": "Write dnorm(mean, precision)",
     "a ~ dnorm(0, sd = 1)": "Named arguments are not supported",
     "a ~ dnorm(0, 1)  b <- cut(a)": "cut is not supported",
-    "y[1] ~ dsum(1, 2)": "dsum is not supported",
+    "y[1] ~ dsum(1, 2)": "last term of dsum must be a random node",
     "if (Z) { a <- 1 }": "Use step or ifelse",
     "for (i in 1:4) { a[i] <- y[i] }": "The subscript of y is 4 when i = 4, but it must be from 1 to 3",
     "a <- y[x[3]]": "Codes must count from 1",

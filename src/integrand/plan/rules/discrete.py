@@ -15,6 +15,7 @@ from ...ir.problem import Declined, Elimination, Factor, Problem, Unknown, total
 from .features import NoMatch
 from .markov import forward_algorithm
 from .reach import Reach, summands
+from .thinning import sum_thinned
 from .whitening import whiten
 
 MAX_VALUES = 100_000
@@ -33,7 +34,7 @@ class _Tied(NoMatch):
 
 
 def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimination | Declined]:
-    """Sum out each finite unknown but the `spared`: element by element, or else along chains."""
+    """Sum out each discrete unknown but the `spared`: element by element, or else along chains."""
     for unknown in reversed(list(problem.unknowns.values())):
         if unknown.is_discrete and unknown.name not in spared and unknown.variable in problem.unknowns:
             neighbours = {y for factor in problem.touching(unknown.variable) for y in factor.variables}
@@ -41,7 +42,8 @@ def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimi
                 if sum(problem.unknowns[y].is_discrete for y in neighbours) > 1 + MAX_NEIGHBOURS:
                     raise NoMatch("it meets too many other discrete unknowns")
                 try:
-                    yield sum_out(problem, unknown)
+                    is_endless = g.bounds(unknown.variable)[1] == np.inf
+                    yield (sum_thinned if is_endless else sum_out)(problem, unknown)
                 except _Tied:
                     yield _sum_chains(problem, unknown, neighbours)
             except NoMatch as why:
@@ -74,6 +76,7 @@ def sum_out(problem: Problem, unknown: Unknown) -> Elimination:
     low, high = _finite_ends(problem, unknown)
     count = np.max(high - low) + 1
     terms, others = summands([factor.pointwise for factor in factors], x)
+    terms, idle = _without_idle_rows(x, terms, low)
     wanted = low + np.arange(count).reshape(-1, *[1] * x.ndim)
     table = _table(x, terms, np.minimum(wanted, high))
     table = g.where(g.wrap((wanted <= high).reshape(table.shape)), table, -np.inf)
@@ -83,11 +86,23 @@ def sum_out(problem: Problem, unknown: Unknown) -> Elimination:
     return Elimination(
         [unknown],
         factors,
-        [Factor(x.name, "term", marginal), *(Factor(x.name, "term", term) for term in others)],
+        [Factor(x.name, "term", marginal), *(Factor(x.name, "term", term) for term in others + idle)],
         {drawn: d.Categorical(g.softmax(table.T.reshape(*x.shape, -1)))},
         f"by a sum over {whose} {count:,.0f} values",
         {x: drawn + low} if low.any() else {},
     )
+
+
+def _without_idle_rows(x: Expr, terms: list[Expr], low: Array) -> tuple[list[Expr], list[Expr]]:
+    """The rows that read x, and the others. Where x fills gaps in data, those would tie its sum to every other gap."""
+    busy, idle = [], list[Expr]()
+    for term, reads in zip(terms, Reach(x, terms).reads, strict=True):
+        if reads.all() or not reads.any():
+            busy.append(term)
+        else:
+            busy.append(term.ravel()[reads])
+            idle.append(term.ravel()[~reads])
+    return busy, g.substitute(idle, {x: g.wrap(low)})
 
 
 def integer_ends(unknown: Unknown) -> tuple[Array, Array]:
@@ -201,6 +216,12 @@ def selects_normals(problem: Problem, unknown: Unknown) -> bool:
         and x.size <= FEW_TIED
         and all(y in problem.unknowns and all(map(whiten, problem.touching(y))) for y in chosen)
     )
+
+
+def moves_a_wall(problem: Problem, unknown: Unknown) -> bool:
+    """Whether one number shares a constraint with continuous unknowns. Summed out, it would leave them a jump."""
+    walls = [f for f in problem.touching(unknown.variable) if f.distribution is None and g.guard(f.value) is not None]
+    return unknown.dimension == 1 and any(not problem.unknowns[y].is_discrete for f in walls for y in f.variables)
 
 
 def ties_discrete(step: Elimination, problem: Problem) -> Declined | None:

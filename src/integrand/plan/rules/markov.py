@@ -230,14 +230,11 @@ def _filter_logs(tables: Tables) -> Filtered:
     return Filtered(g.logsumexp(alphas[-1], (0, 1)), g.softmax(alphas[-1], (0, 1)), g.softmax(backward, 1))
 
 
-def _backward_chain(filtered: Filtered, kinds: Array) -> d.MarkovChain:
-    """Its state is a window of consecutive states, as one number whose last digit is the latest."""
+def _backward_chain(filtered: Filtered, kinds: Array) -> d.BackwardPaths:
     moves, states, between, _, chains = filtered.backward.shape
-    windows = np.arange(states * between)
-    weights = g.transpose(filtered.backward[::-1].reshape(moves, states, len(windows), chains), (3, 0, 2, 1))
+    weights = g.transpose(filtered.backward[::-1].reshape(moves, states, states * between, chains), (3, 0, 2, 1))
     mass = weights.sum(-1, keepdims=True)
-    oldest = g.where(mass > 0, weights / mass, 1 / states)  # a window of no mass is never drawn
-    if between > 1:
-        oldest = oldest[..., windows // between] * (windows[:, None] // states == windows % between)
-    last = filtered.last.reshape(len(windows), chains).T
-    return d.MarkovChain(moves + 1, (last / last.sum(-1, keepdims=True))[kinds], oldest[kinds])
+    earlier = g.where(mass > 0, weights / mass, 1 / states)  # a window of no mass is never drawn
+    last = filtered.last.reshape(-1, chains).T
+    last = last / last.sum(-1, keepdims=True)
+    return d.BackwardPaths.unchecked({"last": last, "earlier": earlier, "kinds": g.wrap(kinds)})

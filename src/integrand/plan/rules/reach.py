@@ -64,19 +64,28 @@ class Reach:
     places: Array | None = None
 
     @cached_property
-    def boxes(self) -> list[tuple[Array, Array]]:
-        """For each term, the first and last places, as (elements, axes). An element that reads nothing gets place 0."""
+    def _ends(self) -> list[Array]:
         x = self.x
         places = np.indices(x.shape or (1,)).reshape(-1, x.size).T if self.places is None else self.places
         if x.size == 1 and self.places is None:
-            return [(np.zeros((term.size, places.shape[1]), np.intp),) * 2 for term in self.terms]
+            return [np.zeros((term.size, 2 * places.shape[1])) for term in self.terms]
         places = places.astype(float)
         found = {x: np.concatenate([-places, places], 1)}  # with the first places negated, a union is a maximum
         for node in g.dependents(self.terms, [x]):
             if node is not x:
                 found[node] = carried(node, found)
-        ends = [np.where(found[term] > NOWHERE, np.abs(found[term]), 0).astype(np.intp) for term in self.terms]
-        return [(end[:, : places.shape[1]], end[:, places.shape[1] :]) for end in ends]
+        return [found[term] for term in self.terms]
+
+    @property
+    def reads(self) -> list[Array]:
+        """For each term, which of its elements may read x at all."""
+        return [end[:, 0] > NOWHERE for end in self._ends]
+
+    @cached_property
+    def boxes(self) -> list[tuple[Array, Array]]:
+        """For each term, the first and last places, as (elements, axes). An element that reads nothing gets place 0."""
+        ends = [np.where(end > NOWHERE, np.abs(end), 0).astype(np.intp) for end in self._ends]
+        return [(end[:, : end.shape[1] // 2], end[:, end.shape[1] // 2 :]) for end in ends]
 
     @cached_property
     def widths(self) -> g.Shape:

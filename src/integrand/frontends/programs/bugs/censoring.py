@@ -36,7 +36,7 @@ ENDS = {
 }
 
 
-def _hidden(layout: Layout, like: Reference, title: str, values: Array) -> Reference:
+def hidden(layout: Layout, like: Reference, title: str, values: Array) -> Reference:
     """A new array, of the shape of another, and a reference to it with the same subscripts."""
     name = title.format(like.name)
     name += f" ({len(layout.arrays)})" * (name in layout.arrays)
@@ -47,7 +47,7 @@ def _hidden(layout: Layout, like: Reference, title: str, values: Array) -> Refer
 
 def _holds(layout: Layout, part: Part, event: Node) -> Part:
     """The relation `1 ~ dbern(event)`, in the same iterations."""
-    ones = _hidden(layout, part.relation.target, "the bounds in {}", np.ones(()))
+    ones = hidden(layout, part.relation.target, "the bounds in {}", np.ones(()))
     return Part(Draw(part.relation.loops, ones, Call(event.place, "dbern", (event,))), part.frame)
 
 
@@ -119,7 +119,7 @@ def _censor(layout: Layout, parts: list[Part], part: Part, value: Reference, end
     """Put the ends in two new arrays, and make those the bounds of the value's own relations."""
     names, definitions = [], []
     for end, title, far in zip(ends, ("the start of {}", "the end of {}"), (-np.inf, np.inf), strict=True):
-        names.append((target := _hidden(layout, value, title, np.array(far))).name)
+        names.append((target := hidden(layout, value, title, np.array(far))).name)
         layout.array(target).piece[layout.locate(target, part.frame)[0]] = UNDEFINED
         definitions += layout.fold([Part(Assignment(part.relation.loops, target, end), part.frame)])
 

@@ -252,7 +252,8 @@ _OTHERS = {
     "spatial.exp": Entry(
         spatial.spatial_exp, (MEANS, _vector("x"), _vector("y"), PRECISION, _positive("decay"), _positive("power")), 0
     ),
-    # `censoring` takes these two away.
+    # `censoring` and `totals` take these away.
+    "dsum": Entry(None, ()),
     "dinterval": Entry(None, (Parameter("value"), _vector("cutpoints"))),
     "dround": Entry(None, (Parameter("value"), Parameter("digits"))),
 }
@@ -262,7 +263,6 @@ DISCRETE = {name for names in _COUNTS for name in names.split()}
 _BY_DLOGLIK = "Write out its log density, and observe it with dloglik."
 UNSUPPORTED = {
     "cut": "It gives no posterior distribution. Fit the first part alone, and carry it over with post.joint.",
-    "dsum": "Write one of the terms as the total less the others.",
     **dict.fromkeys(("dnt", "dnchisqr", "spatial.disc", "car.l1"), _BY_DLOGLIK),
     **dict.fromkeys(("spatial.pred", "spatial.unipred"), "Add the new places to spatial.exp, with NA as their data."),
     **dict.fromkeys(("density", "deviance", "cumulative"), "Use the functions of JAGS, such as dnorm and pnorm."),

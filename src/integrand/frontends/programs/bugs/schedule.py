@@ -15,6 +15,7 @@ from .dependence import Cycle, Dependence, Part
 from .distributions import DISTRIBUTIONS
 from .layout import Layout
 from .recurrences import Scan, find_scan
+from .totals import without_totals
 from .tree import Draw
 
 # A chain of up to so many steps gets an unknown for each, which a sampler can re-centre: as for the arms of a trial.
@@ -36,7 +37,7 @@ class Step(NamedTuple):
 
 
 def schedule(layout: Layout) -> list[Step]:
-    parts = without_intervals(layout)
+    parts = without_totals(layout, without_intervals(layout))
     while True:
         try:
             return list(_steps(layout, parts))
