@@ -49,3 +49,12 @@ def test_right_models_seldom_raise_an_alarm():
     cases = [(line, X + rng.normal(size=200)) for _ in range(8)] + [(counts, rng.poisson(2, 200)) for _ in range(8)]
     cases += [(own_effects, rng.normal(size=200)) for _ in range(8)]
     assert sum(bool(complaints(*case)) for case in cases) < 4
+
+
+@pytest.mark.slow
+def test_effects_that_follow_their_own_few_rows_are_no_trend():
+    rng, group = np.random.default_rng(1), np.arange(1600) // 8
+    y = rng.logistic(size=1600) < rng.normal(size=200)[group]
+    post = ig.regression("y ~ (1 | group)", {"y": 1 * y, "group": group}, "bernoulli").fit(seed=1)
+    found = {x.statistic: x for x in findings(post, post.model.statement("y"))}
+    assert 0.05 < found["trend of the residuals, χ²"].p_value < 0.95

@@ -11,7 +11,7 @@ from ..ir import forward
 from ..ir.statements import Statement
 from ..queries.fit import Fit
 from ..runtime.frozen import frozen
-from .replicates import Replicated, groups_by_size
+from .replicates import Replicated
 
 RARE = 0.0025  # the share of replicates in each tail. With ten tails, a right model raises under one alarm in 40
 FEWEST_VALUES = 8  # with fewer, no statistic but the spread means much
@@ -59,7 +59,7 @@ def _statistics(shown: Replicated, y: Array) -> Iterator[tuple[str, Array, str, 
     skewness = np.vecdot(np.square(scaled), scaled) / y.shape[1]
     yield "skewness of the residuals", skewness, "is skewed to the left", "is skewed to the right"
     yield "largest residual, in sds", np.abs(scaled).max(1), "", "has an outlier"
-    if shown.moments and (groups := groups_by_size(shown.moments[0].mean(0))).any():
-        sums = np.array([np.bincount(groups, row) for row in scaled])
-        trend = (sums**2 / np.bincount(groups)).sum(1)
+    if shown.groups.any():
+        pairs = zip(shown.groups, scaled, strict=True)
+        trend = np.array([(np.bincount(groups, row) ** 2 / np.bincount(groups)).sum() for groups, row in pairs])
         yield "trend of the residuals, χ²", trend, "", "has residuals that vary with the fitted mean"

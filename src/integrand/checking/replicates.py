@@ -142,6 +142,11 @@ class Replicated:
             return None
         return (mean, variance) if np.isfinite(mean + variance).all() else None
 
+    @cached_property
+    def groups(self) -> Array:
+        """For each draw, the values in groups by their means in it. The posterior's own have followed the residuals."""
+        return np.array([groups_by_size(means) for means in self.moments[0]]) if self.moments else np.zeros(1, int)
+
 
 def groups_by_size(values: Array) -> Array:
     """A number for each value, which puts them in order into groups of about one size. Ties stay together."""

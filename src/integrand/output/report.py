@@ -135,9 +135,8 @@ def _findings(posterior: Fit) -> tuple[list[misfit.Finding], list[str]]:
             found += misfit.findings(posterior, statement)
         except Error as error:
             unchecked.append(f"{statement.name} was not checked. {error}")
-    others = [s.name for s in observed[MAX_TESTED:]] + [
-        s.name for s in posterior.model.statements if s.kind == "factor" and not s.is_carried
-    ]
+    terms = [s for s in posterior.model.statements if s.kind == "factor" and not s.expression.is_constant]
+    others = [s.name for s in (*observed[MAX_TESTED:], *terms) if not s.is_carried]
     if others:
         unchecked.append(f"Not checked: {listed(others)}.")
     return found, unchecked

@@ -66,7 +66,7 @@ def _with_effects(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, 
     restated, unscaled = as_effects(problem)
     restated, rotated, nested = swept(restated)
     definitions = rotated | dict(zip(unscaled, g.substitute([*unscaled.values()], rotated), strict=True))
-    story = [f"Took the means of effects apart from intercepts, in {listed(x.name for x in rotated)}."]
+    story = [f"Sampled intercepts plus mean effects, which the data fix, in {listed(x.name for x in rotated)}."]
     return _declared(problem, restated, definitions, init, nested), story * bool(rotated)
 
 

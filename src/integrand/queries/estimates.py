@@ -228,7 +228,7 @@ class Estimates:
         elif known.exists[~has].all() and not np.isinf(found.sd).any():
             reason = known.reason or "it is finite, but rests on a tail beyond the fit's reach"
         else:
-            reason = known.reason or "its tails are so heavy that the estimate does not settle"
+            reason = known.reason or "the tails are so heavy that the estimate does not settle"
         mean, error = np.where(has[0], found.mean, endless), np.where(has[0], found.error, np.nan)
         sd = np.where(has[1], found.sd, np.where(is_endless, np.inf, np.nan))
         return Moments(mean, sd, error, reason, found.caution)

@@ -122,6 +122,7 @@ def drive(sampler: Sampler, draws: int) -> Chains:
             needed = figures.shortfall * effort.thinning if story and not missed else 0  # once retuning has not helped
             if affordable() < 1 or needed > Budgets.overrun * affordable():
                 break
+            pool.attempt += 1
             # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.
             restarts = chains.tail_stay and affordable() >= 2 * effort.thinning
             if sampler.can_extend and figures.is_near and not figures.passed and not restarts:

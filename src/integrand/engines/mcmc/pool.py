@@ -45,10 +45,11 @@ class Pool:
         self._densities: dict[int, Density] = {}
         self.allowance = math.inf  # gradient evaluations
         self._is_stopping = False
-        self._progress = Progress()
+        self._progress, self.attempt = Progress(), 1
         self.begin("Searching for modes")
 
     def begin(self, stage: str, iterations: int | None = None) -> None:
+        stage += f", attempt {self.attempt}" * (self.attempt > 1)
         self._stage = (stage, self._count(ITERATIONS), iterations)
 
     @property

@@ -107,15 +107,15 @@ def _draw_rootogram(ax: Axes, shown: Replicated, name: str) -> None:
 
 
 def _draw_calibration(ax: Axes, shown: Replicated, name: str) -> None:
-    """The share of successes, among rows that have about the same fitted chance."""
-    trials = shown.each(_trials(shown))[0]
-    fitted = shown.moments[0].mean(0) if shown.moments else shown.replicates.mean(0)
-    groups = groups_by_size(fitted / np.maximum(trials, 1))
-    chances, data, *replicates = (
-        np.bincount(groups, x) / np.maximum(np.bincount(groups, trials), 1)
-        for x in (fitted, shown.data[0], *shown.replicates)
-    )
-    _draw_intervals(ax, chances, np.array(replicates), data)
+    """The share of successes, among rows that have about the same chance. Each draw makes its own groups."""
+    trials, tables = shown.each(_trials(shown))[0], []
+    means = np.broadcast_to(shown.moments[0] if shown.moments else shown.replicates.mean(0), shown.replicates.shape)
+    for rows in zip(means, shown.data, shown.replicates, strict=True):
+        groups = groups_by_size(rows[0] / np.maximum(trials, 1))
+        tables.append(np.array([np.bincount(groups, x) for x in rows]) / np.maximum(np.bincount(groups, trials), 1))
+    shares = np.array([table for table in tables if table.shape == tables[0].shape])  # ties can merge some groups
+    chances, data, _ = shares.mean(0)
+    _draw_intervals(ax, chances, shares[:, 2], data)
     ax.axline((chances[0], chances[0]), slope=1, color=canvas.MUTED, linewidth=0.8, linestyle="dashed", zorder=0)
     ax.set(xlabel="fitted chance, in groups of rows", ylabel=f"share of successes in {name}")
 

@@ -155,7 +155,7 @@ def _with_regression(problem: Problem, step: Elimination, errors: Expr, spread: 
         [*step.factors, *factors],
         [Factor.left_by(step.unknowns[0].variable, log_mass - 0.5 * g.square(unexplained).sum())],
         {noise: d.Normal(0, 1), **step.conditionals},
-        "by the Gaussian integral, they are jointly normal, and the covariance of the field is added to the data's",
+        "by the Gaussian integral, they are jointly normal, and the prior covariance is added to the data's",
         values | dict(zip(step.definitions, g.substitute([*step.definitions.values()], values), strict=True)),
         log_jacobian + (0 if step.log_jacobian is None else step.log_jacobian),
     )
