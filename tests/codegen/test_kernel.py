@@ -98,6 +98,13 @@ def test_group_effects_with_repeated_indices(order):
     np.testing.assert_allclose(gradient, np.bincount(group, y - at[group], 9))
 
 
+def test_a_long_column_is_picked_from_a_matrix():
+    x, places = g.variable("x", (5, 2)), np.random.default_rng(0).integers(10, size=(20_000, 1))
+    at = np.arange(10.0).reshape(5, 2)
+    (found,) = compile_kernel([g.take(x.T + 1, g.wrap(places))], [x])(at)
+    np.testing.assert_array_equal(found, (at.T + 1).ravel()[places])
+
+
 def test_padding_never_leaks_into_sums_and_nan_does():
     x = g.variable("x", (19,))
     outputs = [g.log(x).sum(), (1 / x).max(), (-x).max(), (g.log(x)[:, None] * np.ones(3)).sum(1)]

@@ -156,7 +156,7 @@ def family_of_rows(statement: Statement, rows: Array) -> d.Distribution:
 
 def members(family: d.Distribution, shape: g.Shape, rows: Array) -> d.Distribution:
     """Of copies of the family in this shape, those at some flat positions."""
-    index = np.unravel_index(rows, shape)
+    index = g.subscripts(rows, shape)
 
     def subset(x: Expr, rank: int) -> Expr:
         if x.ndim <= rank:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph import Array, Shape
+from ..graph import Array, Shape, subscripts
 
 ITEM = 8  # bytes in a double, and in an entry of the table
 CACHE_LINE = 64
@@ -80,7 +80,7 @@ class View(NamedTuple):
 
     def take(self, flat: Array) -> View:
         if self.listed is not None or len(self.shape) != 1:
-            indices = np.unravel_index(flat.astype(np.intp), self.shape) if self.shape else ()
+            indices = subscripts(flat.astype(np.intp), self.shape) if self.shape else ()
             if self.listed is not None:
                 return view_at(self.buffer, np.asarray(self.listed[indices]))
             steps = [stride * index for stride, index in zip(self.strides, indices, strict=True)]

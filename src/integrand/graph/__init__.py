@@ -8,7 +8,7 @@ Use it as a namespace, as with NumPy: `from .. import graph as g`, then `g.log(x
 from . import simplify, guards, numpy_names, special, structural
 from .arrays import (
     all, any, argmax, argmin, broadcast_to, concatenate, cumsum, diff, logsumexp, max, mean, min, moveaxis, positions,
-    prod, rank, reshape, scatter, softmax, stack, std, sum, sum_to, take, transpose, var,
+    prod, rank, reshape, scatter, softmax, stack, std, subscripts, sum, sum_to, take, transpose, var,
 )  # fmt: skip
 from .batching import at_each
 from .derivatives import directional, gradient, hessian

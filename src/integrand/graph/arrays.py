@@ -25,6 +25,11 @@ def positions(shape: Shape) -> np.ndarray:
     return np.arange(math.prod(shape), dtype=float).reshape(shape)
 
 
+def subscripts(flat: np.ndarray, shape: Shape) -> tuple[np.ndarray, ...]:
+    """Of flat positions, for each axis. NumPy 2.4's `unravel_index` is wrong on a column of over 8,192 of them."""
+    return tuple(x.reshape(np.shape(flat)) for x in np.unravel_index(np.ravel(flat), shape))
+
+
 def reshape(x: Operand, shape: int | Sequence[int]) -> Expr:
     """The same elements in another shape, in which one length may be -1."""
     x = constant(x)

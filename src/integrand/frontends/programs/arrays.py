@@ -33,7 +33,7 @@ def element_name(name: str, shape: Shape, position: int) -> str:
 
 def span_name(name: str, shape: Shape, positions: Array) -> str:
     """Of the smallest block that holds these flat positions."""
-    ends = [(i.min() + 1, i.max() + 1) for i in np.unravel_index(positions, shape or (1,))]
+    ends = [(i.min() + 1, i.max() + 1) for i in g.subscripts(positions, shape or (1,))]
     return f"{name}[{', '.join(f'{a}' if a == b else f'{a}:{b}' for a, b in ends)}]"
 
 

@@ -272,7 +272,7 @@ class Lowering:
 
 def _subscripts(array: NamedArray, targets: Array) -> Labels:
     """For each axis of a piece of an array, the program's subscripts that vary along it."""
-    index, labels = np.array(np.unravel_index(targets, array.shape or (1,))) + 1, []
+    index, labels = np.array(g.subscripts(targets, array.shape or (1,))) + 1, []
     for axis, length in enumerate(targets.shape):
         rows = np.moveaxis(index, axis + 1, 1).reshape(len(index), length, -1)[..., 0]
         varying = rows[np.ptp(rows, axis=1) > 0] if length > 1 else rows

@@ -279,7 +279,7 @@ def _root(information: sparse.csr_array) -> Root:
 
 
 def _is_finite(expansion: Expansion) -> bool:
-    return bool(np.isfinite(expansion.value + expansion.slopes.sum() + expansion.information.data.sum()))
+    return all(np.isfinite(x).all() for x in (expansion.value, expansion.slopes, expansion.information.data))
 
 
 def _of_chunk(expander: Expander, points: Array, limits: list[float] | None, table: Table) -> Batch:
