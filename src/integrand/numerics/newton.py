@@ -141,7 +141,9 @@ def _iterate(
     trials, values, slopes, bends = measure(log_density, gradient, points, bases)
     usable = np.isfinite(bends.sum(axis=(1, 2)) + slopes.sum(axis=1))
     slopes[~usable], bends[~usable] = 0, 0
-    curvatures, rotations = np.linalg.eigh(bends)
+    # Far down a slope, one standard deviation is lost in the density's rounding, so the density is tempered.
+    tempering = np.fmax(np.spacing(np.abs(values[:, :1])) * Newton.trusted_condition, 1)
+    slopes, (curvatures, rotations) = slopes / tempering, np.linalg.eigh(bends / tempering[..., None])
     # A curvature far below the largest is lost in the differences' error, and waits for a better basis.
     floor = np.maximum(Newton.trusted_condition**-2, 1e-10 * np.abs(curvatures).max(axis=1, keepdims=True))
     widths = np.maximum(np.abs(curvatures), floor) ** -0.5
@@ -152,7 +154,7 @@ def _iterate(
     state.bases[active] = np.where(usable[:, None, None], rescaled, bases / 10)  # they reached into zero density
 
     settled = (np.abs(np.log(curvatures)) < np.log(Newton.trusted_condition) / 2).all(axis=1)
-    state.converged[active] = done = settled & (decrements < tolerance**2)
+    state.converged[active] = done = settled & (decrements < tolerance**2) & (tempering[:, 0] == 1)
     if not done.all():
         line = points[:, None] + np.array(Newton.step_lengths)[:, None] * steps[:, None]
         trials = np.concatenate([trials, line], axis=1)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
@@ -55,9 +54,11 @@ def solve_on_given_grid(problem: Problem, axes: Mapping[Expr, Array], options: O
     solution = solve_on(problem, axes, options)
     whole = solve(problem, replace(options, method="auto"))
     ends = {x: cell_edges(problem.unknowns[x], nodes)[[0, -1]] for x, nodes in axes.items()}
-    outside = reduce(np.logical_or, [(x < low) | (x > high) for x, (low, high) in ends.items()])
-    omitted = float(Estimates(Source(whole, options.seed, options.draws, options.threads)).probability(outside))
-    solution.omitted_mass = omitted
+    outside = [(x < low) | (x > high) for x, (low, high) in ends.items()]
+    estimates = Estimates(Source(whole, options.seed, options.draws, options.threads))
+    # Each axis has an accurate marginal, so only what is counted twice is left to points.
+    twice = estimates.average(g.maximum(g.stack(outside).sum() - 1, 0))
+    solution.omitted_mass = omitted = float(np.clip(sum(map(estimates.probability, outside)) - twice, 0, 1))
     if not whole.sampled and omitted < 1:
         error = abs(solution.log_integral - whole.log_integral - np.log1p(-omitted))
         solution.story.append(

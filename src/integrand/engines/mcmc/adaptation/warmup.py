@@ -51,7 +51,8 @@ def warm_up(
     """
     region = regions[mode]
     windows = [window for window in effort.windows if window <= most and (effort.is_retry or window > region.window)]
-    while True:
+    is_settled = False  # scouts may have been through all the windows already
+    while windows:
         window = windows[0]
         is_early = window == Warmup.first_window and region.warm_up < Warmup.last_window // 4
         # With no smooth mode to go by, the step is far out too, and every leaf of a tree would have to be refined.
@@ -63,8 +64,9 @@ def warm_up(
         is_repeated = is_early and is_cut_off and (is_blind or not is_settled)
         is_long_enough = window >= Warmup.first_window * (2 if region.residual < Nuts.normal_residual else 4)
         region.is_lost, windows = region.is_lost and is_repeated, windows if is_repeated else windows[1:]
-        if (is_settled and is_long_enough) or not windows or pool.evaluations > effort.evaluations:
-            return is_settled
+        if (is_settled and is_long_enough) or pool.evaluations > effort.evaluations:
+            break
+    return is_settled
 
 
 def _window(
