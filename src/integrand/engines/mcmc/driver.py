@@ -108,10 +108,11 @@ def drive(sampler: Sampler, draws: int) -> Chains:
     chains, was_stuck = _checked(sampler, length, effort), False
     story: list[str] = []
 
-    def affordable() -> int:
-        return int((budget - pool.evaluations) / (CHAINS * length * sampler.evaluations))
+    def affordable(limit: float) -> int:
+        return int((limit - pool.evaluations) / (CHAINS * length * sampler.evaluations))
 
-    pool.allowance = Budgets.overrun * budget
+    stretched = Budgets.overrun * budget
+    pool.allowance = stretched + budget  # a run is abandoned there, since a stiff region can foil any forecast
     with suppress(OverBudget):
         while not sampler.is_hopeless:
             figures = chains.diagnostics
@@ -119,20 +120,22 @@ def drive(sampler: Sampler, draws: int) -> Chains:
                 chains = replace(chains, problems=[f"The draws are incomplete: {missed}.", *chains.problems])
             elif (was_stuck and figures.is_stuck) or _is_done(chains, pool.evaluations / budget):
                 break
-            needed = figures.shortfall * effort.thinning if story and not missed else 0  # once retuning has not helped
-            if affordable() < 1 or needed > Budgets.overrun * affordable():
-                break
             pool.attempt += 1
             # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.
-            restarts = chains.tail_stay and affordable() >= 2 * effort.thinning
-            if sampler.can_extend and figures.is_near and not figures.passed and not restarts:
+            restarts = chains.tail_stay and affordable(budget) >= 2 * effort.thinning
+            is_near_miss = sampler.can_extend and figures.is_near and not figures.passed
+            if is_near_miss and not restarts and affordable(stretched) >= effort.thinning:
                 effort = effort._replace(thinning=2 * effort.thinning)
                 chains = _checked(sampler, length, effort._replace(extends=True))
                 story.append(f"Attempt {len(story) + 1} fell short ({figures.brief}), and was run for as long again.")
                 continue
-            effort = _harder(effort, chains, (pool.evaluations + budget) / 2)
+            needed = figures.shortfall * effort.thinning if story and not missed else 0  # once retuning has not helped
+            limit = stretched if needed > effort.thinning else budget
+            if affordable(limit) < max(needed, 1):
+                break
+            effort = _harder(effort, chains, (pool.evaluations + limit) / 2)
             sampler.warm_up(effort)
-            if (most := affordable()) < 1:
+            if (most := affordable(limit)) < 1:
                 break
             effort, was_stuck = effort._replace(thinning=min(effort.thinning, most)), figures.is_stuck
             reason = missed or ("in a way that R-hat cannot see" if figures.passed else figures.brief)

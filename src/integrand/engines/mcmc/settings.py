@@ -31,9 +31,9 @@ class Budgets:
 
     # In estimated nanoseconds. A first run that costs less is thinned, up to fourfold: `weakly_measured_effects`.
     cheap_run = 3e7
-    cost = 6e10  # of all attempts together
+    cost = 2e11  # of all attempts together
     evaluations = (5e5, 2e7)  # the fewest and the most that the cost is taken to buy
-    overrun = 3  # a retry is abandoned at this many times the budget, since a stiff region can foil any forecast
+    overrun = 3  # times the budget, for a run that is forecast to pass
     growth = 8  # the most by which a retry multiplies the effort
     stuck_rhat = 1.5  # two attempts in a row above it end the fit: `mirrored_modes_beside_indicators`
 

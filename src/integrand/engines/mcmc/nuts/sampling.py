@@ -95,7 +95,7 @@ class NoUTurn(Sampler):
     def warm_up(self, effort: Effort) -> None:
         regions, most = self.regions, effort.first_window if self.is_hopeless else Warmup.last_window
         centring = self.centring if len(regions) == 1 else None  # regions share the settings, so none may move them
-        if self.can_extend:
+        if self.can_extend and len(regions) == 1:
             resume(self.pool, self.streams, regions[0], self.trace.points, effort, self.centring)
         else:
             for mode in range(len(regions)):
@@ -112,8 +112,8 @@ class NoUTurn(Sampler):
         kept = length // 2 * effort.extends
         self.pool.begin("Sampling", CHAINS * (burn_in + length - kept) * schedule.thinning)
         whole = run(self.pool, self.streams, regions, starts, schedule, burn_in + length - kept)
-        whole = _joined(self.trace, kept, whole) if kept else whole
-        self.trace = points, _, statistics = Trace(*(x[:, burn_in:] for x in whole))
+        trace = Trace(*(x[:, burn_in:] for x in whole))
+        self.trace = points, _, statistics = _joined(self.trace, kept, trace) if kept else trace
         values, modes = self._values(points), statistics[..., MODE].astype(int)
         found = [
             self.incurable or faults.endless_ridge(self.target, self.modes),
@@ -129,7 +129,7 @@ class NoUTurn(Sampler):
             region, some = regions[0], points[:, :: math.isqrt(length)].reshape(-1, self.pool.dimension)
             region.points = points[:, -1].copy() if len(regions) == 1 else region.points
             return replace(result, geometry=Geometry(self.target, self.pool.settings, region.metric, region.step, some))
-        hidden["the choice of mode"] = (modes[..., None] == np.arange(len(self.modes))).astype(float)
+        hidden |= {f"the share of mode {k + 1}": (modes == k).astype(float) for k in range(len(self.modes))}
         if not self.is_hopeless:
             result.faults.extend(self._slow_within_a_mode(schedule._replace(roams=False), length))
             result.advice.append(faults.several_modes(self.target, self.modes))
@@ -137,7 +137,7 @@ class NoUTurn(Sampler):
 
     def widen(self, figures: Diagnostics) -> str | None:
         missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.is_near))
-        self.can_extend = len(self.regions) == 1 and not missed and not figures.is_stuck
+        self.can_extend = not missed and not figures.is_stuck
         return missed
 
     def _follow_ridges(self, is_trusted: bool) -> str | None:
