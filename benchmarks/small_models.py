@@ -280,7 +280,11 @@ def _faults(post: ig.Posterior, brute: BruteForce) -> Iterator[str]:
             np.isfinite(value) if -0.25 < growth < -0.005 else growth < -0.005
             for value, growth in zip(found, growths, strict=True)
         ]
-        if np.isfinite(found).tolist() != [exists[0], all(exists)]:
+        if effective and all(exists) and np.isfinite(found[0]) and np.isnan(found[1]):
+            sd = np.sqrt(brute.moment(2 * of_a, 2 * of_b) - brute.moment(of_a, of_b) ** 2)
+            if sd < np.sqrt(2) * post[x].std():  # it is rightly withheld if the draws miss most of the variance
+                yield f"the sd of {name} is withheld, though it is {sd:.3g} and the draws show that"
+        elif np.isfinite(found).tolist() != [exists[0], all(exists)]:
             yield f"the mean and sd of {name} are {found}, but the integrands grow at {np.round(growths, 2)}"
         elif not effective and max(growths) < -0.5 and not post.mcse(x):
             mean = brute.moment(of_a, of_b)

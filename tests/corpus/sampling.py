@@ -52,6 +52,16 @@ def measurement_error_under_counts():
     return errors_in_exposure([1, 2, 3, 4], 1, family, table, y, (1.5, 4.5))
 
 
+@case("auto")
+def mode_on_a_thin_ridge():
+    """The joint density peaks at a slope of 66, where the three true exposures must all but coincide."""
+    m = ig.Model()
+    a, b = m.param("a", ig.Normal(0, 100)), m.param("b", ig.Gamma(1.5, 0.01))
+    exposure = m.param("X", ig.Normal([1.2, 1.85, 0.85], 0.3))
+    m.observe("y", ig.Binomial(20, ig.expit(a + b * exposure)), [1, 3, 2])
+    return m, [Probability(b < [1, 10, 30], [0.2174, 0.9107, 0.9794])]  # by quadrature over each exposure
+
+
 @case("nuts")
 def saturation_barely_seen():
     """A straight line fits nearly as well as the curve, and the priors leave it a long way to run."""

@@ -39,16 +39,14 @@ def missed_ridges(
         return not is_trusted or bool(shares[1:].sum() > Tails.stay * tail.entries + 1 / tail.distances.size)
 
     metric, names, rungs = known[0], [], []
-    (top,) = ascend(pool, metric, metric.centre[None])
-    # Where effects are written as a scale times standard normals, the mode lies far from the mass, and says nothing.
-    is_typical = top.has_converged and metric.distance(top.point) < Tails.far
-    ladders = {tail: list(_ladder(pool, known, top, tail)) for tail in tails if is_typical}
+    tops = _tops(pool, metric, tails)
+    ladders = {tail: list(_ladder(pool, known, top, tail)) for tail, top in tops.items()}
     # The volume about a ridge is dear to measure. Where it shrinks, as it must to hide a tail, these shares err high.
-    rough = {tail: _shares([x.log_density - top.log_density for x in climbs]) for tail, climbs in ladders.items()}
+    rough = {tail: _shares([x.log_density - tops[tail].log_density for x in ladders[tail]]) for tail in tops}
     if not any(_is_long(tail, shares) and is_missed(tail, shares) for tail, shares in rough.items()):
         return [], []
     for tail in (tail for tail in ladders if _is_long(tail, rough[tail])):
-        modes = list(_measured(pool, metric, [top, *ladders[tail]], rng))
+        modes = list(_measured(pool, metric, [tops[tail], *ladders[tail]], rng))
         marginals = [x.log_mass - math.log(np.linalg.norm(x.gaussian.basis[tail.coordinate])) for x in modes]
         shares = _shares([x - marginals[0] for x in marginals[1:]])
         if _is_long(tail, shares):
@@ -61,16 +59,38 @@ def missed_ridges(
     return names, kept[: Tails.most] if names else []
 
 
+def _tops(pool: Pool, metric: Metric, tails: Sequence[Tail]) -> dict[Tail, Climb]:
+    """For each tail that has one, a highest point that lies among the draws, from which its rungs are measured.
+
+    The mode can lie far from the mass, even on the very ridge that was missed: `mode_on_a_thin_ridge`. Then the tail's
+    coordinate is held at its median.
+    """
+
+    def is_typical(top: Climb) -> bool:
+        return top.has_converged and bool(metric.distance(top.point) < Tails.far)
+
+    (mode,) = ascend(pool, metric, metric.centre[None])
+    if is_typical(mode):
+        return dict.fromkeys(tails, mode)
+    medians = {tail.coordinate: tail.median for tail in tails}
+    held = {k: _top_at(pool, metric, k, median, metric.centre) for k, median in medians.items()}
+    return {tail: held[tail.coordinate] for tail in tails if is_typical(held[tail.coordinate])}
+
+
+def _top_at(pool: Pool, metric: Metric, k: int, value: float, point: Array, direction: Array | None = None) -> Climb:
+    """With coordinate `k` held at `value`. The climb starts along `direction` from `point`, or along the regression."""
+    axis = np.arange(pool.dimension) == k
+    direction = metric.scale * metric.stretched(1.0 * axis, 2) if direction is None else direction
+    start: Array = point + direction * (value - point[k]) / direction[k]
+    return ascend(pool, replace(metric, scale=np.where(axis, 0, metric.scale)), start[None])[0]
+
+
 def _ladder(pool: Pool, known: Sequence[Metric], top: Climb, tail: Tail) -> Iterator[Climb]:
     """The highest point at each rung, until the density has fallen far and no known mode lies beyond."""
     last_mode = max((x.centre[tail.coordinate] - tail.median) / tail.width for x in known)
-    metric, axis = known[0], np.arange(pool.dimension) == tail.coordinate
-    held = replace(metric, scale=np.where(axis, 0, metric.scale))
-    point, direction = top.point, metric.scale * metric.stretched(1.0 * axis, 2)  # the regression on the coordinate
+    point, direction = top.point, None
     for distance in DISTANCES:
-        move = tail.median + distance * tail.width - point[tail.coordinate]
-        start: Array = point + direction * move / direction[tail.coordinate]
-        (climb,) = ascend(pool, held, start[None])
+        climb = _top_at(pool, known[0], tail.coordinate, tail.median + distance * tail.width, point, direction)
         if not top.log_density - climb.log_density < (
             Search.sampled_resolution + math.log(distance) if distance > last_mode else np.inf
         ):
