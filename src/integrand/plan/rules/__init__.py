@@ -11,12 +11,14 @@ from .discrete import lone_arrays
 from .fields import constrained_blocks
 from .gaussian import gaussian_blocks
 from .process import dense_processes
+from .spectral import observed_maps
 from .state_space import state_spaces
 from .wishart import covariances, shared_means
 
 RULES = (
     shared_means,
     dense_processes,
+    observed_maps,
     constrained_blocks,
     state_spaces,
     gaussian_blocks,
