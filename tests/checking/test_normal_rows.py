@@ -73,3 +73,13 @@ def test_whole_series_leave_under_by():
     m.observe("y", ig.AR1(3, m.param("mean", ig.Normal(0, 1)), 0.5, 1), [[0.3, 1.1, 0.6], [0.2, -0.4, 0.1]])
     post = m.fit(seed=1)
     assert (len(post.loo().pointwise), len(post.loo(by=[0, 1]).pointwise)) == (6, 2)
+
+
+def test_rows_are_scored_in_draws_whose_errors_vanish():
+    """Normal equations cancel there. The sd is negligible throughout, so the oracle leaves it out."""
+    y, m = np.random.default_rng(2).multivariate_normal(np.zeros(N), KERNEL), ig.Model()
+    hidden = m.param("x", ig.MvNormal(np.zeros(N), KERNEL)) + m.param("z", ig.Normal(0, 0.5), shape=N)
+    m.observe("y", ig.Normal(hidden, m.param("sigma", ig.LogFlat().truncated(1e-5, 0.01))), y)
+    precision = np.linalg.inv(KERNEL + 0.25 * np.eye(N))
+    expected = stats.norm.logpdf(precision @ y / np.diag(precision), 0, np.diag(precision) ** -0.5)
+    np.testing.assert_allclose(m.fit(seed=1).loo(refit=False).pointwise, expected, atol=1e-3)

@@ -36,6 +36,8 @@ MAX_WORK = 5e10  # past this, as for a dense process of a thousand points, the m
 LINEARITY = 1e-6
 NUGGET = 1e-8  # the noise that is added to a series, as a share of the variance of its steps
 NUGGET_ERROR = 0.003
+LEAST_NOISE = 1e-5  # as a share of a row's variance given the others. Where an sd nears 0, c is lost to rounding
+NO_NOISE = g.wrap(0.0)
 HELD = d.Interval(0, 1)  # no rule integrates out an unknown with this support
 
 
@@ -46,7 +48,7 @@ class NormalRows:
     slopes: list[Expr]
     added: tuple[Expr, Expr]
     rows: Array  # the flat positions in those that count
-    nugget: float = 0.0  # the added variance at which the slopes are taken
+    nugget: Expr = NO_NOISE  # the added variance at which the slopes are taken
 
     @classmethod
     def of_effects(cls, posterior: Fit, statement: Statement) -> NormalRows | None:
@@ -62,7 +64,10 @@ class NormalRows:
         made = [statements.observe(s.name, moved, s.data, None) if s is statement else s for s in model.statements]
         problem = Problem([*(u for s in made for u in s.unknowns), *added], [f for s in made for f in s.factors])
         found = cls._planned(problem, added, model, likelihood.counted_rows(statement))
-        return found if found and found._is_linear(posterior) else None
+        if not found or not found._is_linear(posterior):
+            return None
+        _, c = found._evaluate(found._values(posterior, 5), posterior.source.threads)
+        return replace(found, nugget=g.maximum(LEAST_NOISE / np.median(c.max(1)) - g.square(sd).min(), 0))
 
     @classmethod
     def of_series(cls, posterior: Fit, statement: Statement) -> NormalRows | None:
@@ -88,7 +93,7 @@ class NormalRows:
         ):
             problem = Problem([*held, hidden, *added], [series, Factor("noise", "data", g.wrap(noisy), noise)])
             if found := cls._planned(problem, added, model, np.arange(len(seen))):
-                found = replace(found, nugget=NUGGET * (float(np.diff(seen).var()) or 1))
+                found = replace(found, nugget=g.wrap(NUGGET * (np.diff(seen).var() or 1)))
                 if found._ignores_nugget(posterior):
                     return found
         return None
@@ -137,8 +142,10 @@ class NormalRows:
     def _values(self, posterior: Fit, count: int) -> dict[Expr, Array]:
         given = [x for x in g.variables(*self.slopes) if x not in set(self.added)]
         draws = spread_draws(posterior, count)
-        values = {x: drawn[draws] for x, drawn in zip(given, posterior.source.draws.evaluate(*given), strict=True)}
-        return values | {x: np.full((1, *x.shape), at) for x, at in zip(self.added, (0.0, self.nugget), strict=True)}
+        *drawn, nugget = (x[draws] for x in posterior.source.draws.evaluate(*given, self.nugget))
+        (shift, spread), nugget = self.added, nugget[:1] if np.all(nugget == nugget[0]) else nugget
+        added = {shift: np.zeros((1, *shift.shape)), spread: np.multiply.outer(nugget, np.ones(spread.shape))}
+        return dict(zip(given, drawn, strict=True)) | added
 
     def _evaluate(self, values: dict[Expr, Array], threads: int | None) -> tuple[Array, Array]:
         s, by_variance = (x.reshape(len(x), -1)[:, self.rows] for x in batches.evaluate(self.slopes, values, threads))
