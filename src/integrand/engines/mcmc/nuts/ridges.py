@@ -46,12 +46,11 @@ def missed_ridges(
     if not any(_is_long(tail, shares) and is_missed(tail, shares) for tail, shares in rough.items()):
         return [], []
     for tail in (tail for tail in ladders if _is_long(tail, rough[tail])):
-        modes = list(_measured(pool, metric, [tops[tail], *ladders[tail]], rng))
-        marginals = [x.log_mass - math.log(np.linalg.norm(x.gaussian.basis[tail.coordinate])) for x in modes]
-        shares = _shares([x - marginals[0] for x in marginals[1:]])
+        marginals = _marginals(known, tail, _measured(pool, metric, [tops[tail], *ladders[tail]], rng))
+        shares = _shares(list(marginals.values()))
         if _is_long(tail, shares):
             names += [tail.name] * is_missed(tail, shares)
-            rungs += [x for x in zip(modes[1:], shares, strict=True) if x[1] * Gates.full_draws > Gates.rare]
+            rungs += [x for x in zip(marginals, shares, strict=True) if x[1] * Gates.full_draws > Gates.rare]
     kept: list[tuple[Mode[Metric], float]] = []
     for mode, share in sorted(rungs, key=lambda rung: -rung[1]):  # several coordinates may run along one ridge
         if all(other.distance(mode.point) > Nuts.same_place for other in [*known, *(x.gaussian for x, _ in kept)]):
@@ -86,17 +85,34 @@ def _top_at(pool: Pool, metric: Metric, k: int, value: float, point: Array, dire
 
 
 def _ladder(pool: Pool, known: Sequence[Metric], top: Climb, tail: Tail) -> Iterator[Climb]:
-    """The highest point at each rung, until the density has fallen far and no known mode lies beyond."""
-    last_mode = max((x.centre[tail.coordinate] - tail.median) / tail.width for x in known)
+    """The highest point at each rung."""
     point, direction = top.point, None
     for distance in DISTANCES:
         climb = _top_at(pool, known[0], tail.coordinate, tail.median + distance * tail.width, point, direction)
-        if not top.log_density - climb.log_density < (
-            Search.sampled_resolution + math.log(distance) if distance > last_mode else np.inf
-        ):
+        if _has_ended(known, tail, distance, top.log_density - climb.log_density):
             return
         yield climb
         point, direction = climb.point, climb.point - point
+
+
+def _marginals(known: Sequence[Metric], tail: Tail, modes: Iterator[Mode[Metric]]) -> dict[Mode[Metric], float]:
+    """The log marginal density at each rung over that at the top, which comes first.
+
+    In a funnel the joint density rises until it is all rounding error, long after this has ended: `benchmark_hospitals`.
+    """
+    levels = ((x, x.log_mass - math.log(np.linalg.norm(x.gaussian.basis[tail.coordinate]))) for x in modes)
+    (_, top), found = next(levels), {}
+    for distance, (mode, level) in zip(DISTANCES, levels, strict=False):
+        if _has_ended(known, tail, distance, top - level):
+            break
+        found[mode] = level - top
+    return found
+
+
+def _has_ended(known: Sequence[Metric], tail: Tail, distance: float, fall: float) -> bool:
+    """Whether the density has fallen far, and no known mode lies beyond."""
+    last_mode = max((x.centre[tail.coordinate] - tail.median) / tail.width for x in known)
+    return not fall < (Search.sampled_resolution + math.log(distance) if distance > last_mode else np.inf)
 
 
 def _measured(pool: Pool, metric: Metric, climbs: Sequence[Climb], rng: np.random.Generator) -> Iterator[Mode[Metric]]:
