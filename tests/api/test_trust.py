@@ -277,7 +277,7 @@ def test_a_component_that_can_fall_empty(monkeypatch):
 
 
 def test_a_retry_that_overruns_the_budget_is_abandoned(monkeypatch):
-    monkeypatch.setattr(Budgets, "overrun", 0)
+    monkeypatch.setattr(Budgets, "overrun", -1)  # a retry is begun within the budget, but is allowed nothing
     monkeypatch.setattr(Gates, "least_ess", 1e5)
     post = funnel()[0].fit(seed=1, method="nuts", check=False)
     assert post.failed and "Attempt" not in post.explain()

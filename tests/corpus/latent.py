@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import integrand as ig
 
-from . import BruteForce, Distributed, Mean, Sd, around, case
+from . import BruteForce, Distributed, Mean, Probability, Sd, around, case
 
 ROOT = Path(__file__).parents[2]
 ROOTS, WEIGHTS = np.polynomial.hermite_e.hermegauss(150)
@@ -126,3 +126,16 @@ for name, methods in {
     "mixture": ["auto"],
 }.items():
     case(*methods, name=f"benchmark_{name}")(lambda name=name: benchmark(name))
+
+
+@case("auto", "nuts")
+def mixture_of_rounded_values():
+    """Fifteen waits are 78 minutes. A component shrunk onto them is as high as the mode, with 3e-5 of its mass."""
+    m, wait = (
+        ig.Model(),
+        np.sort(np.genfromtxt(ROOT / "examples/data/faithful.csv", delimiter=",", names=True)["waiting"]),
+    )
+    weight = m.param("weight", ig.Dirichlet([1, 1]))
+    mean, sd = m.param("mean", ig.Normal(70, 20), shape=2, ordered=True), m.param("sd", ig.LogNormal(2, 1), shape=2)
+    m.observe("wait", ig.Mixture(weight, ig.Normal(mean, sd)), wait)
+    return m, [Probability(sd < 6, [0.539, 0.582]), Mean(mean, [54.652, 80.072], 0.002)]  # by importance sampling

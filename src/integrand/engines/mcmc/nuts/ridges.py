@@ -98,7 +98,7 @@ def _ladder(pool: Pool, known: Sequence[Metric], top: Climb, tail: Tail) -> Iter
 def _marginals(known: Sequence[Metric], tail: Tail, modes: Iterator[Mode[Metric]]) -> dict[Mode[Metric], float]:
     """The log marginal density at each rung over that at the top, which comes first.
 
-    In a funnel the joint density rises until it is all rounding error, long after this has ended: `benchmark_hospitals`.
+    In a funnel it ends long before the joint density, which rises into rounding error: `benchmark_hospitals`.
     """
     levels = ((x, x.log_mass - math.log(np.linalg.norm(x.gaussian.basis[tail.coordinate]))) for x in modes)
     (_, top), found = next(levels), {}

@@ -73,7 +73,9 @@ class NoUTurn(Sampler):
         self.found = found = survey(target, self.pool, self.centring, self.rng, lambda mode: self._show([mode]))
         if len(found.modes) > 1:
             floor = found.modes[0].log_mass + 2 * math.log(Gates.rare) if found.is_complete else -math.inf
-            self._show([mode for mode in found.modes if mode.log_mass + mode.doubt > floor])
+            # Sweeps start in only the first few, and the rank of an irregular mode is a guess.
+            ranked = [found.modes[0], *sorted(found.modes[1:], key=lambda mode: not mode.is_regular)]
+            self._show([mode for mode in ranked if mode.log_mass + mode.doubt > floor])
         self.searched_settings = self.pool.settings.copy()
         self.regions = choose_regions(self.pool, self.streams, found, self.centring, self.rng)
         self.modes = self.regions.copy()  # any further regions lie along ridges

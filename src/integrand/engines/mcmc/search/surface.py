@@ -163,11 +163,21 @@ class Compiled(Surface[Metric]):
     def _tested(self, mode: Mode[Metric]) -> Mode[Metric]:
         """Not regular after all, if the density falls more than twice as far at its Gaussian's draws as it should.
 
-        The joint mode of many latent values and their scale lies on a thin, curved ridge: `modes_of_no_mass`.
+        The joint mode of many latent values and their scale lies on a thin, curved ridge: `modes_of_no_mass`. So does
+        a component that shrinks onto equal values: `mixture_of_rounded_values`. In few dimensions, narrower Gaussians
+        are tried too, for the best lower bound on the mass.
         """
-        if (size := self.pool.dimension) <= Search.few_coordinates:
+        if (size := self.pool.dimension) <= Search.few_coordinates and mode.is_regular:
             return mode
         y = self.rng.standard_normal((Search.climbs, size))
-        excesses = mode.log_density - np.square(y).sum(axis=1) / 2 - self.pool.evaluate(mode.gaussian, y)[0]
-        excess = np.sort(excesses)[len(y) // 2]
-        return replace(mode, is_regular=False, overrating=float(excess)) if size / 2 < excess < np.inf else mode
+
+        def overrating(factor: float) -> float:
+            falls = mode.log_density - self.pool.evaluate(mode.gaussian, factor * y)[0]
+            return float(np.sort(falls - np.square(y).sum(axis=1) / 2)[len(y) // 2] - size * np.log(factor))
+
+        if not size / 2 < (least := overrating(1)) < np.inf:
+            return mode
+        factor = 0.5
+        while -size * np.log(2 * factor) - size / 2 < least and size <= Search.few_coordinates:
+            least, factor = min(least, overrating(factor)), factor / 2
+        return replace(mode, is_regular=False, overrating=least)
