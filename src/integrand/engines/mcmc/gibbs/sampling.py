@@ -70,9 +70,7 @@ class Sweeper(Sampler):
         elif not effort.is_retry:
             self._repair(effort)
             self._tune(rows[~self.program.is_discrete], effort.first_window, effort)  # or components would empty
-            self.modes = (
-                self.block.spread_over_modes(self.memories, self.rng) if self.block and not self.sweep.relabel else 1
-            )
+            self.modes = self.block.spread_over_modes(self.memories, self.rng) if self.block else 1
         for window in effort.windows:
             if self._tune(rows, window, effort) and window >= Budgets.growth * Warmup.first_window:
                 break
