@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import integrand as ig
+from corpus.searches import mirrored_modes_beside_indicators
 from integrand import graph as g
 from integrand.engines.mcmc.checks import check
 from integrand.engines.mcmc.gibbs import steps
@@ -181,9 +182,6 @@ def test_a_rare_excursion_passes_but_a_stuck_chain_does_not():
 @pytest.mark.parametrize("seed", range(6))
 def test_chains_start_in_each_mode_when_a_symmetry_is_only_suspected(seed):
     """The likelihood is even in x, and the prior is not."""
-    m = ig.Model()
-    x, z = m.param("x", ig.Normal(0.5, 2)), m.param("z", ig.Bernoulli(0.5), shape=30)
-    m.observe("y", ig.Normal(x**2, 0.2), 9.0)
-    m.observe("total", ig.Normal(z.sum() + 0 * x, 3), 15)
-    post = m.fit(seed=seed, method="gibbs", check=False)
-    assert post.failed and 0 < post.prob(x < 0) < 1
+    m, _ = mirrored_modes_beside_indicators()
+    post = m.fit(seed=seed, check=False)
+    assert post.failed and 0 < post.prob(m["x"] < 0) < 1
