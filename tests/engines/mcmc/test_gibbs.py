@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from corpus.searches import mirrored_modes_beside_indicators
 from scipy import stats
 
 import integrand as ig
-from corpus.searches import mirrored_modes_beside_indicators
 from integrand import graph as g
 from integrand.engines.mcmc.checks import check
 from integrand.engines.mcmc.gibbs import steps
