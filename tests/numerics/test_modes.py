@@ -1,5 +1,7 @@
 """The one search for modes, through whole fits and by itself."""
 
+import tracemalloc
+
 import narrow_modes
 import numpy as np
 import pytest
@@ -8,9 +10,12 @@ from scipy import stats
 
 import integrand as ig
 from integrand.engines.grid import integrate, quadrature
+from integrand.engines.mcmc.search.surface import compiled_modes
+from integrand.ir.statements import problem_of
 from integrand.numerics.density import batched
 from integrand.numerics.modes import find_modes
 from integrand.numerics.newton import Batched
+from integrand.plan.coordinates import build_target
 
 
 @pytest.mark.slow
@@ -83,3 +88,16 @@ def test_a_joint_mode_down_a_funnel_is_refused_after_few_newton_steps(monkeypatc
     with pytest.raises(ig.UnreliableFitError, match="no peak inside the support"):
         local_level(ig.HalfNormal(200)).mode()
     assert len(hessians) < 250
+
+
+@pytest.mark.slow
+def test_the_search_holds_no_square_matrix_of_a_large_model():
+    m, size = ig.Model(), 20_000
+    x = m.param("x", ig.StudentT(9, m.param("level", ig.Normal(0, 1)), 1), shape=size)
+    m.observe("y", ig.Normal(x, 1), np.random.default_rng(0).normal(size=size))
+    target = build_target(problem_of(m.statements))
+    tracemalloc.start()
+    found = compiled_modes(target, np.random.default_rng(0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(found.modes) == 1 and peak < size**2

@@ -106,7 +106,7 @@ class _Search(Generic[G]):
         least = 16 * Search.few_coordinates * len(target.few_coordinates) * self.landmarks.oscillates
         screened = [self.scanner.maxima(gaussian, self.budget / 2, max(effort * self.budget, least))]
         if self.landmarks:
-            steps = np.eye(target.dimension)[target.few_coordinates] * gaussian.scale
+            steps = target.few_axes * gaussian.scale
             count = int(max(effort * self.budget / len(steps) / 2, 2 * Search.climbs * math.sqrt(effort)))
             points = self.landmarks.near(gaussian.centre, surface.settings, count, self.rng)
             screened.append(starts.stepped_across(surface, points, steps / 4))

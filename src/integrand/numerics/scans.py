@@ -46,7 +46,7 @@ class Scanner:
         ways = compass(size) if is_few else directions(max(int(budget / least), 2), size, self.rng)
         radii = np.geomspace(1, Search.ray_reach, max(int(budget / len(ways)), least))
         # Symmetries put modes at mirror images and with labels switched, however many standard deviations away.
-        flips = centre - 2 * centre * np.eye(size)[self.target.few_coordinates] if size > 1 else ()
+        flips = centre - 2 * centre * self.target.few_axes if size > 1 else ()
         images = np.array([-centre, self.target.start, *flips, *(list(permutations(centre))[1:] if is_few else ())])
         toward = centre + 2.0 ** np.arange(-2, 3)[:, None] * (images - centre)[:, None]
         return [around.place(radii[:, None] * ways[:, None]), toward]

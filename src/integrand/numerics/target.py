@@ -93,6 +93,11 @@ class Target:
     def few_coordinates(self) -> Array:
         return np.array([i for x in self.small_blocks for i in range(x.coordinates.start, x.coordinates.stop)], int)
 
+    @cached_property
+    def few_axes(self) -> Array:
+        """A unit vector along each of the `few_coordinates`."""
+        return 1.0 * np.equal.outer(self.few_coordinates, np.arange(self.dimension))
+
     def restricted(self, blocks: Sequence[Block], point: Array) -> Target:
         """The density of some unknowns, with the others held at a point and the settings at zero."""
         kept = np.concatenate([np.arange(self.dimension)[block.coordinates] for block in blocks])
