@@ -101,7 +101,8 @@ class Summary:
         """Estimates that avoid drawing every one of very many groups, where these few rows do not need them."""
         source, event = self._estimates.source, self._estimates.event
         sizes = (node.size for node in g.walk(source.solution.expand(*expressions)) if not node.is_constant)
-        if max(sizes, default=0) < LARGE_ARRAY:
+        groups = sum(x.size for x in source.solution.conditionals)  # a few hundred can have a large, dense factor
+        if groups < LARGE_ARRAY or max(sizes, default=0) < LARGE_ARRAY:
             return self._estimates
         from .narrowing import narrowed
         from .pooling import Pooler
