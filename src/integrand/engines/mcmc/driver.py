@@ -71,6 +71,7 @@ class Sampler(ABC):
     discrete: Collection[str] = ()  # the names of the values that are whole numbers
     is_hopeless = False  # whether it has a fault that no more sampling would cure
     can_extend = False  # whether the last run is worth building on
+    was_hasty = False  # whether the last run took short cuts, so that its failure says little of the next
     is_near_normal = False  # so that its draws are all but independent
     evaluations = 1.0  # of the density, in one transition of one chain
     evaluation_cost: float
@@ -133,7 +134,7 @@ def drive(sampler: Sampler, draws: int) -> Chains:
             limit = stretched if needed > effort.thinning else budget
             if affordable(limit) < max(needed, 1):
                 break
-            effort = _harder(effort, chains, (pool.evaluations + limit) / 2)
+            effort = _harder(effort, chains, (pool.evaluations + limit) / 2, sampler.was_hasty and not missed)
             sampler.warm_up(effort)
             if (most := affordable(limit)) < 1:
                 break
@@ -152,9 +153,13 @@ def _is_done(chains: Chains, spent: float) -> bool:
     return not chains.problems and (excess <= 1 or spent > (excess / Budgets.growth) ** 2)
 
 
-def _harder(effort: Effort, failed: Chains, evaluations: float) -> Effort:
-    """Twice as long as the failed run suggests, and with smaller steps if it diverged."""
-    growth = math.ceil(np.clip(2 * max(failed.diagnostics.shortfall, failed.tail_stay - 1), 2, Budgets.growth))
+def _harder(effort: Effort, failed: Chains, evaluations: float, was_hasty: bool) -> Effort:
+    """Twice as long as the failed run suggests, and with smaller steps if it diverged.
+
+    A hasty run is first repeated at its own length: trajectories of a fixed length stick in tails that NUTS leaves.
+    """
+    wanted = 2 * max(failed.diagnostics.shortfall, failed.tail_stay - 1)
+    growth = 1 if was_hasty else math.ceil(np.clip(wanted, 2, Budgets.growth))
     rejection = effort.rejection / (2 if failed.diagnostics.divergences else 1)
     window = min(growth * effort.first_window, Warmup.last_window)
     return Effort(rejection, window, evaluations, growth * effort.thinning, is_retry=True)

@@ -110,6 +110,7 @@ class NoUTurn(Sampler):
         regions, schedule = self.regions, Schedule(thinning=effort.thinning, roams=True)
         if not effort.is_retry and all(region.is_whitened for region in regions):
             schedule = schedule._replace(nuts_every=Nuts.nuts_every << self.is_near_normal, length=Nuts.fixed_length)
+        self.was_hasty = schedule.nuts_every > 1
         burn_in, starts = Warmup.first_window * (len(regions) > 1), [k % len(regions) for k in range(CHAINS)]
         kept = length // 2 * effort.extends
         self.pool.begin("Sampling", CHAINS * (burn_in + length - kept) * schedule.thinning)
