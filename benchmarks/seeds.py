@@ -6,6 +6,7 @@ A case is a folder of `cases`. Each model is first fitted once untimed, so that 
 """
 
 import argparse
+import gc
 import runpy
 import statistics
 import time
@@ -24,6 +25,7 @@ def from_case(name):
 
 
 def seconds(build, seed):
+    gc.collect()  # a full collection takes longer than a small fit, and would fall on any seed
     start = time.process_time()
     build().fit(seed=seed)
     return time.process_time() - start
