@@ -26,10 +26,9 @@ def observed_maps(problem: Problem) -> Iterator[Elimination]:
         field = problem.prior_of(u) if u in problem.unknowns and u.ndim == 1 and u.size in DIAGONALISED_SIZES else None
         if not field or not isinstance(field.distribution, d.ICAR):
             continue
-        for v in {
-            x: None for factor in problem.touching(u) for x in factor.variables if x.shape == u.shape and x is not u
-        }:
-            if (effects := problem.prior_of(v)) and (step := _eliminate(problem, field, effects)):
+        for v in dict.fromkeys(x for factor in problem.touching(u) for x in factor.variables if x is not u):
+            effects = problem.prior_of(v) if v.shape == u.shape else None
+            if effects and (step := _eliminate(problem, field, effects)):
                 yield step
                 break
 
