@@ -157,6 +157,7 @@ def _harder(effort: Effort, failed: Chains, evaluations: float, was_hasty: bool)
     """Twice as long as the failed run suggests, and with smaller steps if it diverged.
 
     A hasty run is first repeated at its own length: trajectories of a fixed length stick in tails that NUTS leaves.
+    Without that, `banana` of tests/corpus takes three times the evaluations.
     """
     wanted = 2 * max(failed.diagnostics.shortfall, failed.tail_stay - 1)
     growth = 1 if was_hasty else math.ceil(np.clip(wanted, 2, Budgets.growth))
