@@ -10,6 +10,7 @@ class Gates:
 class Budgets:
     """How hard the estimators try."""
 
-    degrees = 4  # of freedom of the importance density, and one more for each dimension
-    stages = (16, 64, 256, 1024)  # of successive attempts at annealing
-    good_error = 0.12  # at which they stop
+    # Of freedom of the importance density, and one more for each dimension. Normal tails fail on four Poisson groups.
+    degrees = 4
+    stages = (16, 64, 256, 1024)  # of attempts at annealing; 16 leave an error of 0.18 on a latent series of 3,500
+    good_error = 0.12  # at which they stop, or a series of 500 would run the longer attempts too

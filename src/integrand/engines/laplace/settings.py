@@ -1,4 +1,4 @@
-"""The tuning of the nested Laplace approximation."""
+"""The tuning of the nested Laplace approximation. Names in backticks are models of tests/corpus."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import math
 
 from ..mcmc import settings as sampling
 
-RIVAL = -math.log(sampling.Gates.rare)  # another mode may hold as much of the mass as a sampler may leave unexplored
+# Another mode may hold as much of the mass as a sampler may leave unexplored: `mirrored_modes`.
+RIVAL = -math.log(sampling.Gates.rare)
 
 
 class Gates:
     """What an approximation must meet."""
 
     error = 0.15  # in a mean, in posterior standard deviations; and in an sd, relative to it
-    doubted_share = 1 / 3  # of the correction to the hyperparameters; beside NUTS, up to 0.3 of it is left as error
+    # Of the correction to the hyperparameters; beside NUTS, up to 0.3 of it is left as error: `binary_pairs`.
+    doubted_share = 1 / 3
     effective_points = 100  # of those that weigh the hyperparameters
 
 
