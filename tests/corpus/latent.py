@@ -139,3 +139,27 @@ def mixture_of_rounded_values():
     mean, sd = m.param("mean", ig.Normal(70, 20), shape=2, ordered=True), m.param("sd", ig.LogNormal(2, 1), shape=2)
     m.observe("wait", ig.Mixture(weight, ig.Normal(mean, sd)), wait)
     return m, [Probability(sd < 6, [0.539, 0.582]), Mean(mean, [54.652, 80.072], 0.002)]  # by importance sampling
+
+
+@case("auto")
+def map_with_replicates():
+    """Three rows to an area. Each node of a grid would take a factorisation, and a sampler meets no funnel."""
+    rng, m, place = np.random.default_rng(0), ig.Model(), np.arange(225).reshape(15, 15)
+    edges = np.vstack([np.c_[x[1:].ravel(), x[:-1].ravel()] for x in (place, place.T)])
+    y = (np.sin(np.arange(15) / 3)[:, None] + 0.3 * rng.normal(size=(15, 15))).ravel() + rng.normal(size=(3, 225))
+    sds = [m.param(name, ig.HalfNormal(1)) for name in ("spatial", "local", "noise")]
+    field = m.param("u", ig.ICAR(ig.Graph(225, edges), sds[0])) + m.param("v", ig.Normal(0, sds[1]), shape=225)
+    m.observe("y", ig.Normal(field, sds[2]), y)
+    differences = np.eye(225)[edges[:, 0]] - np.eye(225)[edges[:, 1]]
+    spectrum, basis = np.linalg.eigh(differences.T @ differences)
+    waves = np.append(0, 1 / spectrum[1:]), np.square(y.mean(0) @ basis)
+
+    def log_density(spatial, local, noise):
+        total = -450 * np.log(noise) - 675 * y.var(0).mean() / noise**2 / 2 - (spatial**2 + local**2 + noise**2) / 2
+        for share, square in zip(*waves, strict=True):
+            variance = share * spatial**2 + local**2 + noise**2 / 3
+            total = total - (np.log(variance) + square / variance) / 2
+        return total
+
+    exact = BruteForce(log_density, np.linspace(0.2, 1.3, 60), np.linspace(0.004, 0.8, 100), np.linspace(0.8, 1.2, 41))
+    return m, [Distributed(sd, exact[k]) for k, sd in enumerate(sds)]

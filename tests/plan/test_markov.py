@@ -95,6 +95,21 @@ def entry_only_once_with_first_states_apart(m, p):
         m.factor(f"move {t}", ig.Bernoulli(p * z[:, t - 1] + 0.3 * (z[:, :t].sum(1) == 0)).logpdf(z[:, t]))
 
 
+def entry_only_once_with_captures(m, p):
+    """Two animals share a history. The chance of a second entry is positive for some p, so those paths stay."""
+    z = m.param("z", ig.Bernoulli(0.5), shape=(3, 5))
+    again = ig.maximum(p - 0.55, 0) * np.array([0, 0, 1])
+    for t in range(1, 5):
+        entry = ig.where(ig.prod(1 - z[:, :t], 1), 0.3, again * (1 - z[:, t - 1]))
+        m.factor(f"move {t}", ig.Bernoulli(p * z[:, t - 1] + entry).logpdf(z[:, t]))
+    m.observe("y", ig.Bernoulli(p * z), [[0, 1, 0, 0, 0], [0, 1, 0, 0, 0], [1, 0, 0, 0, 0]])
+
+
+def running_total_of_unequal_ranges(m, p):
+    z = m.param("z", ig.DiscreteUniform([1, 0, 0, 1, 0], [2, 2, 1, 3, 2]))
+    m.observe("y", ig.Binomial(z.cumsum(), p), [1, 2, 1, 4, 5])
+
+
 def narrow_lattice(m, p):
     z = m.param("z", ig.Bernoulli(0.4), shape=(4, 3))
     m.factor("ising", p * (z[1:] == z[:-1]).sum() + p * (z[:, 1:] == z[:, :-1]).sum())
@@ -110,19 +125,27 @@ def vectors_emitted(m, p):
     m.observe("y", ig.MvNormal(ig.constant([[0, 1], [2, 0]])[z], [[1, 0.5], [0.5, 1]]), np.c_[Y[:5], Y[2:]])
 
 
+LONG_MEMORY = [
+    entry_only_once,
+    entry_only_once_with_first_states_apart,
+    entry_only_once_with_captures,
+    running_total_of_unequal_ranges,
+]
+
+
 @pytest.mark.parametrize(
     "build",
     [
         family, factors, varying_in_time_with_gaps, side_by_side, time_first, capture_and_recapture, first_states_apart,
-        ragged, one_long_chain_among_single_states, switching_autoregression, entry_only_once, unequal_ranges,
-        narrow_lattice, repeated_histories, vectors_emitted, entry_only_once_with_first_states_apart,
+        ragged, one_long_chain_among_single_states, switching_autoregression, unequal_ranges, narrow_lattice,
+        repeated_histories, vectors_emitted, *LONG_MEMORY,
     ],
 )  # fmt: skip
 def test_the_sum_and_its_gradient_agree_with_enumeration(build):
     m = ig.Model()
     build(m, p := m.param("p", ig.Uniform(0.1, 0.95)))
     plan = make_plan(problem_of(m.statements))
-    assert any("forward algorithm" in step.reason for step in plan.steps)
+    assert any(("possible paths" if build in LONG_MEMORY else "forward algorithm") in x.reason for x in plan.steps)
     assert list(plan.problem.unknowns) == [p]
     states = [s.expression for s in m.statements if s.kind == "param" and s.name != "p"]
     ranges = [range(int(g.bounds(x)[0]), int(g.bounds(x)[1]) + 1) for x in states for _ in range(x.size)]
@@ -133,6 +156,26 @@ def test_the_sum_and_its_gradient_agree_with_enumeration(build):
     found, slope = g.evaluate_at([density, *g.gradient(density, [p])], {p: 0.6})
     assert found == pytest.approx(exact[1], rel=1e-12)
     assert slope == pytest.approx((exact[2] - exact[0]) / 2e-6, rel=1e-6, abs=1e-8)
+
+
+def test_times_of_entry_and_death_are_drawn_from_their_posterior():
+    steps, survival, entry, seen = 16, 0.7, 0.1, 0.4
+    y = np.zeros((3, steps))
+    y[1, [5, 8]] = 1
+    m = ig.Model()
+    z = m.param("z", ig.Bernoulli(0.5), shape=y.shape)
+    chances = [np.full(3, entry), *(survival * z[:, t - 1] + entry * (z[:, :t].sum(1) == 0) for t in range(1, steps))]
+    m.factor("moves", ig.Bernoulli(ig.stack(chances, 1)).logpdf(z))
+    m.observe("y", ig.Bernoulli(seen * z), y)
+    post = m.fit(seed=1, method="exact")
+
+    born, dead = (np.append(x, steps)[:, None] for x in np.triu_indices(steps + 1, 1))
+    alive = (born <= np.arange(steps)) & (np.arange(steps) < dead)
+    lives = entry * survival ** (dead - born - 1.0) * np.where(dead < steps, 1 - survival, 1)
+    weights = ((1 - entry) ** born * np.where(born < steps, lives, 1)).T * stats.bernoulli.pmf(
+        y[:, None], seen * alive
+    ).prod(-1)
+    np.testing.assert_allclose(post["z"].mean(0), weights @ alive / weights.sum(1, keepdims=True), atol=0.03)
 
 
 def test_a_wide_lattice_is_not_taken_for_chains():

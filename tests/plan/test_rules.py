@@ -196,6 +196,25 @@ def test_wishart_precision_matches_inverse_wishart_covariance(rows):
     assert [post.log_evidence().value for post in fits] == pytest.approx([expected] * 2)
 
 
+@pytest.mark.parametrize("is_precision", [False, True])
+def test_a_large_covariance_goes_before_a_mean_with_its_own_prior(is_precision):
+    y, scale = np.random.default_rng(1).normal(1, 1, size=(8, 3)), np.diag([1.0, 2, 3])
+    m = ig.Model()
+    prior = ig.Wishart(4, np.linalg.inv(scale)) if is_precision else ig.InverseWishart(4, scale)
+    mu, matrix = m.param("mu", ig.Normal(0, 2)), m.param("matrix", prior)
+    m.observe("y", ig.MvNormal(mu * np.ones(3), ig.inv(matrix) if is_precision else matrix), y)
+    post = m.fit(seed=1)
+    nodes = np.linspace(-8, 8, 3201)
+    residuals = y - nodes[:, None, None]
+    log_density = (
+        stats.norm.logpdf(nodes, 0, 2) - 12 * np.log(np.pi) + special.multigammaln(6, 3) - special.multigammaln(2, 3)
+        + 2 * np.log(6) - 6 * np.linalg.slogdet(scale + residuals.mT @ residuals)[1]
+    )  # fmt: skip
+    assert post.method == "grid"
+    assert post.log_evidence().value == pytest.approx(special.logsumexp(log_density) + np.log(0.005), abs=1e-4)
+    assert post.mean(mu) == pytest.approx(special.softmax(log_density) @ nodes, abs=1e-4)
+
+
 def test_multivariate_regression_is_exact():
     rng = np.random.default_rng(1)
     design, y = rng.normal(size=(20, 3)), rng.normal(size=(20, 2))

@@ -72,10 +72,15 @@ class WishartLike(Matrix):
 
     def _log_kernel(self, df: Expr, top: Expr, bottom: Expr) -> Expr:
         """What the Wishart and its inverse share, as a function of the ratio of two matrices, given their factors."""
-        dim = top.shape[-1]
-        log_gamma = g.lgamma(0.5 * (df[..., None] - np.arange(dim))).sum(-1) + dim * (dim - 1) / 4 * LOG_PI
         trace = g.square(g.solve_triangular(bottom, top)).sum((-2, -1))
-        return 0.5 * (df * (log_det(top) - log_det(bottom) - dim * LOG_2) - trace) - log_gamma
+        return -0.5 * (df * log_det(bottom) + trace) - log_wishart_integral(df, top)
+
+
+def log_wishart_integral(df: Expr, factor: Expr) -> Expr:
+    """The log of the integral of det(S)^-((df + dim + 1) / 2) exp(-tr(A S⁻¹) / 2), given the Cholesky factor of A."""
+    dim = factor.shape[-1]
+    log_gamma = g.lgamma(0.5 * (df[..., None] - np.arange(dim))).sum(-1) + dim * (dim - 1) / 4 * LOG_PI
+    return log_gamma + 0.5 * df * (dim * LOG_2 - log_det(factor))
 
 
 def _log_invariant(factor: Expr) -> Expr:

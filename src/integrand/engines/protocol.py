@@ -15,6 +15,7 @@ from ..runtime.frozen import frozen
 if TYPE_CHECKING:
     from .mcmc.driver import Geometry
 
+MAX_GRID_DIMENSION = 3
 UNCONSTRAINED = "unconstrained "  # before a name, among draws: the coordinates of values that have rounded to a bound
 
 
@@ -36,6 +37,7 @@ class Collapse(Enum):
 
     EVERYTHING = auto()
     WHAT_HELPS = auto()  # a discrete unknown is left where a grid sums it more cheaply
+    WHAT_PAYS = auto()  # and so is a field that a sampler should get through sooner
     ALL_BUT_A_GRID = auto()
     FINITE_SUMS = auto()
     DECLARED_SUMS = auto()  # only of discrete unknowns as declared: thresholds are not split into intervals
@@ -44,7 +46,7 @@ class Collapse(Enum):
     @property
     def is_thorough(self) -> bool:
         """Whether continuous unknowns are integrated out."""
-        return self in (Collapse.EVERYTHING, Collapse.WHAT_HELPS, Collapse.ALL_BUT_A_GRID)
+        return self in (Collapse.EVERYTHING, Collapse.WHAT_HELPS, Collapse.WHAT_PAYS, Collapse.ALL_BUT_A_GRID)
 
 
 @frozen(eq=False)

@@ -40,6 +40,8 @@ def _through(node: Expr, position: int, ends: Array) -> Array:
             return reduce(np.maximum, (ends[np.minimum(low + k, high)] for k in range(width)))
     if op in ("sum", "max"):
         return shaped.max(node.attrs[0], initial=NOWHERE).reshape(-1, count)
+    if op == "cumsum":
+        return np.maximum.accumulate(shaped, -2).reshape(-1, count)
     if op == "scatter" and position % 2 == 0 and node.args[position + 1].is_constant:
         result = np.full((node.size, count), NOWHERE)
         np.maximum.at(result, node.args[position + 1].value.ravel().astype(np.intp), ends)

@@ -199,6 +199,7 @@ class Elimination:
     definitions: Mapping[Expr, Expr] = field(default_factory=dict)
     log_jacobian: Expr | None = None
     precision_lost: Expr | None = None  # the factor by which cancellation magnifies rounding error in the marginal
+    is_dear: bool = False  # whether sampling the unknowns is likely to cost less than the marginal will
 
     def describe(self) -> str:
         leaving = {unknown.variable for unknown in self.unknowns}

@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
+from ..engines.protocol import MAX_GRID_DIMENSION
 from ..graph import Array, Expr
 from ..ir.problem import Factor, Problem, Unknown
 from ..runtime.errors import DataError, ModelError, listed, require
-from .planner import MAX_GRID_DIMENSION
 from .solution import Solution
 from .solve import Options, solve
 

@@ -8,10 +8,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from ..engines.protocol import Collapse, Engine, Job, Options, Outcome
+from ..engines.protocol import MAX_GRID_DIMENSION, Collapse, Engine, Job, Options, Outcome
 from ..ir.problem import Problem
 from .coordinates import build_target
-from .planner import MAX_GRID_DIMENSION
 from .solution import Quadrature
 
 LABELLED_DRAWS = 100

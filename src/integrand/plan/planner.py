@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..engines.protocol import Collapse
+from ..engines.protocol import MAX_GRID_DIMENSION, Collapse
 from ..ir.problem import Declined, Elimination, Problem
 from ..runtime.errors import ImproperPosteriorError, listed
 from .restating import restated
@@ -19,8 +19,8 @@ from .thresholds import split_thresholds
 from .tighten import tighten
 from .verify import is_identity, is_ill_conditioned
 
-MAX_GRID_DIMENSION = 3
 MAX_REASONS = 8
+DEAR = "sampling them costs less than factorising their precision at every step"
 
 Rule = Callable[[Problem], Iterable[Elimination | Declined]]
 
@@ -36,6 +36,7 @@ class Plan:
     problem: Problem  # what is left
     history: list[Elimination] = field(default_factory=list)
     declined: dict[str, str] = field(default_factory=dict)  # the latest reason, by unknown
+    is_thrifty: bool = False  # whether unknowns were left to a sampler only because that should be cheaper
 
     @property
     def steps(self) -> list[Elimination]:
@@ -122,6 +123,7 @@ def _exhaust(plan: Plan, rules: Sequence[Rule], collapse: Collapse, trust_cancel
                         outcome = _objection(outcome, plan.problem, collapse, trust_cancellation, is_checked) or outcome
                     if isinstance(outcome, Declined):
                         plan.declined |= dict.fromkeys(outcome.names, outcome.reason)
+                        plan.is_thrifty |= outcome.reason == DEAR
                     else:
                         plan.apply(outcome)
                         is_moving = True
@@ -142,6 +144,8 @@ def _objection(
         return Declined(names, "a grid was asked for")
     if step.precision_lost is not None and not trust_cancellation:
         return Declined(names, "their marginal density loses too many digits to rounding where the posterior lies")
+    if step.is_dear and collapse is Collapse.WHAT_PAYS:
+        return Declined(names, DEAR)
     if tied := ties_discrete(step, problem):
         return tied
     if check and not is_identity(step, problem):

@@ -87,6 +87,11 @@ class Solution:
         return self.sampled.method if self.sampled else "grid" if self.quadratures else "exact"
 
     @property
+    def has_failed(self) -> bool:
+        """Whether a sampler failed its checks."""
+        return self.sampled is not None and bool(self.sampled.problems)
+
+    @property
     def log_integral(self) -> float:
         """Of everything but a sampled part."""
         return self.log_mass + sum(part.grid.log_integral for part in self.quadratures)

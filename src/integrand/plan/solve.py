@@ -25,7 +25,7 @@ from .solution import Quadrature, Solution
 
 # For each method: how much is integrated out, and the engines that may take what is left.
 METHODS: dict[str, tuple[Collapse, tuple[Engine, ...]]] = {
-    "auto": (Collapse.WHAT_HELPS, ENGINES),
+    "auto": (Collapse.WHAT_PAYS, ENGINES),
     "exact": (Collapse.EVERYTHING, ()),
     **{engine.name: (engine.collapse, (engine,)) for engine in ENGINES},
 }
@@ -60,8 +60,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         return _solve(problem, replace(options, may_ask_for_labels=options.method == "auto" and _has_labels(problem)))
     except NeedsLabels as request:
         solution = _solve(problem, replace(options, method="gibbs", modes=request.modes))
-        has_failed = solution.sampled is not None and solution.sampled.problems
-        return _solve(problem, options) if has_failed and not request.is_last_resort else solution
+        return _solve(problem, options) if solution.has_failed and not request.is_last_resort else solution
 
 
 def _has_labels(problem: Problem) -> bool:
@@ -75,7 +74,10 @@ def _solve(problem: Problem, options: Options) -> Solution:
     collapse, _ = METHODS[options.method]
     with one_blas_thread_for(problem.dimension):
         try:
-            return _Solver(make_plan(problem, collapse), options).finish()
+            solution = _Solver(plan := make_plan(problem, collapse), options).finish()
+            if solution.has_failed and plan.is_thrifty:
+                return _Solver(make_plan(problem, Collapse.WHAT_HELPS), options).finish()
+            return solution
         except _Imprecise:
             return _Solver(make_plan(problem, collapse, trust_cancellation=False), options).finish()
 

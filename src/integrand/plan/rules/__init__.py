@@ -13,10 +13,11 @@ from .gaussian import gaussian_blocks
 from .process import dense_processes
 from .spectral import observed_maps
 from .state_space import state_spaces
-from .wishart import covariances, shared_means
+from .wishart import covariances, covariances_of_regressions, shared_means
 
 RULES = (
     shared_means,
+    covariances_of_regressions,
     dense_processes,
     observed_maps,
     constrained_blocks,

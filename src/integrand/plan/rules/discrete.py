@@ -9,11 +9,13 @@ import numpy as np
 
 from ... import distributions as d
 from ... import graph as g
+from ...engines.protocol import MAX_GRID_DIMENSION
 from ...graph import Array, Expr
 from ...graph.affine import affine_subset
 from ...ir.problem import Declined, Elimination, Factor, Problem, Unknown, total
 from .features import NoMatch
-from .markov import forward_algorithm
+from .markov import Chains, forward_algorithm
+from .paths import sum_over_paths
 from .reach import Reach, summands
 from .thinning import sum_thinned
 from .whitening import whiten
@@ -24,7 +26,6 @@ FEW_VALUES = 32
 MAX_WHOLE_TABLE = 30_000_000  # elements, however few the values
 MAX_NEIGHBOURS = 2  # with more discrete unknowns in its terms, sum would nest within sum, at exponential cost
 MAX_CONFIGURATIONS = 4096
-FEW_ELEMENTS = 3  # the grid takes these
 # Tied elements cost a whole evaluation of the density each. So many can afford it: always, and if as many others go.
 ALWAYS_TIED, FEW_TIED = 12, 128
 
@@ -53,12 +54,17 @@ def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimi
 def _sum_chains(problem: Problem, unknown: Unknown, neighbours: set[Expr]) -> Elimination:
     """Its discrete neighbours may be the first states of its chains. If not, a few can stay as their parameters."""
     group = [y for y, other in problem.unknowns.items() if y in neighbours and other.is_discrete]
+
+    def summed(states: list[Expr]) -> Elimination:
+        chains = Chains(problem, {y: _finite_ends(problem, problem.unknowns[y]) for y in states})
+        return sum_over_paths(chains) or forward_algorithm(chains)
+
     try:
-        return forward_algorithm(problem, {y: _finite_ends(problem, problem.unknowns[y]) for y in group})
+        return summed(group)
     except NoMatch:
-        if not 0 < sum(y.size for y in group) - unknown.dimension <= FEW_ELEMENTS:
+        if not 0 < sum(y.size for y in group) - unknown.dimension <= MAX_GRID_DIMENSION:
             raise
-        return forward_algorithm(problem, {unknown.variable: _finite_ends(problem, unknown)})
+        return summed([unknown.variable])
 
 
 def _finite_ends(problem: Problem, unknown: Unknown) -> tuple[Array, Array]:
@@ -191,7 +197,7 @@ def lone_arrays(problem: Problem) -> Iterator[Elimination]:
     """A small discrete array that shares no factor with another unknown is summed over all its configurations."""
     for x, unknown in list(problem.unknowns.items()):
         factors = problem.touching(x)
-        if not unknown.is_discrete or x.size <= FEW_ELEMENTS or any(len(factor.variables) > 1 for factor in factors):
+        if not unknown.is_discrete or x.size <= MAX_GRID_DIMENSION or any(len(f.variables) > 1 for f in factors):
             continue
         (low, high), density = integer_ends(unknown), total(factor.log_density for factor in factors)
         largest = max(node.size for node in g.dependents([density], [x]))

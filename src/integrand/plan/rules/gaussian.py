@@ -9,6 +9,7 @@ import numpy as np
 
 from ... import distributions as d
 from ... import graph as g
+from ...engines.protocol import MAX_GRID_DIMENSION
 from ...graph import Array, Expr
 from ...graph.affine import TooLarge
 from ...graph.arrow import ArrowFactor
@@ -27,6 +28,7 @@ FREE_WORK = 50_000  # or this much, however few they are
 GRID_WORK = 1e6  # or this much if it leaves one or two scales, whose grid has few nodes
 FIELD_WORK = 5e7  # or this much for a field, which can follow the data exactly and so leaves a sampler a funnel
 DEARER = 20  # times the residuals' cost, for a marginal that is sampled: crossed subjects and items, each with slopes
+REPLICATES = 30  # rows that a field cannot follow, which fix the sd of the errors: `map_with_replicates`
 DIAGONALISED_SIZES = range(6, 3000)
 ILL_CONDITIONED = 1e6  # past this loss of precision the normal equations give way to a QR factorisation
 SINGULAR = 1e12
@@ -80,10 +82,13 @@ def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple
     design = Design.of(residuals, {x: np.zeros(x.shape) for x in deviations})
     scales = design.shared_scales()
     left = sum(x.size for x in {x for factor in factors for x in factor.variables}.difference(block))
-    is_field = any(isinstance(factor.distribution, d.MarkovField) for factor in factors)
+    field_size = sum(factor.value.size for factor in factors if isinstance(factor.distribution, d.MarkovField))
+    is_field, rows = field_size > 0, sum(factor.value.size for factor in factors if factor.role == "data")
     free_work = FIELD_WORK if is_field else GRID_WORK if left <= 2 else FREE_WORK
     solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations, free_work)
-    if left > 3 and not is_field and g.cost([solved.log_integral]) > DEARER * max(g.cost(residuals), FREE_WORK / 2):
+    limit = DEARER * max(g.cost(residuals), FREE_WORK / 2) if left >= MAX_GRID_DIMENSION else None
+    is_dear = limit is not None and g.cost([solved.log_integral]) > limit
+    if is_dear and left > MAX_GRID_DIMENSION and not is_field:
         raise _Unsuited("a sampler is needed either way, and each of its steps would cost far more")
     values = dict(zip(deviations, _split(solved, deviations), strict=True))
     return Elimination(
@@ -96,6 +101,7 @@ def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple
         dict(zip(block, g.substitute([definitions.get(x, x) for x in block], values), strict=True)),
         solved.log_jacobian,
         solved.precision_lost,
+        is_dear and is_field and rows >= field_size + REPLICATES,
     )
 
 

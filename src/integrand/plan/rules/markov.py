@@ -59,40 +59,64 @@ class Filtered(NamedTuple):
     backward: Expr  # shaped as the moves, and in proportion to the posterior of the oldest state given the others
 
 
-def forward_algorithm(problem: Problem, ends: Mapping[Expr, tuple[Array, Array]]) -> Elimination:
-    """p(z) ∝ Π_t f_t(z_t-1, z_t)  =>  the sum is Σ_k a_n(k), where a_t(k) = Σ_j a_t-1(j) f_t(j, k), and z is a Markov
-    chain backwards in time, with p(z_t-1 | z_t) ∝ a_t-1(z_t-1) f_t(z_t-1, z_t).
+class Chains:
+    """Finite unknowns as one vector `z`, with the terms that read it and the chains that those make of its elements.
 
     `ends` has the least and greatest values of the elements of each unknown, with any first states first.
     """
-    low, high = (np.concatenate([pair[side].ravel() for pair in ends.values()]) for side in (0, 1))
-    z, factors = g.variable("states", low.shape, True, (low.min(), high.max())), problem.touching(*ends)
-    starts = np.cumsum([0, *(x.size for x in ends)])
-    pieces = {x: g.take(z, g.wrap(g.positions(x.shape) + start)) for x, start in zip(ends, starts, strict=False)}
-    terms, others = summands(g.substitute([factor.pointwise for factor in factors], pieces), z)
-    layout = _layout(z, terms)
-    tables = _tables(z, terms, layout, low, high)
-    is_exposed = layout.shape[0] > SHORT_CHAIN and _forbids_moves(problem, tables.moves)
-    filtered = (_filter_logs if is_exposed else _filter_scaled)(tables)
-    log_mass = filtered.log_mass * np.bincount(tables.kinds)
 
-    family, (steps, chains), name = _backward_chain(filtered, tables.kinds), layout.shape, list(ends)[-1].name
-    drawn = Unknown.declare(f"the path of {name}", (chains, steps), family.support).variable
+    def __init__(self, problem: Problem, ends: Mapping[Expr, tuple[Array, Array]]) -> None:
+        self.problem, self.last = problem, list(ends)[-1]
+        self.low, self.high = (np.concatenate([pair[side].ravel() for pair in ends.values()]) for side in (0, 1))
+        self.z = z = g.variable("states", self.low.shape, True, (self.low.min(), self.high.max()))
+        self.factors, starts = problem.touching(*ends), np.cumsum([0, *(x.size for x in ends)])
+        self.pieces = {x: g.take(z, g.wrap(g.positions(x.shape) + at)) for x, at in zip(ends, starts, strict=False)}
+        self.terms, self.others = summands(g.substitute([f.pointwise for f in self.factors], self.pieces), z)
+        self.layout = layout = _layout(z, self.terms)
+        self.boxes = Reach(z, self.terms, np.column_stack([layout.step, layout.chain])).boxes
+        self.widths = [int(np.max(last[:, 0] - first[:, 0])) + 1 for first, last in self.boxes]  # in steps
+        if any(np.any(first[:, 1] != last[:, 1]) for first, last in self.boxes):
+            raise NoMatch(NOT_CHAINS)
+
+    @property
+    def name(self) -> str:
+        return self.last.name
+
+    def describe(self) -> str:
+        steps, count = self.layout.shape
+        return f"{'a chain' if count == 1 else f'{count:,} chains'} of {steps:,} steps"
+
+    def elimination(self, log_mass: Expr, drawn: Mapping[Expr, d.Distribution], z: Expr, reason: str) -> Elimination:
+        """From the log of the sum for each chain, and the value of z in terms of what is `drawn`."""
+        marginal = [Factor.left_by(self.last, log_mass), *(Factor(self.name, "term", term) for term in self.others)]
+        definitions = dict(zip(self.pieces, g.substitute([*self.pieces.values()], {self.z: z}), strict=True))
+        unknowns = [self.problem.unknowns[x] for x in self.pieces]
+        return Elimination(unknowns, self.factors, marginal, drawn, reason, definitions)
+
+
+def forward_algorithm(chains: Chains) -> Elimination:
+    """p(z) ∝ Π_t f_t(z_t-1, z_t)  =>  the sum is Σ_k a_n(k), where a_t(k) = Σ_j a_t-1(j) f_t(j, k), and z is a Markov
+    chain backwards in time, with p(z_t-1 | z_t) ∝ a_t-1(z_t-1) f_t(z_t-1, z_t).
+    """
+    layout, (steps, count), tables = chains.layout, chains.layout.shape, _tables(chains)
+    is_exposed = steps > SHORT_CHAIN and _forbids_moves(chains.problem, tables.moves)
+    filtered = (_filter_logs if is_exposed else _filter_scaled)(tables)
+
+    family = _backward_chain(filtered, tables.kinds)
+    drawn = Unknown.declare(f"the path of {chains.name}", (count, steps), family.support).variable
     states, latest = len(tables.first), drawn[layout.chain, steps - 1 - layout.step]
     if filtered.last.shape[1] > 1:
         latest = latest - states * g.floor(latest / states)
-    return Elimination(
-        [problem.unknowns[x] for x in ends],
-        factors,
-        [Factor.left_by(list(ends)[-1], log_mass), *(Factor(name, "term", term) for term in others)],
+    return chains.elimination(
+        filtered.log_mass * np.bincount(tables.kinds),
         {drawn: family},
-        f"by the forward algorithm, over {'a chain' if chains == 1 else f'{chains:,} chains'} of {steps:,} steps",
-        dict(zip(ends, g.substitute(list(pieces.values()), {z: latest + low}), strict=True)),
+        latest + chains.low,
+        f"by the forward algorithm, over {chains.describe()}",
     )
 
 
 def _layout(z: Expr, terms: Sequence[Expr]) -> Layout:
-    """Elements that a term's box links are one chain, in their order. `_tables` tests that guess."""
+    """Elements that a term's box links are one chain, in their order. `Chains` tests that guess."""
     root = np.arange(z.size)
     for first, last in Reach(z, terms).boxes:
         np.minimum.at(root, last[:, 0], first[:, 0])
@@ -108,11 +132,10 @@ def _layout(z: Expr, terms: Sequence[Expr]) -> Layout:
     return Layout(place, np.zeros_like(place))  # end to end
 
 
-def _tables(z: Expr, terms: Sequence[Expr], layout: Layout, low: Array, high: Array) -> Tables:
-    states, (steps, chains) = int(np.max(high - low)) + 1, layout.shape
-    boxes = Reach(z, terms, np.column_stack([layout.step, layout.chain])).boxes
-    widths = [int(np.max(last[:, 0] - first[:, 0])) + 1 for first, last in boxes]
-    if any(np.any(first[:, 1] != last[:, 1]) for first, last in boxes) or states ** max(widths) > MAX_WINDOW:
+def _tables(found: Chains) -> Tables:
+    z, terms, layout, low, high = found.z, found.terms, found.layout, found.low, found.high
+    states, (steps, chains), boxes, widths = int(np.max(high - low)) + 1, layout.shape, found.boxes, found.widths
+    if states ** max(widths) > MAX_WINDOW:
         raise NoMatch(NOT_CHAINS)
     largest = max(steps * chains, *(node.size for node in g.dependents(terms, [z])))
     window = states ** max(widths)

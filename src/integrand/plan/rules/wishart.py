@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from ... import distributions as d
 from ... import graph as g
+from ...distributions.matrices import log_wishart_integral
+from ...engines.protocol import MAX_GRID_DIMENSION
 from ...graph import Array, Expr
 from ...graph.affine import Entries, TooLarge, affine_subset, coefficients, dense, offsets
 from ...graph.products import factorise
+from ...graph.special import LOG_SQRT_2PI
 from ...ir.problem import Declined, Elimination, Factor, Problem, Unknown, total
 from ...ir.sufficient import normal_scatter
 from ...runtime.errors import ImproperPosteriorError
 from .design import has_full_rank
 
 FULL_RANK = 1e-13  # least eigenvalue of a scatter matrix scaled to a unit diagonal
+
+
+class _Term(NamedTuple):
+    """The log density `constant` - `rows` log det(S) / 2 - tr(`scatter` S⁻¹) / 2."""
+
+    rows: Expr
+    scatter: Expr
+    constant: Expr
 
 
 def multiple_of(matrix: Expr) -> tuple[float, Expr] | None:
@@ -101,10 +113,27 @@ def _same_for_each_column(rows: Expr, block: list[Expr]) -> Array | None:
     return designs[:, 0] if (designs == designs[:, :1]).all() else None
 
 
-def covariances(problem: Problem) -> Iterator[Elimination | Declined]:
+def covariances_of_regressions(problem: Problem) -> Iterator[Elimination | Declined]:
+    """Those too large for a grid, about means with fixed priors. Only one of the two can be integrated out, and the
+    means are left with a near-normal density that is far cheaper than the covariance's would be.
+    """
+
+    def has_fixed_prior(x: Expr) -> bool:
+        return (prior := problem.prior_of(x)) is not None and not prior.parameter_variables
+
+    def is_suited(unknown: Unknown) -> bool:
+        beside = {x for factor in problem.touching(unknown.variable) for x in factor.variables}
+        return unknown.dimension > MAX_GRID_DIMENSION and all(map(has_fixed_prior, beside))
+
+    return covariances(problem, is_suited)
+
+
+def covariances(
+    problem: Problem, is_suited: Callable[[Unknown], bool] = lambda _: True
+) -> Iterator[Elimination | Declined]:
     """p(S) ∝ det(S)^(-m/2) exp(-tr(A S⁻¹) / 2)  =>  S ~ InverseWishart(m - d - 1, A), and S⁻¹ is Wishart."""
     for unknown in list(problem.unknowns.values()):
-        if isinstance(unknown.support, d.Covariance) and unknown.variable.ndim == 2:
+        if isinstance(unknown.support, d.Covariance) and unknown.variable.ndim == 2 and is_suited(unknown):
             x = unknown.variable
             factors = problem.touching(x)
             nodes = g.walk(root for factor in factors for root in factor.inputs)
@@ -114,12 +143,12 @@ def covariances(problem: Problem) -> Iterator[Elimination | Declined]:
             if odd := next((factor for factor, term in zip(factors, terms, strict=True) if term is None), None):
                 yield Declined((x.name,), f"{odd.describe()} is not conjugate to a Wishart distribution")
             else:
-                count, scatter = (total(term[i] for term in terms if term) for i in (0, 1))
-                yield problem.spares_priors([x]) or _covariance(unknown, factors, count, scatter, is_precision)
+                whole = _Term(*map(total, zip(*filter(None, terms), strict=True)))
+                yield problem.spares_priors([x]) or _covariance(unknown, factors, whole, is_precision)
 
 
-def _wishart_term(factor: Factor, x: Expr, is_precision: bool) -> tuple[Expr, Expr] | None:
-    """What the factor adds to m and A, as a density in the covariance S, which is x or its inverse."""
+def _wishart_term(factor: Factor, x: Expr, is_precision: bool) -> _Term | None:
+    """The factor as a density in the covariance S, which is x or its inverse."""
     family, side = factor.distribution, x.shape[-1]
 
     def multiple(matrix: Expr) -> float | None:
@@ -128,22 +157,25 @@ def _wishart_term(factor: Factor, x: Expr, is_precision: bool) -> tuple[Expr, Ex
         return number if (is_inverse if is_precision else leaf is x) else None
 
     if isinstance(family, d.JeffreysCovariance) and (factor.value is x or multiple(factor.value)):
-        sign = -1 if is_precision and factor.value is x else 1
-        return g.wrap(sign * (side + 1) * _row_weights(factor).sum()), g.wrap(0)
+        count = (-1 if is_precision and factor.value is x else 1) * (side + 1) * _row_weights(factor).sum()
+        return _Term(g.wrap(count), g.wrap(0), g.wrap(-0.5 * count * side * math.log(multiple(factor.value) or 1)))
     if type(family) is (d.Wishart if is_precision else d.InverseWishart) and factor.is_prior_of(x) and family:
         df, scale = family.params["df"], family.params["scale"]
-        return (df - side - 1, g.inv(scale)) if is_precision else (df + side + 1, scale)
+        count, scatter = (df - side - 1, g.inv(scale)) if is_precision else (df + side + 1, scale)
+        constant = -log_wishart_integral(df, g.cholesky(scatter))
+        return _Term(count, scatter, g.where(family.is_valid(), constant, -np.inf))
     if isinstance(family, d.MvNormal) and (number := multiple(family.params["cov"])):
         rows, weights = (factor.value - family.params["mean"]).reshape(-1, side), _row_weights(factor)
         if x not in set(g.variables(rows)):
-            return g.wrap(weights.sum()), rows.T @ (rows * (weights / number))
+            constant = g.wrap(-weights.sum() * side * (LOG_SQRT_2PI + 0.5 * math.log(number)))
+            return _Term(g.wrap(weights.sum()), rows.T @ (rows * (weights / number)), constant)
     return None
 
 
-def _covariance(unknown: Unknown, factors: list[Factor], count: Expr, scatter: Expr, is_precision: bool) -> Elimination:
+def _covariance(unknown: Unknown, factors: list[Factor], term: _Term, is_precision: bool) -> Elimination:
     x, side = unknown.variable, unknown.variable.shape[-1]
-    df = count + (side + 1 if is_precision else -side - 1)
-    scatter = g.broadcast_to(scatter, x.shape)
+    df = term.rows + (side + 1 if is_precision else -side - 1)
+    scatter = g.broadcast_to(term.scatter, x.shape)
     scatter = 0.5 * (scatter + scatter.T)
     if (df.is_constant and float(df) <= side - 1) or (scatter.is_constant and not _is_definite(scatter.value)):
         raise ImproperPosteriorError(
@@ -153,9 +185,7 @@ def _covariance(unknown: Unknown, factors: list[Factor], count: Expr, scatter: E
         )
     scale = g.inv(scatter) if is_precision else scatter
     conditional = (d.Wishart if is_precision else d.InverseWishart)(df, 0.5 * (scale + scale.T))
-    typical = conditional.params["scale"] * (df if is_precision else 1 / df)
-    joint = g.substitute([total(factor.log_density for factor in factors)], {x: typical})[0]
-    marginal = Factor.left_by(x, joint - conditional.log_density(typical))  # the same at any value of x
+    marginal = Factor.left_by(x, term.constant + log_wishart_integral(df, g.cholesky(scatter)))
     reason = f"by the Wishart integral, it has {'a' if is_precision else 'an inverse'} Wishart distribution"
     return Elimination([unknown], factors, [marginal], {x: conditional}, reason)
 
