@@ -158,7 +158,7 @@ def _worth_hoisting(outputs: Sequence[Expr], states: Iterable[Expr], items: Iter
             continue
         if any(x in stuck for x in node.args) or not (operation.is_elementwise or operation.is_view):
             stuck[node] = None
-        elif operation.cost == SPECIAL_COST and not (operation.is_view and node.args[1].is_constant):
+        elif operation.cost == SPECIAL_COST or (node.op == "take" and not node.args[1].is_constant):
             found.append(node)
     return found
 

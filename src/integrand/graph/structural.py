@@ -290,11 +290,12 @@ _row("max", _reduced, lambda axes, x: x.max(axes, initial=-np.inf), _max_pullbac
 # take(x, index) reads x's elements by their flat position; one out of range gives NaN.
 _view("take", lambda x, index: index, _take,
       lambda g, node, position: None if position else arrays.scatter(node.args[0].shape, [(g, node.args[1])]),
-      prepare=_prepare_take, cost=SPECIAL_COST)
+      prepare=_prepare_take, cost=lambda node: SPECIAL_COST * node.size)
 # scatter(x1, index1, x2, index2, ...) adds each x into zeros at its flat positions.
 _smooth("scatter", lambda shape, *pairs: shape, _scatter,
         lambda g, node, position: None if position % 2 else apply("take", g, node.args[position + 1]),
-        prepare=_prepare_scatter, values="closed", cost=SPECIAL_COST)
+        prepare=_prepare_scatter, values="closed",
+        cost=lambda node: node.size + SPECIAL_COST * sum(index.size for index in node.args[1::2]))
 
 # These four run along the last axis. A shear's attribute is a `linalg.Shears`.
 _smooth("shear", lambda shears, x: x, lambda shears, x: np.moveaxis(shears(np.moveaxis(x, -2, 0)), 0, -2),

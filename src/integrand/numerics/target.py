@@ -74,6 +74,7 @@ class Target:
     effects: tuple[Effect, ...] = field(default=())  # parents before their children
     spread: Array | None = None  # of each coordinate under its prior, roughly, for dispersing starts; by default 1
     given: Array | None = None  # a point to search from as well, such as the user's
+    unwarped_point: Expr | None = None  # if it is not the point itself that the blocks' supports map to their values
 
     @property
     def starts(self) -> list[Array]:

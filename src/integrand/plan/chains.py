@@ -7,6 +7,7 @@ goes when each is an effect given those before it.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,17 @@ MAX_DEPTH = 60
 
 class _NotAChain(Exception):
     """Some element reads more than the few before it on the last axis."""
+
+
+class Measured(NamedTuple):
+    """What data with an unknown sd say of each element of a chain, or of its log: that it is `centre` give or take `sd`.
+
+    As that sd vanishes the chain must follow the data, so it is centred on them in its units: `vanishing_noise`.
+    """
+
+    is_seen: Array
+    centre: Expr  # 0 where it is not seen
+    sd: Expr  # 1 there
 
 
 class Chain:

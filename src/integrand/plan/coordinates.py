@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from ..graph.sparse import times
 from ..ir.problem import Factor, Problem, Unknown, moved, substituted, total
 from ..numerics.target import Block, Effect, Target, place_effect
 from .autoregression import with_autoregressions
-from .chains import Chain
+from .chains import Chain, Measured
 from .wavelets import Wavelets, is_root, joined_effects, levels, noise_variances
 
 MAX_SEQUENTIAL_EFFECTS = 12  # a longer multivariate normal is a process, and is simply not centred
@@ -32,6 +33,7 @@ class Hints(NamedTuple):
     scales: Mapping[Expr, Expr] = {}  # by which the model multiplies standard effects
     nested: Mapping[Expr, Expr] = {}  # what outer effects add to each element
     chains: Mapping[Expr, Chain] = {}
+    measured: Mapping[Expr, Measured] = {}  # some of those, and their first states
 
 
 class _Builder:
@@ -39,6 +41,7 @@ class _Builder:
         self, problem: Problem, centre: bool, init: Mapping[str, Array], plain: Collection[Expr], hints: Hints
     ) -> None:
         self.problem, self.init, self.scales, self.chains = problem, init, hints.scales, hints.chains
+        self.measured = hints.measured
         self.centred = {x for x in problem.unknowns if centre and x not in plain}
         self.point = g.variable("point", (problem.dimension,))
         self.values: dict[Expr, Expr] = {}
@@ -65,7 +68,8 @@ class _Builder:
         """Coordinates are in declared order, but an effect is placed after a field that it joins, and its sd before."""
         unknowns = self.problem.unknowns
         firsts = dict(zip(unknowns, accumulate((u.dimension for u in unknowns.values()), initial=0), strict=False))
-        early = {x for x in g.variables(*self.noise.values()) if is_root(self.problem, x)}
+        measured = [y for each in self.measured.values() for y in (each.centre, each.sd)]
+        early = {x for x in g.variables(*self.noise.values(), *measured) if is_root(self.problem, x)}
         early.update(self.levels.values())
         for x in sorted(unknowns, key=lambda x: (x in self.scales, x.size * (x in self.joined), x not in early)):
             self.used = firsts[x]
@@ -128,10 +132,12 @@ class _Builder:
         if is_real and isinstance(family, d.MvNormal) and not family.params["cov"].is_constant:
             location, covariance = g.substitute([family.params["mean"], family.params["cov"]], self.values)
             return self.correlated_effects(shape, g.broadcast_to(location, shape), g.cholesky(covariance))
-        if (declared := _location_scale(unknown, family)) is None or declared.scale.is_constant:
+        declared, x = _location_scale(unknown, family), unknown.variable
+        if declared is None or (declared.scale.is_constant and x not in self.measured):
             return self.bounded_effect(unknown, prior)
         location, scale = g.substitute(declared[:2], self.values)
-        value, _ = self.effect(shape, location, scale, substituted(family.standardized(), self.values))
+        value, scale, *rest = self.measured_effect(x, *self.coordinates(shape), lambda *_: (location, scale))
+        self.add_prior(substituted(family.standardized(), self.values), scale, *rest)
         return g.exp(value) if declared.is_log else value
 
     def chain(self, x: Expr, chain: Chain, guess: Expr) -> Expr:
@@ -139,17 +145,34 @@ class _Builder:
         family = chain.prior.distribution
         assert family is not None and family.location_scale is not None
         span, z = self.coordinates(x.shape)
-        settings = g.variable("information", x.shape), g.variable("pull", x.shape)
-        location, scale = chain.run(self.values, z, *settings)
-        value, deviate, shrinkage = self.standardised(span, z, location, scale, *settings)
+        value, scale, deviate, shrinkage = self.measured_effect(x, span, z, partial(chain.run, self.values, z))
         (guessed,) = g.substitute([family.location_scale.scale], self.guesses | {x: guess})
         root = np.broadcast_to(np.nan_to_num(math.sqrt(START_CENTRED) / guessed.value, nan=1, posinf=1), x.shape)
-        self.effects[-1] = replace(self.effects[-1], first_information=np.square(root).ravel())
-        self.start[span] = (root * (g.log(guess) if chain.is_log else guess).value).ravel()
+        is_seen = np.reshape(self.effects[-1].first_information, x.shape)
+        self.effects[-1] = replace(self.effects[-1], first_information=np.where(is_seen, 1, root**2).ravel())
+        self.start[span] = np.where(is_seen, 0, root * (g.log(guess) if chain.is_log else guess).value).ravel()
         value = g.exp(value) if chain.is_log else value
         self.add_prior(substituted(family.standardized(), self.values | {x: value}), scale, deviate, shrinkage)
         self.absorbed.add(chain.prior)
         return value
+
+    def measured_effect(
+        self, x: Expr, span: slice, z: Expr, prior: Callable[[Expr, Expr], tuple[Expr, Expr]]
+    ) -> tuple[Expr, Expr, Expr, Expr]:
+        """An effect whose settings are in the units of any data that measure it: its value, scale, deviate and Jacobian.
+
+        `prior` gives the location and the scale, from the information and the pull in the effect's own units.
+        """
+        information, pull = g.variable("information", x.shape), g.variable("pull", x.shape)
+        is_seen, centre, sd = np.zeros(x.shape), g.wrap(0), g.wrap(1)
+        if (measured := self.measured.get(x)) and self.values.keys() >= {*g.variables(measured.centre, measured.sd)}:
+            is_seen, (centre, sd) = 1.0 * measured.is_seen, g.substitute([measured.centre, measured.sd], self.values)
+        settings = information / g.square(sd), (pull + information * centre / sd) / sd
+        location, scale = (g.broadcast_to(y, x.shape) for y in prior(*settings))
+        value, deviate, shrinkage = self.standardised(span, z, location, scale, *settings)
+        in_units = (value - centre) / sd, (location - centre) / sd, scale / sd
+        self.effects[-1] = Effect(span, *in_units, information, pull, first_information=is_seen.ravel())
+        return value, scale, deviate, shrinkage
 
     def bounded_effect(self, unknown: Unknown, prior: Factor) -> Expr | None:
         """Effects with a truncated prior. Its location and scale are carried, roughly, to the support's coordinates."""

@@ -22,6 +22,7 @@ from ..runtime.blas import one_blas_thread
 from ..runtime.errors import listed
 from .chains import find_chains
 from .coordinates import Hints, build_target
+from .measurement import measurements
 from .multipliers import as_effects, multipliers
 from .processes import Process, Quadratic, Values, find_processes
 from .sweeping import swept
@@ -108,7 +109,9 @@ def _declared(
     nested: Mapping[Expr, Expr] | None = None,
 ) -> Target:
     """The target of a restated problem, whose blocks give the unknowns as they were declared."""
-    hints = Hints(multipliers(restated), nested or {}, find_chains(restated))
+    chains = find_chains(restated)
+    measured = {x: found for chain in chains.values() for x, found in measurements(restated, chain).items()}
+    hints = Hints(multipliers(restated), nested or {}, chains, measured)
     target = build_target(restated, centre=True, init=init, hints=hints)
     values = {x: block.value for x, block in zip(restated.unknowns, target.blocks, strict=True)}
     wanted = dict(zip(definitions, g.substitute([*definitions.values()], values), strict=True))

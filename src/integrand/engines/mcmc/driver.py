@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import field, replace
 from functools import partial
 
@@ -22,7 +22,7 @@ from .adaptation.warmup import Effort
 from .checks import Diagnostics, check
 from .costs import affordable_evaluations
 from .pool import OverBudget, Pool
-from .settings import CHAINS, Budgets, Costs, Gates, Tails, Warmup
+from .settings import CHAINS, Budgets, Costs, Gates, Tails, Warmup, Warping
 from .stream import new_stream
 from .tails import Tail
 
@@ -92,59 +92,89 @@ class Sampler(ABC):
         """Look for mass that the last run missed, and prepare to sample it. Returns what was found, as a clause."""
         return None
 
+    def rival(self) -> AbstractContextManager[Sampler | None]:
+        """A sampler of the same posterior, in coordinates that the last run suggests would serve better."""
+        return nullcontext()
+
 
 def drive(sampler: Sampler, draws: int) -> Chains:
     """Attempts of growing effort, until one passes, or more effort cannot help or cannot be afforded.
 
     A fit that fails its checks is returned with its problems.
     """
-    pool, length = sampler.pool, max(draws + CHAINS - 1, Gates.full_draws // CHAINS) // CHAINS
-    budget = affordable_evaluations(sampler.evaluation_cost) * max(draws / Gates.full_draws, 1)
-    effort = Effort(Warmup.rejection, Warmup.first_window, evaluations=pool.evaluations + budget / 4)
-    sampler.warm_up(effort)
-    if np.isnan(sampler.evaluations):
-        raise NoStartError("The density is not a number wherever the chains went.")
-    cheap = Budgets.cheap_run / (Gates.full_draws * sampler.evaluations * sampler.evaluation_cost)
-    effort = effort._replace(thinning=1 if sampler.is_near_normal else int(np.clip(cheap, 1, CHAINS)))
-    chains, was_stuck = _checked(sampler, length, effort), False
-    story: list[str] = []
+    return _Course(sampler, draws, 1).finished(0)
 
-    def affordable(limit: float) -> int:
-        return int((limit - pool.evaluations) / (CHAINS * length * sampler.evaluations))
 
-    stretched = Budgets.overrun * budget
-    pool.allowance = stretched + budget  # a run is abandoned there, since a stiff region can foil any forecast
-    with suppress(OverBudget):
+class _Course:
+    """The attempts of one sampler, on a share of the budget. The constructor makes the first."""
+
+    def __init__(self, sampler: Sampler, draws: int, share: float) -> None:
+        self.sampler, self.draws, self.story = sampler, draws, list[str]()
+        self.length = max(draws + CHAINS - 1, Gates.full_draws // CHAINS) // CHAINS
+        self.budget = share * affordable_evaluations(sampler.evaluation_cost) * max(draws / Gates.full_draws, 1)
+        effort = Effort(Warmup.rejection, Warmup.first_window, evaluations=sampler.pool.evaluations + self.budget / 4)
+        sampler.warm_up(effort)
+        if np.isnan(sampler.evaluations):
+            raise NoStartError("The density is not a number wherever the chains went.")
+        cheap = Budgets.cheap_run / (Gates.full_draws * sampler.evaluations * sampler.evaluation_cost)
+        self.effort = effort._replace(thinning=1 if sampler.is_near_normal else int(np.clip(cheap, 1, CHAINS)))
+        self.chains = _checked(sampler, self.length, self.effort)
+
+    def finished(self, elsewhere: int) -> Chains:
+        """The last attempt. `elsewhere` evaluations were spent by another sampler."""
+        sampler, pool, figures = self.sampler, self.sampler.pool, self.chains.diagnostics
+        with nullcontext() if figures.is_near or figures.is_stuck or sampler.is_hopeless else sampler.rival() as rival:
+            if rival:
+                other = _Course(rival, self.draws, Warping.share)
+                other.story = [*self.story, f"Attempt {pool.attempt} failed ({figures.brief}), and was made again."]
+                if other.chains.diagnostics.shortfall < max(figures.shortfall / 2, 1):
+                    chains = other.finished(elsewhere + pool.evaluations)
+                    if not chains.problems:
+                        return chains
+                elsewhere += rival.pool.evaluations
+        pool.allowance = (Budgets.overrun + 1) * self.budget  # a stiff region can foil any forecast
+        with suppress(OverBudget):
+            self._retry()
+        chains = self.chains
+        diagnostics = replace(chains.diagnostics, passed=not chains.problems, evaluations=pool.evaluations + elsewhere)
+        return _thinned(replace(chains, diagnostics=diagnostics, notes=chains.notes + self.story), self.draws)
+
+    def _affordable(self, limit: float) -> int:
+        """The thinning of a run that would bring the evaluations up to the limit."""
+        return int((limit - self.sampler.pool.evaluations) / (CHAINS * self.length * self.sampler.evaluations))
+
+    def _retry(self) -> None:
+        sampler, pool, story, budget, effort = self.sampler, self.sampler.pool, self.story, self.budget, self.effort
+        stretched, was_stuck = Budgets.overrun * budget, False
         while not sampler.is_hopeless:
-            figures = chains.diagnostics
+            chains, figures = self.chains, self.chains.diagnostics
             if missed := sampler.widen(figures):
-                chains = replace(chains, problems=[f"The draws are incomplete: {missed}.", *chains.problems])
+                self.chains = replace(chains, problems=[f"The draws are incomplete: {missed}.", *chains.problems])
             elif (was_stuck and figures.is_stuck) or _is_done(chains, pool.evaluations / budget):
                 break
             pool.attempt += 1
             # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.
-            restarts = chains.tail_stay and affordable(budget) >= 2 * effort.thinning
+            restarts = chains.tail_stay and self._affordable(budget) >= 2 * effort.thinning
             is_near_miss = sampler.can_extend and figures.is_near and not figures.passed
-            if is_near_miss and not restarts and affordable(stretched) >= effort.thinning:
+            if is_near_miss and not restarts and self._affordable(stretched) >= effort.thinning:
                 effort = effort._replace(thinning=2 * effort.thinning)
-                chains = _checked(sampler, length, effort._replace(extends=True))
+                self.chains = _checked(sampler, self.length, effort._replace(extends=True))
                 story.append(f"Attempt {len(story) + 1} fell short ({figures.brief}), and was run for as long again.")
                 continue
-            needed = figures.shortfall * effort.thinning if story and not missed else 0  # once retuning has not helped
+            is_retuned = effort is not self.effort
+            needed = figures.shortfall * effort.thinning if is_retuned and not missed else 0
             limit = stretched if needed > effort.thinning else budget
-            if affordable(limit) < max(needed, 1):
+            if self._affordable(limit) < max(needed, 1):
                 break
             effort = _harder(effort, chains, (pool.evaluations + limit) / 2, sampler.was_hasty and not missed)
             sampler.warm_up(effort)
-            if (most := affordable(limit)) < 1:
+            if (most := self._affordable(limit)) < 1:
                 break
             effort, was_stuck = effort._replace(thinning=min(effort.thinning, most)), figures.is_stuck
             reason = missed or ("in a way that R-hat cannot see" if figures.passed else figures.brief)
             is_small = sum(x[0].size for x in chains.values.values()) <= Tails.dimension
-            chains = _checked(sampler, length, effort, is_small and bool(missed or chains.tail_stay))
+            self.chains = _checked(sampler, self.length, effort, is_small and bool(missed or chains.tail_stay))
             story.append(f"Attempt {len(story) + 1} failed ({reason}), and was made again.")
-    diagnostics = replace(chains.diagnostics, passed=not chains.problems, evaluations=pool.evaluations)
-    return _thinned(replace(chains, diagnostics=diagnostics, notes=chains.notes + story), draws)
 
 
 def _is_done(chains: Chains, spent: float) -> bool:

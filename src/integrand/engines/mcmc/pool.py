@@ -35,7 +35,7 @@ class OverBudget(Exception):
 class Pool:
     """Long work runs on other threads, so the calling thread stays free to show progress and to hear Ctrl-C."""
 
-    def __init__(self, target: Target, threads: int | None) -> None:
+    def __init__(self, target: Target, threads: int | None, progress: Progress | None = None) -> None:
         outputs = [target.log_density, *g.gradient(target.log_density, [target.point])]
         self.kernel = compile_kernel(outputs, [target.point, *target.settings])
         self.dimension, self.gradient_cost = target.dimension, graph_cost(outputs)
@@ -45,7 +45,7 @@ class Pool:
         self._densities: dict[int, Density] = {}
         self.allowance = math.inf  # gradient evaluations
         self._is_stopping = False
-        self._progress, self.attempt = Progress(), 1
+        self.progress, self.attempt = progress or Progress(), 1
         self.begin("Searching for modes")
 
     def begin(self, stage: str, iterations: int | None = None) -> None:
@@ -77,7 +77,7 @@ class Pool:
         futures = [self._executor.submit(_quietly, task, item) for item in items]
         while True:
             stage, before, total = self._stage
-            self._progress.update(stage, self._count(ITERATIONS) - before, total)
+            self.progress.update(stage, self._count(ITERATIONS) - before, total)
             is_running = wait(futures, POLL_SECONDS).not_done
             if self.evaluations > self.allowance:
                 raise OverBudget
@@ -108,7 +108,7 @@ class Pool:
         self._is_stopping = True
         for density in list(self._densities.values()):
             density.signals[STOP] = 1
-        self._progress.close()
+        self.progress.close()
         self._executor.shutdown(cancel_futures=True)
 
     def _count(self, signal: int) -> int:
@@ -116,10 +116,10 @@ class Pool:
 
 
 @contextlib.contextmanager
-def open_pool(target: Target, threads: int | None) -> Iterator[Pool]:
+def open_pool(target: Target, threads: int | None, progress: Progress | None = None) -> Iterator[Pool]:
     """A pool whose threads have all ended when the block is left. Nothing outlives a fit, so forking is safe."""
     with contextlib.ExitStack() as stack:
-        pool = Pool(target, threads)
+        pool = Pool(target, threads, progress)
         stack.enter_context(one_blas_thread())
         stack.enter_context(np.errstate(all="ignore"))
         stack.callback(pool.close)

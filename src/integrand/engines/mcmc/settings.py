@@ -63,6 +63,16 @@ class Warmup:
     significant = 25.0  # the chi-squared at which draws overrule the centring at the mode: `effects_under_kinks`
 
 
+class Warping:
+    """The curves that are fitted to single coordinates after a failed run."""
+
+    misfit = 0.15  # of a marginal's quantiles to a normal's, in sds, from which a curve is sought
+    powers = (0, 1, 2, 4, 8)  # of the growth on either side
+    stretches = (1, 2, 4, 8)  # the sd of the new coordinate
+    shifts = (-1.5, -0.75, 0, 0.75, 1.5)  # its mean, in sds
+    share = 0.25  # of the budget that the warped coordinates get, before the plain ones are taken up again
+
+
 class Nuts:
     """The choices of the no-U-turn sampler."""
 

@@ -53,7 +53,7 @@ def endless_ridge(target: Target, regions: Sequence[Region]) -> str | None:
         if len(metric.axes) and metric.stretches.max() > Gates.anisotropy * min(metric.stretches.min(), 1):
             along = np.abs(metric.axes[np.argmax(metric.stretches)])
             return (
-                f"The density is flat along a combination of {_owners(target, along > 0.1 * along.max())}, which the "
+                f"The density is flat along a combination of {owners(target, along > 0.1 * along.max())}, which the "
                 "data do not identify. Remove one of them, or give them proper priors."
             )
     return None
@@ -65,7 +65,7 @@ def stuck(target: Target, points: Array) -> str | None:
     if not is_still.any():
         return None
     return (
-        f"The chains never moved in {_owners(target, is_still)}. A constraint may leave them no room: NUTS needs a "
+        f"The chains never moved in {owners(target, is_still)}. A constraint may leave them no room: NUTS needs a "
         "region of positive volume, so write an equality as a derived value, and not as a constraint."
     )
 
@@ -86,8 +86,8 @@ def overflow(values: Mapping[str, Array], walls: int) -> str | None:
 
 def _differing(target: Target, regions: Sequence[Region]) -> str:
     gaps = np.ptp([region.metric.centre for region in regions], axis=0) / regions[0].metric.scale
-    return _owners(target, gaps >= min(gaps.max(), 1))
+    return owners(target, gaps >= min(gaps.max(), 1))
 
 
-def _owners(target: Target, chosen: Array) -> str:
+def owners(target: Target, chosen: Array) -> str:
     return listed([block.name for block in target.blocks if chosen[block.coordinates].any()])

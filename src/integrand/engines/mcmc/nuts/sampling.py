@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -19,11 +20,12 @@ from ...protocol import UNCONSTRAINED
 from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, resume, warm_up
+from ..adaptation.warp import Warp, fitted_warp
 from ..checks import Diagnostics, check
 from ..diagnostics import ess_mean
 from ..driver import Chains, Geometry, Run, Sampler, drive
 from ..hamiltonian.chain import Schedule, Trace
-from ..hamiltonian.running import masses, named_statistics, run
+from ..hamiltonian.running import Region, masses, named_statistics, run
 from ..hamiltonian.trajectory import AT_WALL, LOG_DENSITY, MODE
 from ..pool import Pool, open_pool
 from ..search.surface import survey
@@ -62,10 +64,11 @@ class NoUTurn(Sampler):
     """Hamiltonian trajectories within each region of the posterior, and jumps between the regions."""
 
     trace: Trace  # of the last run
+    warped: Array = np.zeros(1, bool)  # whether each coordinate is
 
     def __init__(self, target: Target, pool: Pool, seed: int, watcher: Watcher | None) -> None:
         super().__init__(pool, seed)
-        self.watcher = watcher
+        self.seed, self.watcher = seed, watcher
         self.target, self.centring, self.has_restarted = target, Centring(target, pool), False
         self._start(target)
 
@@ -138,6 +141,15 @@ class NoUTurn(Sampler):
             result.advice.append(faults.several_modes(self.target, self.modes))
         return result
 
+    @contextmanager
+    def rival(self) -> Iterator[Sampler | None]:
+        draws = self.trace.points.reshape(-1, self.pool.dimension)
+        if len(self.regions) > 1 or not (warp := fitted_warp(self.target, draws)):
+            yield None
+            return
+        with open_pool(target := warp.applied(self.target), self.pool.threads, self.pool.progress) as pool:
+            yield _Warped(target, pool, self, warp)
+
     def widen(self, figures: Diagnostics) -> str | None:
         missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.is_near))
         self.can_extend = not missed and not figures.is_stuck
@@ -196,6 +208,9 @@ class NoUTurn(Sampler):
     def _rounded_coordinates(self, points: Array, values: dict[str, Array]) -> dict[str, Array]:
         """Those so far out that their values round to a bound, and would hide where the chains are."""
         series = {}
+        if (unwarped := self.target.unwarped_point) is not None:
+            flat = points.reshape(-1, self.pool.dimension)
+            points = g.evaluate([unwarped], {self.target.point: flat})[0].reshape(points.shape)
         for block in self.target.blocks:
             x, y = points[..., block.coordinates], values[block.name]
             if (
@@ -225,3 +240,23 @@ class NoUTurn(Sampler):
         )
         if schedule.nuts_every > 1:
             yield f"Whitening worked, so {1 - 1 / schedule.nuts_every:.0%} of trajectories had a fixed length."
+
+
+class _Warped(NoUTurn):
+    """Takes over from the draws of a failed run. It makes no search, which would find the warp's own little modes."""
+
+    def __init__(self, target: Target, pool: Pool, failed: NoUTurn, warp: Warp) -> None:
+        Sampler.__init__(self, pool, seed := failed.seed + 1)
+        self.seed = seed
+        self.target, self.centring, self.has_restarted = target, Centring(target, pool), True
+        self.found, self.incurable, self.searched_settings = failed.found, None, failed.searched_settings
+        self.warped = np.isin(np.arange(target.dimension), warp.columns) | failed.warped
+        self.trace = failed.trace._replace(points=warp.undone(failed.trace.points))
+        pool.settings[:], pool.attempt, points = failed.pool.settings, failed.pool.attempt + 1, self.trace.points
+        metric = Metric.diagonal(points.mean(axis=(0, 1)), points.std(axis=(0, 1)))
+        self.regions = [Region(metric, 0, points[:, -1], failed.regions[0].is_dense)]
+        self.modes, self.evaluation_cost, self.can_extend = self.regions.copy(), failed.evaluation_cost, True
+
+    def _notes(self, modes: Array, schedule: Schedule) -> Iterator[str]:
+        yield from super()._notes(modes, schedule)
+        yield f"The coordinates of {faults.owners(self.target, self.warped)} were warped, to be nearer normal."

@@ -1,0 +1,128 @@
+"""Maps of single coordinates, fitted to the draws of a failed run, under which their marginals are nearer normal.
+
+No metric suits a coordinate with a long tail on one side and a wall on the other, as the log of a coefficient has when
+its prior is piled up at zero: `coefficients_piled_at_zero`. Nor does any suit a tail like Cauchy's: `twenty_cauchys`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from .... import graph as g
+from ....graph import Array, Expr
+from ....graph.special import ndtr
+from ....numerics.target import Target
+from ....runtime.frozen import frozen
+from ..settings import Warping
+
+SCORES = np.linspace(-2.25, 2.25, 13)  # the normal scores of the quantiles that a warp is fitted to
+
+
+def _curve(v: Expr, left: Array, right: Array) -> tuple[Expr, Expr]:
+    """A rising curve that grows as a power of v on each side, or as a log where that is 0; and the log of its slope."""
+    sides, slopes = [], []
+    for power, signed in ((left, -v), (right, v)):
+        log = g.log1p(g.softplus(signed))
+        sides.append(g.where(power > 0, g.expm1(power * log) / np.maximum(power, 1), log))
+        slopes.append(g.log_expit(signed) + (power - 1) * log)
+    return sides[1] - sides[0], g.logaddexp(*slopes)
+
+
+@frozen(eq=False)
+class Warp:
+    """The coordinates in `columns` are `centre` + `scale` × a curve of new ones, with the powers `left` and `right`."""
+
+    columns: Array
+    centre: Array
+    scale: Array
+    left: Array
+    right: Array
+
+    def undone(self, points: Array) -> Array:
+        """The new coordinates, near enough to start and tune chains by."""
+        ladder, v, new = np.sinh(np.linspace(-8, 8, 801)), g.variable("v", self.columns.shape), points.copy()
+        (curves,) = g.evaluate([_curve(v, self.left, self.right)[0]], {v: ladder[:, None].repeat(v.size, 1)})
+        for column, rungs in zip(self.columns, (self.centre + self.scale * curves).T, strict=True):
+            new[..., column] = np.interp(points[..., column], rungs, ladder)
+        return new
+
+    def applied(self, target: Target) -> Target:
+        """The same posterior and settings, in the new coordinates."""
+        point, rest = g.variable("point", target.point.shape), np.setdiff1d(np.arange(target.dimension), self.columns)
+        curve, log_slope = _curve(point[self.columns], self.left, self.right)
+        old = g.scatter(point.shape, [(self.centre + self.scale * curve, self.columns), (point[rest], rest)])
+        unwarped = {  # most reads need not wait for the warp
+            node: g.take(point, node.args[1])
+            for node in g.dependents([target.log_density], [target.point])
+            if node.applies(g.take)
+            and node.args[0] is target.point
+            and not np.isin(node.args[1].value, self.columns).any()
+        }
+
+        def moved(x: Expr) -> Expr:
+            return g.substitute([x], unwarped | {target.point: old})[0]
+
+        effects = (
+            replace(
+                x,
+                value=moved(x.value),
+                location=moved(x.location),
+                scale=moved(x.scale),
+                coupling=x.coupling and (x.coupling[0], moved(x.coupling[1])),
+            )
+            for x in target.effects
+        )
+        return Target(
+            point,
+            moved(target.log_density) + log_slope.sum() + np.log(self.scale).sum(),
+            tuple(replace(block, value=moved(block.value)) for block in target.blocks),
+            self.undone(target.start),
+            tuple(effects),
+            unwarped_point=moved(target.point if target.unwarped_point is None else target.unwarped_point),
+        )
+
+
+@cache
+def _shapes() -> tuple[Array, Array]:
+    """The two powers of each curve to try, and its values at the normal scores, stretched and shifted."""
+    powers = [pair for pair in product(Warping.powers, repeat=2) if pair != (1, 1)]
+    rows = np.array([(*pair, *how) for pair in powers for how in product(Warping.stretches, Warping.shifts)])
+    left, right, stretch, shift = rows.T[..., None]
+    return rows[:, :2], _curve(g.wrap(stretch * (SCORES + shift)), left, right)[0].value
+
+
+def fitted_warp(target: Target, draws: Array) -> Warp | None:
+    """Of the coordinates that are far from normal, and that some curve mends. Effects are left to their centring."""
+    is_free = np.ones(target.dimension, bool)
+    for effect in target.effects:
+        is_free[effect.coordinates] = False
+    (powers, curves), columns = _shapes(), np.flatnonzero(is_free)
+    quantiles = np.quantile(draws[:, columns], ndtr(SCORES), axis=0).T
+    weights = np.gradient(quantiles, SCORES, axis=1) ** -2.0  # so that errors are in normal scores
+    plain = _regressed(quantiles, weights, SCORES[None])[0][:, 0]
+    errors, centres, scales = _regressed(quantiles, weights, curves)
+    best = errors.argmin(axis=1)
+    is_warped = (plain > Warping.misfit) & (errors.min(axis=1) < plain / 2)
+    for block in target.blocks:  # its elements share a prior, and so the tails that some have yet to enter
+        is_own = (block.coordinates.start <= columns) & (columns < block.coordinates.stop)
+        if 2 * np.count_nonzero(is_own & is_warped) > np.count_nonzero(is_own):
+            usual = np.bincount(best[is_own & is_warped]).argmax()
+            rest = is_own & ~is_warped & np.isfinite(plain)
+            best[rest] = np.where((powers == powers[usual]).all(axis=1), errors[rest], np.inf).argmin(axis=1)
+            is_warped |= rest
+    chosen = np.flatnonzero(is_warped), best[is_warped]
+    return Warp(columns[is_warped], centres[chosen], scales[chosen], *powers[chosen[1]].T) if is_warped.any() else None
+
+
+def _regressed(y: Array, weights: Array, x: Array) -> tuple[Array, Array, Array]:
+    """Each row of y on each row of x: the root of the mean weighted squared error, the intercept and the slope."""
+    total = weights.sum(axis=1, keepdims=True)
+    y_mean, x_mean = (weights * y).sum(axis=1, keepdims=True) / total, weights @ x.T / total
+    products, squares = (weights * (y - y_mean)) @ x.T, weights @ np.square(x).T - total * np.square(x_mean)
+    slope = products / squares
+    left = (weights * np.square(y - y_mean)).sum(axis=1, keepdims=True) - slope * products
+    return np.sqrt(np.maximum(left, 0) / y.shape[1]), y_mean - slope * x_mean, slope
