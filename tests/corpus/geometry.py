@@ -248,3 +248,26 @@ def four_schools_have_no_variance():
     mu, tau = m.param("mu", ig.Flat()), m.param("tau", ig.Flat(low=0))
     m.observe("y", ig.Normal(m.param("theta", ig.Normal(mu, tau), shape=4), SCHOOLS[1][:4]), SCHOOLS[0][:4])
     return m, [NoMoment(mu, "std")]
+
+
+@case("nuts")
+def twenty_cauchys():
+    m = ig.Model()
+    x = m.param("x", ig.Cauchy(0, 1), shape=20)
+    return m, [Distributed(x[0], stats.cauchy()), Distributed(x[-1], stats.cauchy())]
+
+
+@case("nuts")
+def coefficients_piled_at_zero():
+    """The data fix their sum. Each may be the one that is large, and is otherwise spread over many powers of ten."""
+    m, design, y = ig.Model(), np.array([[10, 10, 10], [2, 0, 0], [0, 2, 0]]), [15, 0.5, 0.3]
+    b = m.param("b", ig.Gamma(1 / 6, 1), shape=3)
+    m.observe("y", ig.Normal(design @ b, 1), y)
+
+    def log_density(*roots):
+        """Of their sixth roots."""
+        means = (sum(weight * root**6 for weight, root in zip(row, roots, strict=True)) for row in design)
+        return -sum(root**6 for root in roots) - sum((x - mean) ** 2 for x, mean in zip(y, means, strict=True)) / 2
+
+    exact = BruteForce(log_density, *[np.linspace(0.0025, 1.1975, 240)] * 3)
+    return m, [Distributed(b[k] ** (1 / 6), exact[k]) for k in range(3)]

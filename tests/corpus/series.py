@@ -1,5 +1,7 @@
 """Hidden states and Gaussian series, where sds may vanish and chains may be long or many."""
 
+import itertools
+
 import numpy as np
 from scipy import linalg, stats
 
@@ -107,3 +109,59 @@ def capture_histories(rng):
 
     exact = BruteForce(log_density, *[np.arange(0.002, 1, 0.004)] * 2)
     return m, [Distributed(survival, exact[0]), Distributed(p, exact[1])]
+
+
+@case("auto")
+def vanishing_noise():
+    """A Ricker population whose observations may be exact, by a filter on nodes about each observation."""
+    rng, states = np.random.default_rng(0), [3.0]
+
+    def grown(x):
+        return x + (1 - np.exp(x) / 50) / 2
+
+    for _ in range(39):
+        states.append(grown(states[-1]) + 0.2 * rng.normal())
+    y = states + 0.07 * rng.normal(size=40)
+    program = """model {
+      step ~ dunif(0.1, 0.4);  noise ~ dunif(0, 0.2);  x[1] ~ dnorm(3, 1)
+      for (t in 2:40) { x[t] ~ dnorm(x[t-1] + (1 - exp(x[t-1]) / 50) / 2, pow(step, -2)) }
+      for (t in 1:40) { y[t] ~ dnorm(x[t], pow(noise, -2)) }
+    }"""
+    roots, weights = np.polynomial.hermite_e.hermegauss(30)
+
+    def log_density(step, noise):
+        nodes = y[:, None, None, None] + noise[..., None] * roots
+        mass = weights * stats.norm.pdf(nodes[0], 3)
+        for old, new in itertools.pairwise(nodes):
+            moves = np.exp(-np.square((new[..., None, :] - grown(old)[..., None]) / step[..., None, None]) / 2)
+            mass = weights * (mass[..., None] * moves).sum(-2) / step[..., None]
+        return np.log(mass.sum(-1))
+
+    m = ig.from_bugs(program, {"y": y})
+    exact = BruteForce(log_density, np.linspace(0.1025, 0.3975, 60), np.linspace(0.002, 0.198, 50))
+    return m, [Distributed(m["step"], exact[0]), Distributed(m["noise"], exact[1])]
+
+
+def walk_above_zero(level):
+    """By a filter on a fine grid of positive states."""
+    y = level + 0.3 * np.sin(np.arange(25) / 3) + 0.3 * np.random.default_rng(0).normal(size=25)
+    program = """data { vector[25] y; }
+    parameters { vector<lower=0>[25] x; real<lower=0.05, upper=0.6> step; }
+    model { x[2:25] ~ normal(x[1:24], step);  y ~ normal(x, 0.3); }"""
+    states, steps = np.linspace(0.005, 2.995, 300), np.linspace(0.055, 0.595, 55)
+    moves, seen = stats.norm.pdf(states, states[:, None], steps[:, None, None]), stats.norm.pdf(y[:, None], states, 0.3)
+    mass = seen[0] * np.ones((len(steps), 1))
+    for row in seen[1:]:
+        mass = np.vecmat(mass, moves) * row
+    m, exact = ig.from_stan(program, {"y": y}), BruteForce(lambda *_: np.log(mass), steps, states)
+    return m, [Distributed(m["step"], exact[0]), Distributed(m["x"][-1], exact[1])]
+
+
+@case("auto", "nuts")
+def walk_that_touches_its_bound():
+    return walk_above_zero(0.35)
+
+
+@case("auto")
+def walk_held_up_by_its_bound():
+    return walk_above_zero(-0.2)

@@ -21,7 +21,7 @@ from ..graph import Array, Expr
 from ..ir.problem import Unknown
 from ..ir.statements import Statement
 from ..plan.rules.reach import summands
-from ..queries.sample import Sample
+from ..plan.sample import Sample
 from ..runtime.frozen import frozen
 from . import likelihood
 from .folds import Folds

@@ -11,9 +11,9 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.problem import total
 from ..numerics import batches
+from ..plan.sample import Sample, in_chunks
 from ..queries.conditioning import check_whole
 from ..queries.fit import Fit
-from ..queries.sample import Sample, in_chunks
 from ..runtime.errors import ModelError, listed
 from ..runtime.frozen import frozen
 from . import likelihood, weights

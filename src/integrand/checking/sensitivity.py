@@ -12,9 +12,9 @@ from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
 from ..ir.snapshot import Quantity
+from ..plan.sample import LARGE, Sample
 from ..queries.conditioning import check_whole
 from ..queries.fit import Fit, Query
-from ..queries.sample import LARGE, Sample
 from ..queries.stacking import each_of
 from ..runtime.errors import Error, ModelError, listed
 from ..runtime.frozen import frozen

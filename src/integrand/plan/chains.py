@@ -27,7 +27,7 @@ class _NotAChain(Exception):
 
 
 class Measured(NamedTuple):
-    """What data with an unknown sd say of each element of a chain, or of its log: that it is `centre` give or take `sd`.
+    """What data with an unknown sd say of each element of a chain, or of its log: `centre`, give or take `sd`.
 
     As that sd vanishes the chain must follow the data, so it is centred on them in its units: `vanishing_noise`.
     """

@@ -159,7 +159,7 @@ class _Builder:
     def measured_effect(
         self, x: Expr, span: slice, z: Expr, prior: Callable[[Expr, Expr], tuple[Expr, Expr]]
     ) -> tuple[Expr, Expr, Expr, Expr]:
-        """An effect whose settings are in the units of any data that measure it: its value, scale, deviate and Jacobian.
+        """The value, scale, deviate and Jacobian of an effect, tuned in the units of any data that measure it.
 
         `prior` gives the location and the scale, from the information and the pull in the effect's own units.
         """

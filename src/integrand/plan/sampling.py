@@ -119,9 +119,8 @@ def run_sweeps(
 
 
 def _outcome(name: str, problem: Problem, chains: Chains, how: str, labelling: Labelling | None) -> Outcome:
-    figures = {key: getattr(chains.diagnostics, key) for key in ("rhat", "ess_bulk", "ess_tail", "divergences")}
     order = labelling.describe() if labelling else ""
-    found = chains.values, chains.statistics, figures, tuple(chains.problems), chains.geometry, order
+    found = chains.values, chains.statistics, chains.diagnostics.worst, tuple(chains.problems), chains.geometry, order
     part = Sampled(tuple(problem.unknowns.values()), tuple(problem.factors), name, *found)
     story = [f"Sampled {problem.names} ({problem.dimension:,} dimensions) {how}", *filter(None, [order]), *chains.notes]
     return Outcome(part, story, chains.diagnostics.evaluations)

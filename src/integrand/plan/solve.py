@@ -21,6 +21,7 @@ from ..runtime.random import stream
 from . import propriety
 from .methods import ENGINES
 from .planner import Plan, make_plan
+from .rejection import by_rejection
 from .solution import Quadrature, Solution
 
 # For each method: how much is integrated out, and the engines that may take what is left.
@@ -56,6 +57,8 @@ class _Imprecise(Exception):
 def solve(problem: Problem, options: Options) -> Solution:
     """The posterior of a problem, or an error that says why there is none."""
     propriety.check_vanishing_scales(problem)
+    if options.method == "auto" and (solution := by_rejection(problem, options, solve)):
+        return solution
     try:
         return _solve(problem, replace(options, may_ask_for_labels=options.method == "auto" and _has_labels(problem)))
     except NeedsLabels as request:

@@ -13,6 +13,7 @@ from ..engines.mcmc.settings import CHAINS
 from ..graph import Array, Expr
 from ..graph.special import scipy_special
 from ..numerics.pareto import index_of_draws
+from ..plan.sample import Sample
 from ..runtime.frozen import frozen
 from . import closed_forms
 from .events import Cuts, forgiving
@@ -22,7 +23,6 @@ from .existence.far import is_outweighed
 from .marginals import Marginal, Mixed, Named, OnAxes, Points, Transformed, find_marginal
 from .nodes import in_box, on_nodes, weighted_moments
 from .rare import sample_rare
-from .sample import Sample
 from .source import LARGE_ELEMENTS, Source
 from .tilted import DOUBTFUL_KURTOSIS, LONG_KURTOSIS, is_long_tailed
 

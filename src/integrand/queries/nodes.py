@@ -14,6 +14,7 @@ from ..graph import Array, Expr
 from ..ir.problem import Factor, Problem
 from ..numerics import batches
 from ..numerics.density import batched
+from ..plan.sample import Sample
 from ..plan.solution import Quadrature
 from ..plan.solve import Options, solve
 from ..plan.tighten import event_bounds
@@ -21,7 +22,6 @@ from ..runtime.errors import Error, ImproperPosteriorError
 from ..runtime.frozen import frozen
 from .existence.ridges import ridges_of
 from .marginals import Points
-from .sample import Sample
 from .source import LARGE_ELEMENTS, Source
 
 MAX_NODE_WORK = 3e8

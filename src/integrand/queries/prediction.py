@@ -10,10 +10,10 @@ from ..graph import Array, Expr
 from ..ir import forward, statements
 from ..ir.problem import Unknown
 from ..ir.statements import Statement
+from ..plan.sample import StreamKey
 from ..plan.solve import read_seed
 from ..runtime.errors import DataError, ModelError
 from .fit import Fit
-from .sample import StreamKey
 
 MAX_INVALID_MASS = 1e-6
 

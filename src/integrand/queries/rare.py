@@ -13,10 +13,10 @@ from ..graph.special import log_ndtr
 from ..numerics.density import batched, integer_ranges
 from ..numerics.importance import FINAL_BATCHES, rare_probability
 from ..plan.coordinates import build_target, to_point
+from ..plan.sample import Sample
 from ..plan.solution import Part
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
-from .sample import Sample
 
 MAX_DIMENSION = 100
 BATCH, LEAST_BATCH = 2000, 400

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from .. import graph as g
 from ..graph import Array, Expr
 from ..plan.planner import make_plan
+from ..plan.sample import LARGE, Sample
 from ..plan.solution import Quadrature, Solution
-from .sample import LARGE, Sample
 
 LARGE_COUNTS = (2**17, 2**14)  # independent draws are cheap, so summaries use more of them than were asked for
 LARGE_ELEMENTS = 2**22

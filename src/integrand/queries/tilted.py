@@ -16,9 +16,9 @@ from ..engines.protocol import UNCONSTRAINED
 from ..graph import Array, Expr
 from ..ir.problem import Factor, Problem, total
 from ..plan.propriety import MAX_RIDGE_DIMENSION
+from ..plan.sample import Sample
 from ..plan.solve import Options, solve
 from ..runtime.errors import Error
-from .sample import Sample
 
 LONG_KURTOSIS = 25.0  # from here on, the sd of 4,000 independent draws has an error of 4%
 DOUBTFUL_KURTOSIS = 4.0  # where better draws are cheap: the first may have missed nearly all of a tail

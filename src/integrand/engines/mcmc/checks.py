@@ -48,6 +48,11 @@ class Diagnostics:
         return not self.rhat < Budgets.stuck_rhat
 
     @property
+    def worst(self) -> dict[str, float]:
+        """The figures that a fit reports."""
+        return {key: getattr(self, key) for key in ("rhat", "ess_bulk", "ess_tail", "divergences")}
+
+    @property
     def brief(self) -> str:
         return f"R-hat {self.rhat:.4g}, ESS {min(self.ess_bulk, self.ess_tail):.0f}, {self.divergences} divergences"
 

@@ -78,7 +78,8 @@ def _may_link_steps(factor: Factor) -> bool:
         return not factor.is_marginal
     if isinstance(family, d.RandomWalk | d.AR1 | d.Seasonal | d.HiddenSeries):
         return True
-    return factor.value in factor.parameter_variables or g.mentions(family.expressions(), g.cumsum, g.scan)
+    reads_itself = factor.role != "data" and g.under_views(factor.value) in factor.parameter_variables
+    return reads_itself or g.mentions(family.expressions(), g.cumsum, g.scan)
 
 
 def _form(factor: Factor) -> _Form | None:
@@ -148,7 +149,11 @@ def _eliminate(problem: Problem, block: list[Expr], forms: Sequence[_Form], is_n
 def _beats_cholesky(equations: Equations, is_dense: bool) -> bool:
     """Where all the equations share one scale, a Cholesky factor is found once, and leaves that scale conjugate."""
     steps, series = equations.layout.driver.shape
-    scales = {tuple((p.leaf.serial, p.exponent) for p in x.powers) for x in equations.products if len(x.base)}
+    scales = {
+        tuple((p.leaf.serial, p.exponent, p.which[end]) for p in x.powers)
+        for x in equations.products
+        for end in ((0, -1) if len(x.base) else ())
+    }
     is_long = steps >= LONG_RECURRENCE
     return series <= FEW_SERIES and (is_long if is_dense else equations.layout.has_dynamics and len(scales) > 1)
 

@@ -18,8 +18,8 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...graph.affine import affine_subset
+from ...plan.sample import Sample
 from ...runtime.frozen import frozen
-from ..sample import Sample
 from .growth import MAX_INDEX, along_heavy_tails
 from .poles import Finding, poles
 from .region import Region

@@ -14,8 +14,8 @@ import numpy as np
 
 from ... import graph as g
 from ...graph import Array, Expr
+from ...plan.sample import Sample
 from ...plan.solution import Sampled
-from ..sample import Sample
 
 DISTANCES = np.outer([-1, 1], 8 * 6.0 ** np.arange(8)).ravel()  # in sds
 FOLLOWING = (1, 2, -2)  # powers of the distance by which an sd, a variance or a precision keeps up with a far mean

@@ -17,9 +17,9 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...ir.forward import draw
+from ...plan.sample import Sample
 from ...runtime.frozen import frozen
 from ...runtime.random import stream
-from ..sample import Sample
 from .poles import Finding
 from .region import Region
 from .ridges import ridges_of

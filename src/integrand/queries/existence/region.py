@@ -12,8 +12,8 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...ir.problem import total
+from ...plan.sample import Sample
 from ...runtime.random import stream
-from ..sample import Sample
 from .heaviness import BOUNDED, Heaviness, power_law
 
 USUAL_DRAWS = 16

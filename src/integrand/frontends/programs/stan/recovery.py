@@ -24,7 +24,7 @@ from ....ir.problem import Factor, total
 from ....ir.statements import Labels, Statement
 from ....runtime.errors import DataError
 from ..arrays import distinct, numbering, span_name
-from ..stating import added_term, shown_from_one
+from ..stating import added_term, constraint, shown_from_one
 from .branching import Branching
 from .declarations import Parameter
 from .distributions import log_jacobian, log_probability
@@ -80,8 +80,8 @@ class Recovery:
 
     def _pieces(self, parameter: Parameter) -> list[Piece]:
         x, support = parameter.unknown.variable, parameter.unknown.support
-        is_free = parameter.unknown.ranges_over(-np.inf, np.inf)
-        if is_free and (found := series(self._candidates[parameter], x, self._unknowns)):
+        has_fixed_range = type(support) is d.Interval and support.low.is_constant and support.high.is_constant
+        if has_fixed_range and (found := series(self._candidates[parameter], x, self._unknowns)):
             return [Piece(np.arange(x.size), *found)]
         is_taken, chosen = np.zeros(x.size, bool), defaultdict(list)
         for term, places in self._candidates[parameter].items():
@@ -166,6 +166,9 @@ class Recovery:
             own = statement.factors[0].substitute({x: y})
             statement = replace(statement, distribution=own.distribution, factors=(own,))
         self.statements.append(replace(statement, labels=numbering(y.shape) if is_whole else ()))
+        if rank and type(support) is d.Interval and not parameter.unknown.ranges_over(-np.inf, np.inf):  # a series
+            is_inside = (support.low < y) & (y < support.high)
+            self.statements.append(constraint(self._unique(f"the bounds of {name}"), is_inside))
         for term in piece.terms if is_used else ():
             del self._left[term]
         if not is_used and _rank(support) == 2:

@@ -20,8 +20,8 @@ from ..graph import Array, Expr
 from ..ir.forward import draw
 from ..ir.problem import Unknown
 from ..numerics import batches
-from ..plan.solution import OWN_NOISE, Quadrature, Solution
 from ..runtime.random import stream
+from .solution import OWN_NOISE, Quadrature, Solution
 
 CHUNK_ELEMENTS = 2**18  # threads that make short calls spend their time handing over the interpreter
 KEPT_ELEMENTS = 2**22
