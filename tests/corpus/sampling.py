@@ -274,3 +274,13 @@ def lasso_with_more_predictors_than_rows():
     x, beta = rng.normal(size=(12, 24)) * (np.arange(24) < 23), m.param("beta", ig.Laplace(0, 0.7), shape=24)
     m.observe("y", ig.Normal(x @ beta, m.param("sd", ig.HalfNormal(2))), x[:, :2] @ [3, -2] + rng.normal(size=12))
     return m, [Distributed(beta[-1], stats.laplace(0, 0.7))]
+
+
+@case("auto")
+def lasso_under_binary_data():
+    """Most coefficients have their mode at the prior's kink. The last predictor is all zeros, and keeps its prior."""
+    rng, m = np.random.default_rng(3), ig.Model()
+    x, tau = rng.normal(size=(30, 60)) * (np.arange(60) < 59), m.param("tau", ig.HalfNormal(1))
+    beta = m.param("beta", ig.Laplace(0, tau), shape=60)
+    m.observe("y", ig.Bernoulli(ig.expit(x @ beta)), x[:, :2] @ [3, -2] + rng.normal(size=30) > 0)
+    return m, [Distributed(beta[-1] / tau, stats.laplace())]

@@ -54,6 +54,7 @@ class Effect:
     pull: Expr  # a variable, starting at zero
     coupling: tuple[Expr, Expr] | None = None  # a variable move in z, and the off-diagonal prior precision times it
     first_information: Array | float = 0.0  # of each element, flattened
+    has_kink: bool = False  # in the prior, at its location
 
 
 def place_effect(z: Expr, location: Expr, scale: Expr, information: Expr, pull: Expr) -> tuple[Expr, Expr]:

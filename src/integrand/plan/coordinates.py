@@ -206,7 +206,10 @@ class _Builder:
         return value, deviate
 
     def add_prior(self, standard: d.Distribution, scale: Expr, deviate: Expr, shrinkage: Expr) -> None:
-        self.terms.append(g.where(scale > 0, standard.log_density(deviate) + g.log(shrinkage), -np.inf).sum())
+        density = standard.log_density(deviate)
+        self.terms.append(g.where(scale > 0, density + g.log(shrinkage), -np.inf).sum())
+        if any(node.applies(g.abs) for node in g.dependents([density], [deviate])):
+            self.effects[-1] = replace(self.effects[-1], has_kink=True)
 
     def placed(self, shape: g.Shape, location: Expr, scale: Expr) -> tuple[Expr, Expr, Expr]:
         """New effects, their distance from the location in units of the scale, and the Jacobian of that."""

@@ -60,6 +60,10 @@ class Centring:
             slope, curvature = self._derivatives(points[0], k, np.square(spread / old.scale)[0], rng)
             information = curvature / np.square(spread) - old.scale**-2
             pull = slope / spread + distance / np.square(old.scale) + information * (old.location + distance)
+            if self._effects[k].has_kink:  # elements at it take after the others: `lasso_under_binary_data`
+                is_off = information * np.square(distance) > 1
+                information = np.where(is_off, information, np.median(information[is_off]) if is_off.any() else 0)
+                pull = np.where(is_off, pull, information * old.location)
             is_informed = information * np.square(old.scale) > Warmup.negligible
             new = replace(old, information=np.where(is_informed, information, 0), pull=np.where(is_informed, pull, 0))
             new_shift, new_spread = new.moments
