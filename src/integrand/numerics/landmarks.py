@@ -93,7 +93,7 @@ class Landmarks:
         found[..., columns] += moves
         # The same moves serve on the declared scale, for a residual that is linear in a bounded unknown's value.
         for block, values in zip(self.blocks, outputs[len(self.residuals) :], strict=True):
-            if block.support is not None:
+            if block.support is not None and self.target.free is None:
                 declared = g.variable("declared", block.value.shape)
                 moved = values[0] + np.tensordot(moves, values[1:] - values[0], 1)
                 (free,) = g.evaluate([block.support.unconstrain(declared)], {declared: block.in_order(moved)})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from functools import cached_property
 
@@ -75,7 +75,7 @@ class Target:
     effects: tuple[Effect, ...] = field(default=())  # parents before their children
     spread: Array | None = None  # of each coordinate under its prior, roughly, for dispersing starts; by default 1
     given: Array | None = None  # a point to search from as well, such as the user's
-    unwarped_point: Expr | None = None  # if it is not the point itself that the blocks' supports map to their values
+    free: Expr | None = None  # what the blocks' supports map to their values, where that is not the point itself
 
     @property
     def starts(self) -> list[Array]:
@@ -116,6 +116,34 @@ class Target:
         )
         given = None if self.given is None else self.given[kept]
         return Target(free, density, moved, self.start[kept], (), self.scales[kept], given)
+
+    def mapped(
+        self, at: Array, place: Callable[[Expr], tuple[Expr, Expr]], inverse: Callable[[Array], Array]
+    ) -> Target:
+        """With new coordinates in some places. `place` gives the old ones, and a term for the density."""
+        point, rest = self.point, np.setdiff1d(np.arange(self.dimension), at)
+        old, term = place(g.take(point, at))
+        whole = {point: g.scatter(point.shape, [(g.take(point, rest), rest), (old, at)])}
+
+        def new(x: Expr) -> Expr:
+            return g.substitute([x], whole)[0]
+
+        effects = tuple(
+            replace(
+                x,
+                value=new(x.value),
+                location=new(x.location),
+                scale=new(x.scale),
+                coupling=x.coupling and (x.coupling[0], new(x.coupling[1])),
+            )
+            for x in self.effects
+        )
+        start, spread = self.start.copy(), self.scales.copy()
+        start[at], spread[at] = np.nan_to_num(inverse(self.starts[0][at]), nan=0, neginf=0), 1
+        given = None if self.given is None else np.where(np.isin(np.arange(self.dimension), at), start, self.given)
+        blocks = tuple(replace(block, value=new(block.value)) for block in self.blocks)
+        free = new(point if self.free is None else self.free)
+        return Target(point, new(self.log_density) + term, blocks, start, effects, spread, given, free)
 
     @property
     def dimension(self) -> int:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
 from ..graph import Array, Expr
-from ..ir.problem import Factor, Problem, total
+from ..ir.problem import Factor, Problem
 from ..numerics.settings import Search
 from ..numerics.target import Target
 from ..runtime.errors import listed
@@ -31,7 +30,7 @@ class Sign:
         return np.where(self.mask & (x[:, self.key] < 0), -x, x)
 
     def restrict(self, target: Target, coordinates: Array) -> Target:
-        return _mapped(target, coordinates, lambda u: (g.exp(u), u.sum()), np.log)
+        return target.mapped(coordinates, lambda u: (g.exp(u), u.sum()), np.log)
 
     def describe(self, rows: Rows) -> str:
         names = rows.owned(np.flatnonzero(self.mask))
@@ -51,8 +50,7 @@ class Order:
 
     def restrict(self, target: Target, coordinates: Array) -> Target:
         line = d.Ordered(d.Interval())
-        return _mapped(
-            target,
+        return target.mapped(
             coordinates,
             lambda u: line.constrain(u, u.shape),
             lambda x: np.append(x[0], np.log(np.diff(np.sort(x)))),
@@ -80,8 +78,8 @@ class Rotation:
     def restrict(self, target: Target, coordinates: Array) -> Target:
         """Loadings that are 0 leave their coordinates to standard normals. The powers are from QR's Jacobian."""
         zeros, powers = coordinates[np.tri(len(coordinates), k=-1, dtype=bool)], np.arange(len(coordinates), 0, -1)
-        target = _mapped(target, zeros, lambda u: (g.wrap(np.zeros(u.shape)), -g.square(u).sum() / 2), np.zeros_like)
-        return _mapped(target, coordinates.diagonal(), lambda u: (g.exp(u), (powers * u).sum()), np.log)
+        target = target.mapped(zeros, lambda u: (g.wrap(np.zeros(u.shape)), -g.square(u).sum() / 2), np.zeros_like)
+        return target.mapped(coordinates.diagonal(), lambda u: (g.exp(u), (powers * u).sum()), np.log)
 
     def describe(self, rows: Rows) -> str:
         zeros = listed(map(rows.name, self.key[np.tri(len(self.key), k=-1, dtype=bool)]))
@@ -226,45 +224,6 @@ def _pivots(loadings: Array, x: Array) -> Array:
 def _first_good(scores: Array) -> int:
     """Preferring the first keeps the choice from changing with the seed."""
     return int(np.argmax(np.nan_to_num(scores) >= np.nan_to_num(scores).max() / 2))
-
-
-def _mapped(
-    target: Target, at: Array, place: Callable[[Expr], tuple[Expr, Expr]], inverse: Callable[[Array], Array]
-) -> Target:
-    """The target with new coordinates in some places. `place` gives the old ones, and a term for the density."""
-    assert target.given is not None
-    point, rest, (old, term) = (
-        target.point,
-        np.setdiff1d(np.arange(target.dimension), at),
-        place(g.take(target.point, at)),
-    )
-    whole = {point: g.scatter(point.shape, [(g.take(point, rest), rest), (old, at)])}
-
-    def new(x: Expr) -> Expr:
-        return g.substitute([x], whole)[0]
-
-    blocks = tuple(
-        replace(
-            x,
-            value=new(x.value),
-            support=None if np.isin(np.arange(point.size)[x.coordinates], at).any() else x.support,
-        )
-        for x in target.blocks
-    )
-    effects = tuple(
-        replace(
-            x,
-            value=new(x.value),
-            location=new(x.location),
-            scale=new(x.scale),
-            coupling=x.coupling and (x.coupling[0], new(x.coupling[1])),
-        )
-        for x in target.effects
-    )
-    start, given, spread = target.start.copy(), target.given.copy(), target.scales.copy()
-    start[at] = given[at] = np.nan_to_num(inverse(given[at]), nan=0, neginf=0)
-    spread[at] = 1
-    return Target(point, total([new(target.log_density), term]), blocks, start, effects, spread, given)
 
 
 def _ranked_sticks(weights: Expr, concentration: Expr) -> Expr:

@@ -127,7 +127,7 @@ class Fit:
 
     @property
     def method(self) -> str:
-        """The engine that handled what was left after integrating out: exact, grid, laplace, gibbs, nuts or rejection."""
+        """What handled the unknowns left after integrating out: exact, grid, laplace, gibbs, nuts or rejection."""
         return self.solution.method
 
     @property

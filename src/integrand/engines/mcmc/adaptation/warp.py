@@ -6,7 +6,6 @@ its prior is piled up at zero: `coefficients_piled_at_zero`. Nor does any suit a
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cache
 from itertools import product
 
@@ -42,48 +41,16 @@ class Warp:
     left: Array
     right: Array
 
-    def undone(self, points: Array) -> Array:
-        """The new coordinates, near enough to start and tune chains by."""
-        ladder, v, new = np.sinh(np.linspace(-8, 8, 801)), g.variable("v", self.columns.shape), points.copy()
-        (curves,) = g.evaluate([_curve(v, self.left, self.right)[0]], {v: ladder[:, None].repeat(v.size, 1)})
-        for column, rungs in zip(self.columns, (self.centre + self.scale * curves).T, strict=True):
-            new[..., column] = np.interp(points[..., column], rungs, ladder)
-        return new
+    def place(self, v: Expr) -> tuple[Expr, Expr]:
+        """The old coordinates, and the log Jacobian."""
+        curve, log_slope = _curve(v, self.left, self.right)
+        return self.centre + self.scale * curve, log_slope.sum() + np.log(self.scale).sum()
 
-    def applied(self, target: Target) -> Target:
-        """The same posterior and settings, in the new coordinates."""
-        point, rest = g.variable("point", target.point.shape), np.setdiff1d(np.arange(target.dimension), self.columns)
-        curve, log_slope = _curve(point[self.columns], self.left, self.right)
-        old = g.scatter(point.shape, [(self.centre + self.scale * curve, self.columns), (point[rest], rest)])
-        unwarped = {  # most reads need not wait for the warp
-            node: g.take(point, node.args[1])
-            for node in g.dependents([target.log_density], [target.point])
-            if node.applies(g.take)
-            and node.args[0] is target.point
-            and not np.isin(node.args[1].value, self.columns).any()
-        }
-
-        def moved(x: Expr) -> Expr:
-            return g.substitute([x], unwarped | {target.point: old})[0]
-
-        effects = (
-            replace(
-                x,
-                value=moved(x.value),
-                location=moved(x.location),
-                scale=moved(x.scale),
-                coupling=x.coupling and (x.coupling[0], moved(x.coupling[1])),
-            )
-            for x in target.effects
-        )
-        return Target(
-            point,
-            moved(target.log_density) + log_slope.sum() + np.log(self.scale).sum(),
-            tuple(replace(block, value=moved(block.value)) for block in target.blocks),
-            self.undone(target.start),
-            tuple(effects),
-            unwarped_point=moved(target.point if target.unwarped_point is None else target.unwarped_point),
-        )
+    def inverse(self, old: Array) -> Array:
+        """Near enough to start and tune chains by. The last axis is that of the columns."""
+        ladder = np.sinh(np.linspace(-8, 8, 801))
+        curves = self.centre + self.scale * _curve(g.wrap(ladder[:, None]), self.left, self.right)[0].value
+        return np.stack([np.interp(old[..., k], curve, ladder) for k, curve in enumerate(curves.T)], -1)
 
 
 @cache

@@ -147,7 +147,8 @@ class NoUTurn(Sampler):
         if len(self.regions) > 1 or not (warp := fitted_warp(self.target, draws)):
             yield None
             return
-        with open_pool(target := warp.applied(self.target), self.pool.threads, self.pool.progress) as pool:
+        target = self.target.mapped(warp.columns, warp.place, warp.inverse)
+        with open_pool(target, self.pool.threads, self.pool.progress) as pool:
             yield _Warped(target, pool, self, warp)
 
     def widen(self, figures: Diagnostics) -> str | None:
@@ -208,9 +209,9 @@ class NoUTurn(Sampler):
     def _rounded_coordinates(self, points: Array, values: dict[str, Array]) -> dict[str, Array]:
         """Those so far out that their values round to a bound, and would hide where the chains are."""
         series = {}
-        if (unwarped := self.target.unwarped_point) is not None:
+        if (free := self.target.free) is not None:
             flat = points.reshape(-1, self.pool.dimension)
-            points = g.evaluate([unwarped], {self.target.point: flat})[0].reshape(points.shape)
+            points = g.evaluate([free], {self.target.point: flat})[0].reshape(points.shape)
         for block in self.target.blocks:
             x, y = points[..., block.coordinates], values[block.name]
             if (
@@ -251,8 +252,9 @@ class _Warped(NoUTurn):
         self.target, self.centring, self.has_restarted = target, Centring(target, pool), True
         self.found, self.incurable, self.searched_settings = failed.found, None, failed.searched_settings
         self.warped = np.isin(np.arange(target.dimension), warp.columns) | failed.warped
-        self.trace = failed.trace._replace(points=warp.undone(failed.trace.points))
-        pool.settings[:], pool.attempt, points = failed.pool.settings, failed.pool.attempt + 1, self.trace.points
+        self.trace = failed.trace._replace(points=(points := failed.trace.points.copy()))
+        points[..., warp.columns] = warp.inverse(points[..., warp.columns])
+        pool.settings[:], pool.attempt = failed.pool.settings, failed.pool.attempt + 1
         metric = Metric.diagonal(points.mean(axis=(0, 1)), points.std(axis=(0, 1)))
         self.regions = [Region(metric, 0, points[:, -1], failed.regions[0].is_dense)]
         self.modes, self.evaluation_cost, self.can_extend = self.regions.copy(), failed.evaluation_cost, True
