@@ -72,7 +72,7 @@ class Sampler(ABC):
     is_hopeless = False  # whether it has a fault that no more sampling would cure
     can_extend = False  # whether the last run is worth building on
     was_hasty = False  # whether the last run took short cuts, so that its failure says little of the next
-    is_near_normal = False  # so that its draws are all but independent
+    cheap_run = Budgets.cheap_run  # what thinning may bring the cost of the first run up to
     evaluations = 1.0  # of the density, in one transition of one chain
     evaluation_cost: float
 
@@ -116,8 +116,8 @@ class _Course:
         sampler.warm_up(effort)
         if np.isnan(sampler.evaluations):
             raise NoStartError("The density is not a number wherever the chains went.")
-        cheap = Budgets.cheap_run / (Gates.full_draws * sampler.evaluations * sampler.evaluation_cost)
-        self.effort = effort._replace(thinning=1 if sampler.is_near_normal else int(np.clip(cheap, 1, CHAINS)))
+        cheap = sampler.cheap_run / (Gates.full_draws * sampler.evaluations * sampler.evaluation_cost)
+        self.effort = effort._replace(thinning=int(np.clip(cheap, 1, CHAINS)))
         self.chains = _checked(sampler, self.length, self.effort)
 
     def finished(self, elsewhere: int) -> Chains:

@@ -30,7 +30,7 @@ class Budgets:
     """How long any sampler runs."""
 
     # In estimated nanoseconds. A first run that costs less is thinned, up to fourfold: `weakly_measured_effects`.
-    cheap_run = 3e7
+    cheap_run, cheap_rough_run = 3e7, 7e7
     cost = 2e11  # of all attempts together
     evaluations = (5e5, 2e7)  # the fewest and the most that the cost is taken to buy
     overrun = 3  # times the budget, for a run that is forecast to pass
@@ -77,6 +77,7 @@ class Nuts:
     """The choices of the no-U-turn sampler."""
 
     normal_residual = 0.3  # below it a posterior is near normal, and needs less warm-up and no thinning: `funnel`
+    rough_residual = 0.75  # above it, effective draws grow about in proportion to the thinning
     nuts_every = 4  # where whitening has worked, and half as often near a normal: `nested_counts`
     fixed_length = 2.0  # of the trajectories in between; a quarter turn, 1.57, makes normal draws independent
     same_place = 2.0  # standard deviations between the means of chains released at two modes: `modes_of_no_mass`

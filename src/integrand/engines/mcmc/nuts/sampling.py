@@ -29,7 +29,7 @@ from ..hamiltonian.running import Region, masses, named_statistics, run
 from ..hamiltonian.trajectory import AT_WALL, LOG_DENSITY, MODE
 from ..pool import Pool, open_pool
 from ..search.surface import survey
-from ..settings import CHAINS, Costs, Gates, Nuts, Tails, Warmup
+from ..settings import CHAINS, Budgets, Costs, Gates, Nuts, Tails, Warmup
 from ..tails import likeliest_tails
 from . import faults
 from .regions import choose_regions, settle_in
@@ -107,6 +107,8 @@ class NoUTurn(Sampler):
                 warm_up(self.pool, self.streams, regions, mode, effort, centring, most)
         self.evaluations = float(masses(regions) @ [region.evaluations for region in regions])
         self.is_near_normal = all(region.is_whitened and region.residual < Nuts.normal_residual for region in regions)
+        is_rough = max(region.residual for region in regions) > Nuts.rough_residual
+        self.cheap_run = 0 if self.is_near_normal else Budgets.cheap_rough_run if is_rough else Budgets.cheap_run
 
     def draw(self, length: int, effort: Effort) -> Run:
         """The chains start in different regions, so that R-hat tells if they cannot move between them."""
