@@ -136,8 +136,10 @@ class _Builder:
         if declared is None or (declared.scale.is_constant and x not in self.measured):
             return self.bounded_effect(unknown, prior)
         location, scale = g.substitute(declared[:2], self.values)
-        value, scale, *rest = self.measured_effect(x, *self.coordinates(shape), lambda *_: (location, scale))
-        self.add_prior(substituted(family.standardized(), self.values), scale, *rest)
+        value, scale, deviate, shrinkage = self.measured_effect(
+            x, *self.coordinates(shape), lambda *_: (location, scale)
+        )
+        self.add_prior(substituted(family.standardized(), self.values), scale, deviate, shrinkage)
         return g.exp(value) if declared.is_log else value
 
     def chain(self, x: Expr, chain: Chain, guess: Expr) -> Expr:

@@ -66,7 +66,7 @@ class Chains:
 
 
 class Sampler(ABC):
-    """Four chains, which the constructor starts."""
+    """Four chains."""
 
     discrete: Collection[str] = ()  # the names of the values that are whole numbers
     is_hopeless = False  # whether it has a fault that no more sampling would cure
@@ -102,7 +102,7 @@ def drive(sampler: Sampler, draws: int) -> Chains:
 
     A fit that fails its checks is returned with its problems.
     """
-    return _Course(sampler, draws, 1).finished(0)
+    return _Course(sampler, draws, 1).finished()
 
 
 class _Course:
@@ -110,6 +110,7 @@ class _Course:
 
     def __init__(self, sampler: Sampler, draws: int, share: float) -> None:
         self.sampler, self.draws, self.story = sampler, draws, list[str]()
+        self.elsewhere = 0  # evaluations that other samplers have spent
         self.length = max(draws + CHAINS - 1, Gates.full_draws // CHAINS) // CHAINS
         self.budget = share * affordable_evaluations(sampler.evaluation_cost) * max(draws / Gates.full_draws, 1)
         effort = Effort(Warmup.rejection, Warmup.first_window, evaluations=sampler.pool.evaluations + self.budget / 4)
@@ -120,24 +121,32 @@ class _Course:
         self.effort = effort._replace(thinning=int(np.clip(cheap, 1, CHAINS)))
         self.chains = _checked(sampler, self.length, self.effort)
 
-    def finished(self, elsewhere: int) -> Chains:
-        """The last attempt. `elsewhere` evaluations were spent by another sampler."""
-        sampler, pool, figures = self.sampler, self.sampler.pool, self.chains.diagnostics
-        with nullcontext() if figures.is_near or figures.is_stuck or sampler.is_hopeless else sampler.rival() as rival:
-            if rival:
-                other = _Course(rival, self.draws, Warping.share)
-                other.story = [*self.story, f"Attempt {pool.attempt} failed ({figures.brief}), and was made again."]
-                if other.chains.diagnostics.shortfall < max(figures.shortfall / 2, 1):
-                    chains = other.finished(elsewhere + pool.evaluations)
-                    if not chains.problems:
-                        return chains
-                elsewhere += rival.pool.evaluations
+    def finished(self) -> Chains:
+        """The last attempt."""
+        if chains := self._by_a_rival():
+            return chains
+        pool = self.sampler.pool
         pool.allowance = (Budgets.overrun + 1) * self.budget  # a stiff region can foil any forecast
         with suppress(OverBudget):
             self._retry()
-        chains = self.chains
-        diagnostics = replace(chains.diagnostics, passed=not chains.problems, evaluations=pool.evaluations + elsewhere)
+        chains, evaluations = self.chains, pool.evaluations + self.elsewhere
+        diagnostics = replace(chains.diagnostics, passed=not chains.problems, evaluations=evaluations)
         return _thinned(replace(chains, diagnostics=diagnostics, notes=chains.notes + self.story), self.draws)
+
+    def _by_a_rival(self) -> Chains | None:
+        """Chains in other coordinates, if the first attempt fell far short, theirs does far better, and they pass."""
+        sampler, figures = self.sampler, self.chains.diagnostics
+        if figures.is_near or figures.is_stuck or sampler.is_hopeless:
+            return None
+        with sampler.rival() as rival:
+            if rival is None:
+                return None
+            other = _Course(rival, self.draws, Warping.share)
+            other.story = [*self.story, f"Attempt {sampler.pool.attempt} failed ({figures.brief}), and was made again."]
+            other.elsewhere = self.elsewhere + sampler.pool.evaluations
+            chains = other.finished() if other.chains.diagnostics.shortfall < max(figures.shortfall / 2, 1) else None
+            self.elsewhere = other.elsewhere + rival.pool.evaluations - sampler.pool.evaluations
+            return chains if chains and not chains.problems else None
 
     def _affordable(self, limit: float) -> int:
         """The thinning of a run that would bring the evaluations up to the limit."""

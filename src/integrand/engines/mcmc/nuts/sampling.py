@@ -43,7 +43,9 @@ Watcher = Callable[[list[Callable[[], dict[str, Array]]]], None]
 def sample(target: Target, draws: int, seed: int, threads: int | None, watcher: Watcher | None = None) -> Chains:
     """Draw from the target. A fit that fails its checks is returned with its problems."""
     with open_pool(target, threads) as pool:
-        return drive(NoUTurn(target, pool, seed, watcher), draws)
+        sampler = NoUTurn(target, pool, seed, watcher)
+        sampler.start(target)
+        return drive(sampler, draws)
 
 
 def precompile() -> None:
@@ -64,15 +66,15 @@ class NoUTurn(Sampler):
     """Hamiltonian trajectories within each region of the posterior, and jumps between the regions."""
 
     trace: Trace  # of the last run
-    warped: Array = np.zeros(1, bool)  # whether each coordinate is
 
     def __init__(self, target: Target, pool: Pool, seed: int, watcher: Watcher | None) -> None:
         super().__init__(pool, seed)
         self.seed, self.watcher = seed, watcher
         self.target, self.centring, self.has_restarted = target, Centring(target, pool), False
-        self._start(target)
+        self.warped = np.zeros(target.dimension, bool)
 
-    def _start(self, target: Target) -> None:
+    def start(self, target: Target) -> None:
+        """Search for modes, and place the chains in them."""
         self.found = found = survey(target, self.pool, self.centring, self.rng, lambda mode: self._show([mode]))
         if len(found.modes) > 1:
             floor = found.modes[0].log_mass + 2 * math.log(Gates.rare) if found.is_complete else -math.inf
@@ -146,12 +148,25 @@ class NoUTurn(Sampler):
     @contextmanager
     def rival(self) -> Iterator[Sampler | None]:
         draws = self.trace.points.reshape(-1, self.pool.dimension)
-        if len(self.regions) > 1 or not (warp := fitted_warp(self.target, draws)):
+        if len(self.regions) > 1 or self._has_risen() or not (warp := fitted_warp(self.target, draws)):
             yield None
             return
         target = self.target.mapped(warp.columns, warp.place, warp.inverse)
         with open_pool(target, self.pool.threads, self.pool.progress) as pool:
-            yield _Warped(target, pool, self, warp)
+            rival = NoUTurn(target, pool, self.seed + 1, None)
+            rival._take_over(self, warp)
+            yield rival
+
+    def _take_over(self, failed: NoUTurn, warp: Warp) -> None:
+        """Start from the draws of a failed run, and with no search, which would find the warp's own little modes."""
+        points, self.warped[:] = failed.trace.points.copy(), failed.warped
+        points[..., warp.columns], self.warped[warp.columns] = warp.inverse(points[..., warp.columns]), True
+        self.trace, self.can_extend, self.has_restarted = failed.trace._replace(points=points), True, True
+        self.found, self.searched_settings, self.incurable = failed.found, failed.searched_settings, None
+        self.pool.settings[:], self.pool.attempt = failed.pool.settings, failed.pool.attempt + 1
+        metric = Metric.diagonal(points.mean(axis=(0, 1)), points.std(axis=(0, 1)))
+        self.regions = [Region(metric, 0, points[:, -1], failed.regions[0].is_dense)]
+        self.modes, self.evaluation_cost = self.regions.copy(), failed.evaluation_cost
 
     def widen(self, figures: Diagnostics) -> str | None:
         missed = self._restart(figures.is_stuck) or (None if figures.is_stuck else self._follow_ridges(figures.is_near))
@@ -170,15 +185,19 @@ class NoUTurn(Sampler):
             f"Laplace's method found a long tail of {listed(names)} that the chains explored poorly" if rungs else None
         )
 
+    def _has_risen(self) -> bool:
+        """Whether a draw is above every mode of the first search, where the two can be compared."""
+        modes, highest = self.found.modes, self.trace.statistics[..., LOG_DENSITY].max()
+        is_comparable = all(x.is_regular for x in modes) and np.array_equal(self.searched_settings, self.pool.settings)
+        return not self.has_restarted and is_comparable and highest > max(x.log_density + x.doubt for x in modes) + 1
+
     def _restart(self, is_stuck: bool) -> str | None:
         """Search again from the highest draw, if it is above every known mode or if the chains stayed apart."""
         log_densities, modes = self.trace.statistics[..., LOG_DENSITY].ravel(), self.found.modes
-        is_comparable = all(x.is_regular for x in modes) and np.array_equal(self.searched_settings, self.pool.settings)
-        is_higher = is_comparable and log_densities.max() > max(x.log_density + x.doubt for x in modes) + 1
-        if self.has_restarted or not (is_higher or (is_stuck and len(self.regions) == 1)):
+        if self.has_restarted or not (self._has_risen() or (is_stuck and len(self.regions) == 1)):
             return None
         self.has_restarted, highest = True, self.trace.points.reshape(len(log_densities), -1)[log_densities.argmax()]
-        self._start(replace(self.target, start=modes[0].point, given=highest))
+        self.start(replace(self.target, start=modes[0].point, given=highest))
         return "the chains reached a region that the search for modes had missed"
 
     def _slow_within_a_mode(self, held: Schedule, length: int) -> Iterator[str]:
@@ -236,6 +255,8 @@ class NoUTurn(Sampler):
             yield f"Jumps between them gave them {shares} of the draws."
         if ridges := len(self.regions) - len(regions):
             yield f"The chains also jumped between {ridges} regions along the ridges of long tails."
+        if self.warped.any():
+            yield f"The coordinates of {faults.owners(self.target, self.warped)} were warped, to be nearer normal."
         yield from self.centring.describe(self.target, first.metric.centre)
         yield (
             f"Warm-up took {sum(region.warm_up for region in regions)} iterations in each of {CHAINS} chains, and "
@@ -243,24 +264,3 @@ class NoUTurn(Sampler):
         )
         if schedule.nuts_every > 1:
             yield f"Whitening worked, so {1 - 1 / schedule.nuts_every:.0%} of trajectories had a fixed length."
-
-
-class _Warped(NoUTurn):
-    """Takes over from the draws of a failed run. It makes no search, which would find the warp's own little modes."""
-
-    def __init__(self, target: Target, pool: Pool, failed: NoUTurn, warp: Warp) -> None:
-        Sampler.__init__(self, pool, seed := failed.seed + 1)
-        self.seed = seed
-        self.target, self.centring, self.has_restarted = target, Centring(target, pool), True
-        self.found, self.incurable, self.searched_settings = failed.found, None, failed.searched_settings
-        self.warped = np.isin(np.arange(target.dimension), warp.columns) | failed.warped
-        self.trace = failed.trace._replace(points=(points := failed.trace.points.copy()))
-        points[..., warp.columns] = warp.inverse(points[..., warp.columns])
-        pool.settings[:], pool.attempt = failed.pool.settings, failed.pool.attempt + 1
-        metric = Metric.diagonal(points.mean(axis=(0, 1)), points.std(axis=(0, 1)))
-        self.regions = [Region(metric, 0, points[:, -1], failed.regions[0].is_dense)]
-        self.modes, self.evaluation_cost, self.can_extend = self.regions.copy(), failed.evaluation_cost, True
-
-    def _notes(self, modes: Array, schedule: Schedule) -> Iterator[str]:
-        yield from super()._notes(modes, schedule)
-        yield f"The coordinates of {faults.owners(self.target, self.warped)} were warped, to be nearer normal."
