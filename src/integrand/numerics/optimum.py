@@ -135,5 +135,5 @@ def _judge(objective: _Objective, point: Array, onward: Array, is_stationary: bo
     if direction is None and not is_stationary and not hessian.diagonal().all():
         direction = (hessian.diagonal() == 0).astype(float)
     if direction is not None:
-        return Optimum(point, value, hessian, False, direction / np.linalg.norm(direction))
+        return Optimum(point, value, hessian, False, direction / np.hypot.reduce(direction))  # squares could overflow
     return Optimum(point, value, hessian, is_stationary)

@@ -104,7 +104,8 @@ def test_sums_give_the_density_of_the_rows_under_correlated_and_nested_effects()
 
 def test_nearly_collinear_columns_agree_with_least_squares():
     table = TABLE.assign(year=2000 + 5 * TABLE.z)
-    post = ig.regression("y ~ year + I(year**2) + I(year**3)", parted(table), priors={"common": ig.Flat()}).fit(seed=1)
+    model = ig.regression("y ~ year + I(year**2) + I(year**3)", parted(table), priors={"common": ig.Flat()})
+    post = model.fit(seed=1, draws=100_000)  # it is sampled, and this puts its error at a fifth of the tolerance
     reference = smf.ols("y ~ t + I(t**2) + I(t**3)", table.assign(t=table.year - 2015)).fit()
     assert post.mean("I(year ** 3)") == pytest.approx(reference.params.iloc[3], abs=0.01 * reference.bse.iloc[3])
     assert post.std("I(year ** 3)") == pytest.approx(reference.bse.iloc[3], rel=0.01)
