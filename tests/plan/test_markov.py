@@ -105,6 +105,15 @@ def entry_only_once_with_captures(m, p):
     m.observe("y", ig.Bernoulli(p * z), [[0, 1, 0, 0, 0], [0, 1, 0, 0, 0], [1, 0, 0, 0, 0]])
 
 
+def entry_only_once_beside_two_indicators(m, p):
+    is_real, is_male = (m.param(name, ig.Bernoulli(0.4), shape=(2, 1)) for name in ("real", "male"))
+    first, later = m.param("first", ig.Bernoulli(0.3), shape=(2, 1)), m.param("z", ig.Bernoulli(0.5), shape=(2, 3))
+    z = ig.concatenate([first, later], 1)
+    for t in range(1, 4):
+        m.factor(f"move {t}", ig.Bernoulli(p * z[:, t - 1] + 0.3 * (z[:, :t].sum(1) == 0)).logpdf(z[:, t]))
+    m.observe("y", ig.Bernoulli(z * is_real * p / (1 + is_male)), [[0, 1, 0, 0], [0, 0, 0, 0]])
+
+
 def running_total_of_unequal_ranges(m, p):
     z = m.param("z", ig.DiscreteUniform([1, 0, 0, 1, 0], [2, 2, 1, 3, 2]))
     m.observe("y", ig.Binomial(z.cumsum(), p), [1, 2, 1, 4, 5])
@@ -129,6 +138,7 @@ LONG_MEMORY = [
     entry_only_once,
     entry_only_once_with_first_states_apart,
     entry_only_once_with_captures,
+    entry_only_once_beside_two_indicators,
     running_total_of_unequal_ranges,
 ]
 

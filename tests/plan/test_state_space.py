@@ -229,3 +229,19 @@ def test_sampling_the_states_agrees_with_filtering_them():
             np.abs(sampled.mean(name) - exact.mean(name)) < 5 * np.hypot(sampled.mcse(name), exact.mcse(name))
         )
         np.testing.assert_allclose(sampled.std(name), exact.std(name), rtol=0.15)
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        "level[2:40] ~ normal(level[1:39], sd[1]); for (t in 4:40) season[t] ~ normal(-sum(season[t-3:t-1]), sd[2]);"
+        "y ~ normal(level + season, sd[3]);",
+        "level ~ std_normal(); season ~ std_normal();"
+        "y ~ normal(sd[1] * cumulative_sum(level) + sd[2] * cumulative_sum(cumulative_sum(season)), sd[3]);",
+    ],
+    ids=["centred", "summed"],
+)
+def test_three_sds_in_one_vector_go_to_the_filter(states):
+    program = "data { vector[40] y; } parameters { vector[40] level; vector[40] season; vector<lower=0>[3] sd; }"
+    m = ig.from_stan(f"{program} model {{ sd ~ std_normal(); {states} }}", {"y": np.sin(np.arange(40))})
+    assert any("Kalman" in step.reason for step in make_plan(problem_of(m.statements)).steps)

@@ -233,13 +233,13 @@ def _reweighted(by_draw: Array, threads: int | None) -> Array:
 def _doubtful(scores: Array, repeats: Array) -> Array:
     """The fewest folds to distrust so that the others' errors, which all have one sign, add up to little.
 
-    Where that is most of them, any other with a heavy tail has passed by chance, as in a lasso with few rows.
+    Where that is over a quarter of them, any other with a heavy tail has passed by chance, as in a lasso with few rows.
     """
     errors, se = scores["error"] * repeats, standard_error(scores["left_out"], repeats)
     order = np.argsort(errors)
     is_doubtful = np.zeros(len(scores), bool)
     is_doubtful[order] = np.cumsum(errors[order]) > np.fmax(TOLERATED_ERROR, TOLERATED_SHARE * se)
-    return np.flatnonzero(is_doubtful | ((scores["shape"] > weights.PRIOR_SHAPE) & (is_doubtful.mean() > 1 / 2)))
+    return np.flatnonzero(is_doubtful | ((scores["shape"] > weights.PRIOR_SHAPE) & (is_doubtful.mean() > 1 / 4)))
 
 
 def _loo_notes(refitted: list[str], unreliable: list[str], remedy: str) -> list[str]:

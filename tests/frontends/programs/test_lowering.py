@@ -117,3 +117,10 @@ class RandomProgram:
 def test_random_programs_agree_with_the_scalar_interpreter(seed):
     program = RandomProgram(seed)
     assert_agrees(program.text, program.data, points=1)
+
+
+def test_a_last_chance_of_entry_that_rounds_above_one_is_one():
+    m = from_bugs("model { b[1:3] ~ ddirch(a[])  y ~ dbern(b[3] / (1 - sum(b[1:2]))) }", {"a": np.ones(3), "y": 1})
+    shares = np.random.default_rng(0).dirichlet(np.ones(3), 50)
+    assert (shares[:, 2] / (1 - shares[:, :2].sum(1)) > 1).any()
+    np.testing.assert_allclose(m.log_density({"b": shares}), np.log(2))

@@ -41,7 +41,10 @@ def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimi
             neighbours = {y for factor in problem.touching(unknown.variable) for y in factor.variables}
             try:
                 if sum(problem.unknowns[y].is_discrete for y in neighbours) > 1 + MAX_NEIGHBOURS:
-                    raise NoMatch("it meets too many other discrete unknowns")
+                    if unknown.dimension <= MAX_GRID_DIMENSION or not _is_closed(problem, neighbours):
+                        raise NoMatch("it meets too many other discrete unknowns")
+                    yield _sum_chains(problem, unknown, neighbours)
+                    continue
                 try:
                     is_endless = g.bounds(unknown.variable)[1] == np.inf
                     yield (sum_thinned if is_endless else sum_out)(problem, unknown)
@@ -49,6 +52,12 @@ def finite_sums(problem: Problem, spared: Container[str] = ()) -> Iterator[Elimi
                     yield _sum_chains(problem, unknown, neighbours)
             except NoMatch as why:
                 yield Declined((unknown.name,), str(why))
+
+
+def _is_closed(problem: Problem, variables: set[Expr]) -> bool:
+    """Whether the discrete ones meet no other discrete unknown, so that one sum can take them all."""
+    factors = problem.touching(*(x for x in variables if problem.unknowns[x].is_discrete))
+    return all(x in variables or not problem.unknowns[x].is_discrete for f in factors for x in f.variables)
 
 
 def _sum_chains(problem: Problem, unknown: Unknown, neighbours: set[Expr]) -> Elimination:

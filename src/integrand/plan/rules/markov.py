@@ -72,7 +72,7 @@ class Chains:
         self.factors, starts = problem.touching(*ends), np.cumsum([0, *(x.size for x in ends)])
         self.pieces = {x: g.take(z, g.wrap(g.positions(x.shape) + at)) for x, at in zip(ends, starts, strict=False)}
         self.terms, self.others = summands(g.substitute([f.pointwise for f in self.factors], self.pieces), z)
-        self.layout = layout = _layout(z, self.terms)
+        self.layout = layout = _layout(z, self.terms, starts)
         self.boxes = Reach(z, self.terms, np.column_stack([layout.step, layout.chain])).boxes
         self.widths = [int(np.max(last[:, 0] - first[:, 0])) + 1 for first, last in self.boxes]  # in steps
         if any(np.any(first[:, 1] != last[:, 1]) for first, last in self.boxes):
@@ -115,11 +115,15 @@ def forward_algorithm(chains: Chains) -> Elimination:
     )
 
 
-def _layout(z: Expr, terms: Sequence[Expr]) -> Layout:
-    """Elements that a term's box links are one chain, in their order. `Chains` tests that guess."""
+def _layout(z: Expr, terms: Sequence[Expr], starts: Array) -> Layout:
+    """Elements that a term's box links are one chain, in their order. `Chains` tests that guess.
+
+    `starts` has the place in z of each unknown, and then its end. A term's last element of each is linked to its first.
+    """
     root = np.arange(z.size)
-    for first, last in Reach(z, terms).boxes:
-        np.minimum.at(root, last[:, 0], first[:, 0])
+    places = np.column_stack([root, *(np.where(root < end, root, 0) for end in starts[1:-1])])
+    for first, last in Reach(z, terms, places).boxes:
+        np.minimum.at(root, last, first[:, :1])
     if np.array_equal(root, np.arange(z.size)):
         raise NoMatch(NOT_CHAINS)
     while np.any(root != root[root]):  # each pass doubles the distance covered

@@ -154,7 +154,7 @@ def _beats_cholesky(equations: Equations, is_dense: bool) -> bool:
         for x in equations.products
         for end in ((0, -1) if len(x.base) else ())
     }
-    is_long = steps >= LONG_RECURRENCE
+    is_long = steps >= LONG_RECURRENCE or len(scales - {()}) > 2  # for two scales, one change of basis serves
     return series <= FEW_SERIES and (is_long if is_dense else equations.layout.has_dynamics and len(scales) > 1)
 
 

@@ -20,6 +20,7 @@ from ..stating import from_one
 from . import spatial
 from .latent import Latent, Piece
 
+CANCELLATION = 1e-8  # the most by which rounding error is taken to have moved a chance
 LOOK_DEPTH = 8  # how far into a precision to look for the sd that it was made from
 
 
@@ -64,6 +65,14 @@ def _reciprocal(x: Expr) -> Expr:
 
 def _is(x: Expr, number: float) -> bool:
     return g.bounds(x) == (number, number)
+
+
+def _at_most_one(p: Expr) -> Expr:
+    """The last of the entry chances b[t] / (1 - sum(b[1:(t-1)])) is 1, but rounding can put it just above."""
+    denominators = [node.args[1] for node in g.walk([p]) if node.applies(g.divide)] if g.bounds(p)[1] > 1 else []
+    if not any(g.under_views(x).applies(g.subtract) for x in denominators):
+        return p
+    return g.where((p > 1) & (p < 1 + CANCELLATION), 1, p)
 
 
 def _student_t(mean: Expr, sd: Expr, df: Expr) -> d.Distribution:
@@ -195,7 +204,7 @@ WEIGHTS = Parameter("probabilities", domains.NONNEGATIVE_VECTOR, _normalised)
 MAP = _vector("neighbours"), _vector("weights"), _vector("numbers of neighbours")
 
 _COUNTS = {
-    "dbern": Entry(d.Bernoulli, (CHANCE,)),
+    "dbern": Entry(lambda p: d.Bernoulli(_at_most_one(p)), (CHANCE,)),
     "dbin dbinom": Entry(_binomial, (CHANCE, Parameter("number of trials", domains.NONNEGATIVE))),
     "dbetabin": Entry(lambda a, b, n: d.BetaBinomial(n, a, b), (SHAPE, SHAPE, TRIALS)),
     "dcat": _categories(d.Categorical, WEIGHTS),
