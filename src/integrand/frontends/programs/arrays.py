@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ...ir.statements import Labels
 from ...runtime.errors import ModelError
 
 UNDEFINED, KNOWN = -2, -1
+FEW_PIECES = 12  # so many are read afresh, which keeps each element's origin in plain sight
 MAX_ELEMENTS = 50_000_000  # of an array, or iterations of a nest of loops
 
 
@@ -51,6 +54,12 @@ def out_of_range(name: str, shape: Shape, axis: int, index: float, when: str = "
     return f"{which} of {name} is {index:.15g}{when}, but it must be from 1 to {shape[axis]}. {remedy}"
 
 
+class _Reading(NamedTuple):
+    pieces: list[Expr]  # the array's at the time
+    keys: Array  # for each element, its piece and its offset as one number, or -1 if it was known
+    x: Expr
+
+
 class NamedArray:
     """The element at the flat position k is `values[k]` if known, and otherwise `pieces[piece[k]].flat[offset[k]]`."""
 
@@ -61,6 +70,7 @@ class NamedArray:
         self.piece = np.where(np.isnan(self.values), UNDEFINED, KNOWN)
         self.offset = np.zeros(size, np.intp)
         self.pieces: list[Expr] = []
+        self._last: _Reading | None = None
 
     def is_known(self, positions: Array) -> Array:
         return np.asarray(self.piece[positions] == KNOWN)
@@ -86,10 +96,25 @@ class NamedArray:
         places, order = np.unique(positions, return_inverse=True)
         if len(places) < positions.size:
             return g.take(self.gather(places, 1), g.wrap(_trimmed(order.reshape(positions.shape), rank)))
-        order = np.argsort(pieces, axis=None, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(pieces.flat[order])) + 1)
-        parts = [(self._from_piece(pieces.flat[rows[0]], positions.flat[rows], 0), g.wrap(rows)) for rows in groups]
-        return g.scatter(positions.shape, parts)
+        return self._joined(positions, pieces.ravel())
+
+    def _joined(self, positions: Array, pieces: Array) -> Expr:
+        """From many pieces. A loop that reads its whole past, as a renewal equation does, builds on its last reading."""
+        keys = np.where(pieces == KNOWN, -1, pieces * MAX_ELEMENTS + self.offset[positions].ravel())
+        parts, is_left = [], np.ones(len(keys), bool)
+        if self._last and all(map(operator.is_, self._last.pieces, self.pieces)):
+            _, own, earlier = np.intersect1d(keys, self._last.keys, return_indices=True)
+            own, earlier = own[keys[own] >= 0], earlier[keys[own] >= 0]
+            if len(distinct(pieces[own])) > FEW_PIECES:
+                parts, is_left[own] = (
+                    [(g.take(self._last.x, g.wrap(earlier[np.argsort(own)])), g.wrap(np.sort(own)))],
+                    False,
+                )
+        order = np.flatnonzero(is_left)[np.argsort(pieces[is_left], kind="stable")]
+        for rows in filter(len, np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1)):
+            parts.append((self._from_piece(pieces[rows[0]], positions.flat[rows], 0), g.wrap(rows)))
+        self._last = _Reading(self.pieces.copy(), keys, g.scatter(positions.shape, parts))
+        return self._last.x
 
     def _from_piece(self, piece: int, positions: Array, rank: int) -> Expr:
         if piece == KNOWN:
