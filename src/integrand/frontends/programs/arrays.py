@@ -99,7 +99,7 @@ class NamedArray:
         return self._joined(positions, pieces.ravel())
 
     def _joined(self, positions: Array, pieces: Array) -> Expr:
-        """From many pieces. A loop that reads its whole past, as a renewal equation does, builds on its last reading."""
+        """A loop that reads its whole past, as a renewal equation does, builds on its last reading."""
         keys = np.where(pieces == KNOWN, -1, pieces * MAX_ELEMENTS + self.offset[positions].ravel())
         parts, is_left = [], np.ones(len(keys), bool)
         if self._last and all(map(operator.is_, self._last.pieces, self.pieces)):
