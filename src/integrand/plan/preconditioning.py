@@ -14,7 +14,9 @@ import numpy as np
 
 from .. import distributions as d
 from .. import graph as g
+from ..engines.mcmc.adaptation.warp import Warp
 from ..graph import Array, Expr
+from ..graph.affine import affine_subset
 from ..ir.problem import Factor, Problem, Unknown, moved, total
 from ..numerics import batches
 from ..numerics.target import Target
@@ -30,6 +32,7 @@ from .sweeping import swept
 MAX_ROUNDS, MAX_ITERATIONS = 6, 30
 SETTLED = 0.1  # a change in the other unknowns' free coordinates that no longer matters
 MAX_DENSE_HESSIAN = 1000
+KNEE = 0.25  # of a coefficient's prior mean
 
 
 @one_blas_thread()
@@ -68,7 +71,29 @@ def _with_effects(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, 
     restated, rotated, nested = swept(restated)
     definitions = rotated | dict(zip(unscaled, g.substitute([*unscaled.values()], rotated), strict=True))
     story = [f"Sampled intercepts plus mean effects, which the data fix, in {listed(x.name for x in rotated)}."]
-    return _declared(problem, restated, definitions, init, nested), story * bool(rotated)
+    return _with_knees(restated, _declared(problem, restated, definitions, init, nested)), story * bool(rotated)
+
+
+def _with_knees(problem: Problem, target: Target) -> Target:
+    """Coefficients under a gamma prior that is piled up at 0 get coordinates that are logs near 0, and linear above.
+
+    The data fix sums of them, which in logs are curved and have false modes: `coefficients_piled_at_zero`.
+    """
+    for block, x in ((block, x) for x in problem.unknowns for block in target.blocks if block.name == x.name):
+        family = prior.distribution if (prior := problem.prior_of(x)) else None
+        if (
+            type(family) is not d.Gamma
+            or not family.is_constant
+            or x.size < 2
+            or family.params["shape"].value.max() >= 1
+        ):
+            continue
+        readers = g.dependents([factor.log_density for factor in problem.touching(x) if factor is not prior], [x])
+        if block.support is not None and any(y.applies(g.matmul) and affine_subset([y], [x]) for y in readers):
+            ones, knees = np.ones(x.size), KNEE * np.broadcast_to(family.moments()[0].value, x.shape).ravel()
+            warp = Warp(np.arange(target.dimension)[block.coordinates], np.log(knees), ones, ones, 0 * ones)
+            target = target.mapped(warp.columns, warp.place, warp.inverse)
+    return target
 
 
 def _likelihood(problem: Problem, process: Process) -> list[Factor]:

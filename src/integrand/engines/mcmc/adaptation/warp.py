@@ -1,7 +1,7 @@
 """Maps of single coordinates, fitted to the draws of a failed run, under which their marginals are nearer normal.
 
-No metric suits a coordinate with a long tail on one side and a wall on the other, as the log of a coefficient has when
-its prior is piled up at zero: `coefficients_piled_at_zero`. Nor does any suit a tail like Cauchy's: `twenty_cauchys`.
+No metric suits a coordinate with a long tail on one side and a wall on the other, as the log of an sd has where the sd
+may be 0. Nor does any suit a tail like Cauchy's: `twenty_cauchys`.
 """
 
 from __future__ import annotations
