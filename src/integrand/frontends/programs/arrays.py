@@ -106,10 +106,8 @@ class NamedArray:
             _, own, earlier = np.intersect1d(keys, self._last.keys, return_indices=True)
             own, earlier = own[keys[own] >= 0], earlier[keys[own] >= 0]
             if len(distinct(pieces[own])) > FEW_PIECES:
-                parts, is_left[own] = (
-                    [(g.take(self._last.x, g.wrap(earlier[np.argsort(own)])), g.wrap(np.sort(own)))],
-                    False,
-                )
+                parts.append((g.take(self._last.x, g.wrap(earlier[np.argsort(own)])), g.wrap(np.sort(own))))
+                is_left[own] = False
         order = np.flatnonzero(is_left)[np.argsort(pieces[is_left], kind="stable")]
         for rows in filter(len, np.split(order, np.flatnonzero(np.diff(pieces[order])) + 1)):
             parts.append((self._from_piece(pieces[rows[0]], positions.flat[rows], 0), g.wrap(rows)))

@@ -86,8 +86,7 @@ def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple
     is_field, rows = field_size > 0, sum(factor.value.size for factor in factors if factor.role == "data")
     free_work = FIELD_WORK if is_field else GRID_WORK if left <= 2 else FREE_WORK
     solved = _solve_once(design, *scales) if scales else _solve_symbolically(design, residuals, deviations, free_work)
-    limit = DEARER * max(g.cost(residuals), FREE_WORK / 2) if left >= MAX_GRID_DIMENSION else None
-    is_dear = limit is not None and g.cost([solved.log_integral]) > limit
+    is_dear = left >= MAX_GRID_DIMENSION and _costs_far_more(solved.log_integral, residuals)
     if is_dear and left > MAX_GRID_DIMENSION and not is_field:
         raise _Unsuited("a sampler is needed either way, and each of its steps would cost far more")
     values = dict(zip(deviations, _split(solved, deviations), strict=True))
@@ -103,6 +102,10 @@ def _eliminate(problem: Problem, block: list[Expr], known: Mapping[Factor, tuple
         solved.precision_lost,
         is_dear and is_field and rows >= field_size + REPLICATES,
     )
+
+
+def _costs_far_more(marginal: Expr, residuals: list[Expr]) -> bool:
+    return g.cost([marginal]) > DEARER * max(g.cost(residuals), FREE_WORK / 2)
 
 
 def _uncentre(
