@@ -257,6 +257,22 @@ def twenty_cauchys():
     return m, [Distributed(x[0], stats.cauchy()), Distributed(x[-1], stats.cauchy())]
 
 
+@case("auto")
+def separated_groups():
+    """Where a group has no successes, or no failures, its effect keeps one tail of its prior."""
+    m, y = ig.Model(), np.array([0, 0, 0, 0, 8, 8, 8, 3, 5, 2, 0, 8])
+    b = m.param("b", ig.Cauchy(0, 2.5), shape=12)
+    m.observe("y", ig.Binomial(8, ig.expit(b)), y)
+
+    def exact(successes):
+        def log_density(angle):
+            return stats.binom.logpmf(successes, 8, special.expit(2.5 * np.tan(angle)))
+
+        return BruteForce(log_density, np.linspace(-np.pi / 2, np.pi / 2, 4001)[1:-1])[0]
+
+    return m, [Distributed(ig.arctan(b[k] / 2.5), exact(y[k])) for k in (0, 4, 7)]
+
+
 @case("nuts")
 def coefficients_piled_at_zero():
     """The data fix their sum. Each may be the one that is large, and is otherwise spread over many powers of ten."""

@@ -92,7 +92,7 @@ class Sampler(ABC):
         """Look for mass that the last run missed, and prepare to sample it. Returns what was found, as a clause."""
         return None
 
-    def rival(self) -> AbstractContextManager[Sampler | None]:
+    def rival(self, figures: Diagnostics) -> AbstractContextManager[Sampler | None]:
         """A sampler of the same posterior, in coordinates that the last run suggests would serve better."""
         return nullcontext()
 
@@ -134,15 +134,15 @@ class _Course:
         return _thinned(replace(chains, diagnostics=diagnostics, notes=chains.notes + self.story), self.draws)
 
     def _by_a_rival(self) -> Chains | None:
-        """Chains in other coordinates, if the first attempt fell far short, theirs does far better, and they pass."""
+        """Chains in other coordinates, if the first attempt fell short, theirs does far better, and they pass."""
         sampler, figures = self.sampler, self.chains.diagnostics
-        if figures.is_near or figures.is_stuck or sampler.is_hopeless:
+        if _is_done(self.chains, 0) or sampler.is_hopeless:
             return None
-        with sampler.rival() as rival:
+        with sampler.rival(figures) as rival:
             if rival is None:
                 return None
             other = _Course(rival, self.draws, Warping.share)
-            other.story = [*self.story, f"Attempt {sampler.pool.attempt} failed ({figures.brief}), and was made again."]
+            other.story = [*self.story, _made_again(sampler.pool.attempt, figures)]
             other.elsewhere = self.elsewhere + sampler.pool.evaluations
             chains = other.finished() if other.chains.diagnostics.shortfall < max(figures.shortfall / 2, 1) else None
             self.elsewhere = other.elsewhere + rival.pool.evaluations - sampler.pool.evaluations
@@ -180,10 +180,14 @@ class _Course:
             if (most := self._affordable(limit)) < 1:
                 break
             effort, was_stuck = effort._replace(thinning=min(effort.thinning, most)), figures.is_stuck
-            reason = missed or ("in a way that R-hat cannot see" if figures.passed else figures.brief)
             is_small = sum(x[0].size for x in chains.values.values()) <= Tails.dimension
             self.chains = _checked(sampler, self.length, effort, is_small and bool(missed or chains.tail_stay))
-            story.append(f"Attempt {len(story) + 1} failed ({reason}), and was made again.")
+            story.append(_made_again(len(story) + 1, figures, missed))
+
+
+def _made_again(attempt: int, figures: Diagnostics, missed: str | None = None) -> str:
+    reason = missed or ("in a way that R-hat cannot see" if figures.passed else figures.brief)
+    return f"Attempt {attempt} failed ({reason}), and was made again."
 
 
 def _is_done(chains: Chains, spent: float) -> bool:

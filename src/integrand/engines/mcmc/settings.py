@@ -70,6 +70,8 @@ class Warping:
     powers = (0, 1, 2, 4, 8)  # of the growth on either side
     stretches = (1, 2, 4, 8)  # the sd of the new coordinate
     shifts = (-1.5, -0.75, 0, 0.75, 1.5)  # its mean, in sds
+    far = 30.0  # widths from the median at which a tail is probed, and the factor to the second probe
+    tail_index = 5.0  # below which a power tail is made exponential: `twenty_cauchys`, `separated_groups`
     share = 0.25  # of the budget that the warped coordinates get, before the plain ones are taken up again
 
 

@@ -1,4 +1,4 @@
-"""Maps of single coordinates, fitted to the draws of a failed run, under which their marginals are nearer normal.
+"""Maps of single coordinates, chosen after a failed run, under which their marginals are nearer normal.
 
 No metric suits a coordinate with a long tail on one side and a wall on the other, as the log of an sd has where the sd
 may be 0. Nor does any suit a tail like Cauchy's: `twenty_cauchys`.
@@ -6,6 +6,7 @@ may be 0. Nor does any suit a tail like Cauchy's: `twenty_cauchys`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 
@@ -22,12 +23,16 @@ SCORES = np.linspace(-2.25, 2.25, 13)  # the normal scores of the quantiles that
 
 
 def _curve(v: Expr, left: Array, right: Array) -> tuple[Expr, Expr]:
-    """A rising curve that grows as a power of v on each side, or as a log where that is 0; and the log of its slope."""
+    """A rising curve that grows as a power of v on each side, and the log of its slope.
+
+    A power of 0 gives a log, and one of infinity an exponential.
+    """
     sides, slopes = [], []
     for power, signed in ((left, -v), (right, v)):
-        log = g.log1p(g.softplus(signed))
+        is_finite, ramp = np.isfinite(power), g.softplus(signed)
+        log, power = g.where(is_finite, g.log1p(ramp), ramp), np.where(is_finite, power, 1)
         sides.append(g.where(power > 0, g.expm1(power * log) / np.maximum(power, 1), log))
-        slopes.append(g.log_expit(signed) + (power - 1) * log)
+        slopes.append(g.log_expit(signed) + (power - is_finite) * log)
     return sides[1] - sides[0], g.logaddexp(*slopes)
 
 
@@ -48,7 +53,7 @@ class Warp:
 
     def inverse(self, old: Array) -> Array:
         """Near enough to start and tune chains by. The last axis is that of the columns."""
-        ladder = np.sinh(np.linspace(-8, 8, 801))
+        ladder = np.sinh(np.linspace(-20, 20, 2001))
         curves = self.centre + self.scale * _curve(g.wrap(ladder[:, None]), self.left, self.right)[0].value
         return np.stack([np.interp(old[..., k], curve, ladder) for k, curve in enumerate(curves.T)], -1)
 
@@ -62,12 +67,43 @@ def _shapes() -> tuple[Array, Array]:
     return rows[:, :2], _curve(g.wrap(stretch * (SCORES + shift)), left, right)[0].value
 
 
-def fitted_warp(target: Target, draws: Array) -> Warp | None:
-    """Of the coordinates that are far from normal, and that some curve mends. Effects are left to their centring."""
+def _free_columns(target: Target) -> Array:
+    """Effects are left to their centring."""
     is_free = np.ones(target.dimension, bool)
     for effect in target.effects:
         is_free[effect.coordinates] = False
-    (powers, curves), columns = _shapes(), np.flatnonzero(is_free)
+    return np.flatnonzero(is_free)
+
+
+def tail_warp(target: Target, log_densities: Callable[[Array], Array], draws: Array) -> Warp | None:
+    """An exponential on each side of a coordinate where the density falls as a low power, with the others held.
+
+    This asks the density, since chains that wander in such tails show little of their shape.
+    """
+    columns = _free_columns(target)
+    centre = np.median(draws, axis=0)
+    width = np.median(np.abs(draws - centre), axis=0)
+    moves = np.array([0, -1, -Warping.far, 1, Warping.far]) * Warping.far
+
+    def along(column: int) -> Array:
+        points = np.tile(centre, (len(moves), 1))
+        points[:, column] += moves * width[column]
+        return log_densities(points)
+
+    levels = np.array([along(column) for column in columns]).reshape(-1, len(moves))
+    near, far = levels[:, 1::2], levels[:, 2::2]
+    index = (near - far) / np.log(Warping.far) - 1
+    is_long = (index > 0) & (index < Warping.tail_index)
+    is_long &= levels[:, :1] - near < (Warping.tail_index + 1) * np.log(Warping.far)
+    if not (is_warped := is_long.any(axis=1)).any():
+        return None
+    chosen = columns[is_warped]
+    return Warp(chosen, centre[chosen], width[chosen] / 2, *np.where(is_long[is_warped], np.inf, 1).T)
+
+
+def fitted_warp(target: Target, draws: Array) -> Warp | None:
+    """Of the coordinates whose draws are far from normal, and that some curve mends."""
+    (powers, curves), columns = _shapes(), _free_columns(target)
     quantiles = np.quantile(draws[:, columns], ndtr(SCORES), axis=0).T
     weights = np.gradient(quantiles, SCORES, axis=1) ** -2.0  # so that errors are in normal scores
     plain = _regressed(quantiles, weights, SCORES[None])[0][:, 0]

@@ -20,7 +20,7 @@ from ...protocol import UNCONSTRAINED
 from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
 from ..adaptation.warmup import Effort, resume, warm_up
-from ..adaptation.warp import Warp, fitted_warp
+from ..adaptation.warp import Warp, fitted_warp, tail_warp
 from ..checks import Diagnostics, check
 from ..diagnostics import ess_mean
 from ..driver import Chains, Geometry, Run, Sampler, drive
@@ -146,9 +146,8 @@ class NoUTurn(Sampler):
         return result
 
     @contextmanager
-    def rival(self) -> Iterator[Sampler | None]:
-        draws = self.trace.points.reshape(-1, self.pool.dimension)
-        if len(self.regions) > 1 or self._has_risen() or not (warp := fitted_warp(self.target, draws)):
+    def rival(self, figures: Diagnostics) -> Iterator[Sampler | None]:
+        if len(self.regions) > 1 or self._has_risen() or not (warp := self._warp(figures)):
             yield None
             return
         target = self.target.mapped(warp.columns, warp.place, warp.inverse)
@@ -156,6 +155,13 @@ class NoUTurn(Sampler):
             rival = NoUTurn(target, pool, self.seed + 1, None)
             rival._take_over(self, warp)
             yield rival
+
+    def _warp(self, figures: Diagnostics) -> Warp | None:
+        """No curve is fitted to chains that stayed apart, or that need only to run on."""
+        draws = self.trace.points.reshape(-1, self.pool.dimension)
+        return tail_warp(self.target, self.pool.log_densities, draws) or (
+            None if figures.is_stuck or figures.is_near else fitted_warp(self.target, draws)
+        )
 
     def _take_over(self, failed: NoUTurn, warp: Warp) -> None:
         """Start from the draws of a failed run, and with no search, which would find the warp's own little modes."""
