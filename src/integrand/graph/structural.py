@@ -6,7 +6,7 @@ Every array here has the batch as its last axis.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from operator import methodcaller
 from typing import Any
@@ -20,6 +20,7 @@ from .facts import bounds
 from .node import apply
 
 SMALL_SIDE, LONG_BATCH = 20, 200
+HALVED_SIDE = 60  # above it, a Cholesky factor is differentiated by halves
 FEW_PLACES = 4  # of a scatter; with more, a product of a chunk with their indicators would start BLAS threads
 LONG_CALL = 2000  # numbers, from which the overhead of a call to NumPy hardly matters
 
@@ -236,17 +237,31 @@ def _matrix_shape(a: Shape, b: Shape) -> Shape:
     return (*broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
 
 
-def _matmul_pullback(g: Expr, node: Expr, position: int) -> Expr:
-    a, b = node.args
-    return matrices.swap(a) @ g if position else g @ matrices.swap(b)
+def _matmul_pullbacks(g: Expr, node: Expr, positions: Sequence[int], _: bool) -> list[Expr | None]:
+    """A matrix times its own transpose needs only one product."""
+    (a, b), swap = node.args, matrices.swap
+    if len(positions) == 2 and swap(a) is b:
+        return [None, b @ (g + swap(g))] if a.op == "transpose" else [(g + swap(g)) @ a, None]
+    return [swap(a) @ g if position else g @ swap(b) for position in positions]
 
 
-def _cholesky_pullback(g: Expr, factor: Expr, _: int) -> Expr:
-    """Murray (2016), "Differentiation of the Cholesky decomposition", for a symmetric argument."""
-    n = factor.shape[-1]
-    inner = (matrices.swap(factor) @ matrices.lower(g)) * (np.tri(n) - np.eye(n) / 2)
-    half = matrices.solve_triangular(factor, matrices.swap(matrices.solve_triangular(factor, inner, True)), True)
-    return 0.5 * (half + matrices.swap(half))
+def _cholesky_pullback(g: Expr, factor: Expr, _: int = 0) -> Expr:
+    """Murray (2016), "Differentiation of the Cholesky decomposition", for a symmetric argument.
+
+    The closed form takes 4 n³ operations. By halves, with the factor as [[A, 0], [B, C]], it takes about n³.
+    """
+    swap, solve, n = matrices.swap, matrices.solve_triangular, factor.shape[-1]
+    if n <= HALVED_SIDE or factor.ndim > 2:
+        inner = (swap(factor) @ matrices.lower(g)) * (np.tri(n) - np.eye(n) / 2)
+        half = solve(factor, swap(solve(factor, inner, True)), True)
+        return 0.5 * (half + swap(half))
+    top, bottom, places = slice(n // 2), slice(n // 2, n), arrays.positions(factor.shape)
+    a, b = factor[top, top], factor[bottom, top]
+    last = _cholesky_pullback(g[bottom, bottom], factor[bottom, bottom])
+    side = solve(a, swap(0.5 * g[bottom, top] - last @ b), True)
+    first = _cholesky_pullback(g[top, top] - 2 * (side @ b), a)
+    blocks = (first, top, top), (side, top, bottom), (swap(side), bottom, top), (last, bottom, bottom)
+    return arrays.scatter(factor.shape, [(block, places[rows, columns]) for block, rows, columns in blocks])
 
 
 def _solve_triangular_pullback(g: Expr, x: Expr, position: int) -> Expr:
@@ -307,7 +322,7 @@ _row("argmax", lambda x: x[:-1], lambda x: x.argmax(-2).astype(float), core_axes
 _row("rank", lambda x: x, _rank, core_axes=1)
 
 # These take matrices, or stacks of them. A failed factorisation gives NaN.
-_matrix("matmul", _matrix_shape, _matmul, _matmul_pullback, linear_in=(0, 1))
+_matrix("matmul", _matrix_shape, _matmul, pullbacks=_matmul_pullbacks, linear_in=(0, 1))
 _matrix("cholesky", lambda x: x, _cholesky, _cholesky_pullback, domain=intervals.EMPTY)
 _matrix("from_cholesky", lambda x: x, _on_matrices(lambda x: x @ x.swapaxes(-1, -2)),
         lambda g, node, _: (g + matrices.swap(g)) @ node.args[0])
