@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from .arrays import logsumexp, moveaxis
 from .expr import Expr
 from .facts import bounds, fills_once
 from .node import apply, dependents, substitute, walk
@@ -68,6 +69,16 @@ def selected_arguments(x: Expr) -> range | None:
 def guard(x: Expr) -> Expr | None:
     """The condition, if x is `where(condition, value, -inf)`: a log density that is zero outside some event."""
     return x.args[0] if x.op == "where" and bounds(x.args[2])[1] == -math.inf else None
+
+
+def log_summands(x: Expr) -> Expr | None:
+    """The table, if x is its `logsumexp` along one axis. That axis is moved to the end."""
+    node, axes = x, tuple[int, ...]()
+    for op, position in ("add", 1), ("log", 0), ("sum", 0), ("exp", 0), ("subtract", 0):
+        if node.op != op:
+            return None
+        axes, node = node.attrs[0] if op == "sum" else axes, node.args[position]
+    return moveaxis(node, axes[0], -1) if len(axes) == 1 and logsumexp(node, axes) is x else None
 
 
 def constant_exponent(x: Expr) -> float | None:

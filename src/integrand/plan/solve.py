@@ -67,10 +67,15 @@ def solve(problem: Problem, options: Options) -> Solution:
 
 
 def _has_labels(problem: Problem) -> bool:
-    return any(
-        isinstance(x.distribution, d.Mixture) or (x.role == "prior" and isinstance(x.distribution, d.Categorical))
-        for x in problem.factors
-    )
+    for x in problem.factors:
+        if isinstance(x.distribution, d.Mixture) or (x.role == "prior" and isinstance(x.distribution, d.Categorical)):
+            return True
+        if x.distribution is None and g.mentions([x.value], g.max):  # other fits need not load the sweeps
+            from .gibbs import mixture_table
+
+            if mixture_table(x) is not None:
+                return True
+    return False
 
 
 def _solve(problem: Problem, options: Options) -> Solution:

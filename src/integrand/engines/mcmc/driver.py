@@ -97,6 +97,11 @@ class Sampler(ABC):
         return nullcontext()
 
 
+def extended(earlier: Array, kept: int, later: Array) -> Array:
+    """Each chain's later draws, after `kept` evenly spaced ones of its earlier."""
+    return np.hstack([earlier[:, np.arange(kept) * earlier.shape[1] // kept], later])
+
+
 def drive(sampler: Sampler, draws: int) -> Chains:
     """Attempts of growing effort, until one passes, or more effort cannot help or cannot be afforded.
 

@@ -2,6 +2,6 @@
 
 from .choice import collapsed_sweep
 from .derive import Derived, derive_sweep
-from .latents import latent_values
+from .latents import latent_values, mixture_table
 
-__all__ = ["Derived", "collapsed_sweep", "derive_sweep", "latent_values"]
+__all__ = ["Derived", "collapsed_sweep", "derive_sweep", "latent_values", "mixture_table"]

@@ -19,6 +19,7 @@ from ...runtime.frozen import frozen
 from ..coordinates import build_target
 from ..rules.discrete import bounded_by, integer_ends
 from ..rules.reach import Reach, summands
+from .components import are_independent, by_component
 from .conditionals import as_variates, full_conditionals
 from .latents import augmented
 from .sticks import reorderings
@@ -87,7 +88,7 @@ def _suits_walk(problem: Problem, unknown: Unknown) -> bool:
     x, support = unknown.variable, unknown.support
     if not isinstance(support, d.Interval) or unknown.ranges_over(-math.inf, math.inf) or bounded_by(problem, x):
         return False
-    return Reach(x, summands([factor.pointwise for factor in problem.touching(x)], x)[0]).colour_count == 1
+    return are_independent([factor.pointwise for factor in problem.touching(x)], x)
 
 
 def _is_rounded(problem: Problem, unknown: Unknown) -> bool:
@@ -138,7 +139,7 @@ class _Writer:
         else:
             own = g.variable(x.name, x.shape)
             value, log_jacobian = unknown.support.constrain(own, x.shape)
-            terms = [_pointwise(factor, x) for factor in self.problem.touching(x)]
+            terms = [by_component(_pointwise(factor, x), x) for factor in self.problem.touching(x)]
             densities = [log_jacobian, *g.substitute(terms, {x: value})]
         reach = Reach(own, summands(densities, own)[0])
         is_serial = reach.colour_count == x.size

@@ -13,6 +13,8 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Expr
 from ...graph.affine import affine_subset
+from ...graph.gathering import gathered
+from ...graph.patterns import log_summands
 from ...ir.problem import Factor, Problem, Unknown
 from ...runtime.errors import ModelError
 
@@ -54,8 +56,40 @@ def augmented(problem: Problem) -> tuple[Problem, dict[Expr, tuple[Expr, Expr]]]
             unknowns.append(Unknown.declare(f"the labels of {factor.name}", factor.shape, prior.support, True))
             factors.append(Factor(factor.name, "prior", unknowns[-1].variable, prior))
             factor = replace(factor, distribution=_component(family.parts[0], unknowns[-1].variable))
+        elif (table := mixture_table(factor)) is not None:
+            support = d.Integers(0, table.shape[1] - 1)
+            unknowns.append(Unknown.declare(f"the labels of {factor.name}", table.shape[:1], support, True))
+            factor = replace(factor, value=_picked(table, unknowns[-1].variable))
         factors.append(factor)
     return Problem(unknowns, factors), normals
+
+
+def mixture_table(factor: Factor) -> Expr | None:
+    """The log densities by row and component, if the factor is a mixture that was summed by hand, as in Stan."""
+    if factor.distribution is not None or factor.weight is not None:
+        return None
+    node = factor.value
+    while node.applies(g.sum, g.reshape):
+        node = node.args[0]
+    if node.size < 2 or (table := log_summands(node)) is None:
+        return None
+    table = gathered(table, g.positions(table.shape).astype(np.intp).reshape(node.size, -1))
+    return table if table.shape == (node.size, table.shape[-1]) and table.shape[-1] > 1 and table.operation.is_elementwise else None
+
+
+def _picked(table: Expr, labels: Expr) -> Expr:
+    """Each row's own component. It is chosen before the arithmetic, so that the rules can read the result."""
+    found: dict[Expr, Expr] = {}
+
+    def pick(x: Expr) -> Expr:
+        rows, count = (1, 1, *x.shape)[-2:]
+        if count == 1:
+            return x.reshape(-1)
+        if x not in found and rows > 1 and x.args and x.operation.is_elementwise:
+            found[x] = g.apply(x.op, *map(pick, x.args), attrs=x.attrs)
+        return found.setdefault(x, g.take(x, labels + count * np.arange(rows)))
+
+    return pick(table)
 
 
 def _component(stack: d.Distribution, labels: Expr) -> d.Distribution:

@@ -39,9 +39,10 @@ def step_cost(step: Draw | Walk) -> tuple[float, float]:
 class Program:
     """`rows` are the instructions, and `is_discrete` marks those of steps that move discrete unknowns."""
 
-    def __init__(self, sweep: Sweep, other_cost: float) -> None:
+    def __init__(self, sweep: Sweep, shared: list[Expr], other_cost: float) -> None:
         self._inputs = [sweep.target.point, *sweep.target.settings]
-        self.state_size = self._size = sum(x.size for x in self._inputs)
+        self.state_size = sum(x.size for x in self._inputs)
+        self._size = self.state_size + sum(x.size for x in shared)
         self._kernels: list[Kernel] = []  # their code lives as long as they do
         self._records: list[tuple[int, Array]] = []
         self._rows: list[Array] = []
@@ -61,8 +62,14 @@ class Program:
         if self.shifts is not None:
             self._add_shifts(sweep.target.log_density, self.shifts)
             marks += [True] * (len(self._rows) - len(marks))
+        if shared:  # by the steps of a trajectory, which finds them just after the state
+            kernel, start = self._kernel(shared, self._inputs)
+            self._emit(loop.COPY, 0, start, self.state_size)
+            self._call(kernel, start)
+            self._emit(loop.COPY, start + kernel.output_offset, self.state_size, kernel.output_size)
+            self.cost += graph_cost(shared) + Costs.call
         self._emit(loop.HAMILTONIAN)
-        self.rows, self.is_discrete = np.array(self._rows), np.array([*marks, False])
+        self.rows, self.is_discrete = np.array(self._rows), np.array(marks + [False] * (len(self._rows) - len(marks)))
 
     def memory(self, point: Array) -> Array:
         memory = aligned_zeros(self._size)

@@ -15,7 +15,7 @@ from ....runtime.errors import listed
 from ...subsets import Subsets
 from ..adaptation.warmup import Effort, chains_agree
 from ..costs import WHITENED_STEPS
-from ..driver import Chains, Run, Sampler, drive
+from ..driver import Chains, Run, Sampler, drive, extended
 from ..hamiltonian.chain import Trace
 from ..hamiltonian.running import empty_trace, named_statistics
 from ..pool import Pool, open_pool
@@ -50,12 +50,15 @@ def precompile() -> None:
 class Sweeper(Sampler):
     """Four chains, each with its own memory."""
 
+    can_extend = True
+    last: tuple[Array, Array]  # the kept coordinates and the statistics of the last run
+
     def __init__(self, sweep: Sweep, smooth: Conditional, pool: Pool, seed: int) -> None:
         super().__init__(pool, seed)
         self.sweep = sweep
         self.target, self.block = sweep.target, SmoothBlock(smooth, pool) if smooth.dimension else None
         smooth_cost = pool.cost(WHITENED_STEPS, self.block.region.metric) if self.block else 0.0
-        self.program = Program(sweep, smooth_cost)
+        self.program = Program(sweep, smooth.shared, smooth_cost)
         self.evaluations = 1.0 + WHITENED_STEPS * bool(self.block)  # a sweep counts as one
         self.evaluation_cost = (self.program.cost + smooth_cost) / self.evaluations
         self.blocks = sweep.kept
@@ -76,7 +79,12 @@ class Sweeper(Sampler):
                 break
 
     def draw(self, length: int, effort: Effort) -> Run:
-        kept, trace = self.run(self.program.rows, length, effort.thinning, "Sampling")
+        old = length // 2 * effort.extends
+        kept, (_, _, statistics) = self.run(self.program.rows, length - old, effort.thinning, "Sampling")
+        if old:
+            kept, statistics = extended(self.last[0], old, kept), extended(self.last[1], old, statistics)
+        self.last = kept, statistics
+        kept = kept if self.program.shifts is None else kept.copy()
         values = (self.sweep.relabel or dict)(self._values(kept))
         for block in self.blocks if self.program.shifts is not None else ():
             if block.support is not None:  # a ridge of counts is short in the log of their rate, but decides its mean
@@ -92,7 +100,7 @@ class Sweeper(Sampler):
         )
         return Run(
             values,
-            named_statistics(trace.statistics),
+            named_statistics(statistics),
             [] if self.sweep.relabel else likeliest_tails(kept, self.blocks),
             faults=[fault] * bool(frozen),
             notes=notes,
@@ -136,6 +144,7 @@ class Sweeper(Sampler):
         is_settled = not self.block or self.block.adapt(trace, self.memories, effort)
         self.sweeps += window
         if effort.thinning > 1:
+            window = min(window, Budgets.growth * Warmup.first_window)  # the failed run has done most of the work
             kept = self.run(rows, window, effort.thinning, "Warming up", gain)[0]
             self.sweeps += window * effort.thinning
         self.program.aim_shifts(kept[:, window // 4 :], self.blocks, self.memories)

@@ -20,13 +20,15 @@ from ..pool import Pool
 from ..search.surface import survey
 from ..settings import Warmup
 from .loop import Hamiltonian
+from .program import hoisted
 from .steps import Sweep
 
 
 @frozen(eq=False, kw_only=True)
 class Conditional(Target):
-    held: Expr
-    order: Array  # the place of each input among the whole target's point and settings
+    held: Expr  # the other coordinates, and then `shared`
+    shared: list[Expr]  # what a whole trajectory needs only once, in terms of the whole target's point
+    order: Array  # the place of each input among the whole target's point, its settings and `shared`
 
     @property
     def settings(self) -> list[Expr]:
@@ -37,7 +39,7 @@ def conditional(sweep: Sweep) -> Conditional:
     """With no smooth coordinates nothing will evaluate it, so its density is left out."""
     whole, smooth = sweep.target, sweep.smooth
     rest = np.setdiff1d(np.arange(whole.dimension), smooth)
-    point, held = g.variable("smooth", smooth.shape), g.variable("held", rest.shape)
+    point, held = g.variable("smooth", smooth.shape), g.variable("others", rest.shape)
     roots = [whole.log_density, *(x for effect in whole.effects for x in (effect.value, effect.location, effect.scale))]
     readers = {}
     for node in g.walk(roots):
@@ -47,13 +49,21 @@ def conditional(sweep: Sweep) -> Conditional:
                     readers[node] = g.take(part, g.wrap(np.searchsorted(places, node.args[1].value)))
     joined = g.scatter(whole.point.shape, [(point, smooth), (held, rest)])
     density, *parts = g.substitute(roots, readers | {whole.point: joined})
+    moving = [point, *whole.settings]
+    still = [x for x in hoisted([density], moving) if g.under_views(x) is not held] if len(smooth) else []
+    shared = g.substitute(still, {held: g.take(whole.point, rest)})
+    ends = np.cumsum([0, *(x.size for x in [held, *still])])
+    inputs = g.variable("held", (int(ends[-1]),))
+    places = {x: g.take(inputs, start + g.positions(x.shape)) for x, start in zip([held, *still], ends, strict=False)}
+    density, *parts = g.substitute([density, *parts], places)
     effects = []
     for effect, value, location, scale in zip(whole.effects, parts[::3], parts[1::3], parts[2::3], strict=True):
         span = slice(*np.searchsorted(smooth, [effect.coordinates.start, effect.coordinates.stop]))
         effects.append(Effect(span, value, location, scale, effect.information, effect.pull))
-    order = np.concatenate([smooth, whole.dimension + np.arange(sum(x.size for x in whole.settings)), rest])
+    state = whole.dimension + sum(x.size for x in whole.settings)
+    order = np.concatenate([smooth, np.arange(whole.dimension, state), rest, state + np.arange(ends[-1] - held.size)])
     density = density if len(smooth) else g.wrap(0)
-    return Conditional(point, density, (), whole.start[smooth], tuple(effects), held=held, order=order)
+    return Conditional(point, density, (), whole.start[smooth], tuple(effects), held=inputs, shared=shared, order=order)
 
 
 class SmoothBlock:

@@ -23,7 +23,7 @@ from ..adaptation.warmup import Effort, resume, warm_up
 from ..adaptation.warp import Warp, fitted_warp, tail_warp
 from ..checks import Diagnostics, check
 from ..diagnostics import ess_mean
-from ..driver import Chains, Geometry, Run, Sampler, drive
+from ..driver import Chains, Geometry, Run, Sampler, drive, extended
 from ..hamiltonian.chain import Schedule, Trace
 from ..hamiltonian.running import Region, masses, named_statistics, run
 from ..hamiltonian.trajectory import AT_WALL, LOG_DENSITY, MODE
@@ -56,10 +56,8 @@ def precompile() -> None:
 
 
 def _joined(earlier: Trace, kept: int, later: Trace) -> Trace:
-    """The later draws, after `kept` evenly spaced ones of the earlier."""
-    rows = np.arange(kept) * earlier.points.shape[1] // kept
-    points = np.hstack([earlier.points[:, rows], later.points])
-    return later._replace(points=points, statistics=np.hstack([earlier.statistics[:, rows], later.statistics]))
+    points, statistics = extended(earlier.points, kept, later.points), extended(earlier.statistics, kept, later.statistics)
+    return later._replace(points=points, statistics=statistics)
 
 
 class NoUTurn(Sampler):
