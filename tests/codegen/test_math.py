@@ -106,6 +106,17 @@ def test_stirling_remainder_and_its_slope(lanes):
 
 
 @pytest.mark.parametrize("lanes", [None, 2])
+def test_log_choose_in_and_beyond_its_table(lanes):
+    pairs = [(n, k) for n in (0, 1, 2, 37, 510, 511, 512, 513, 10**6, 10**15) for k in (0, 1, 19, n // 2, n - 1, n)]
+    pairs = [(n, k) for n, k in [*pairs, (7.5, 2), (7, 2.5)] if 0 <= k <= n]
+    n, k = (g.variable(name, (len(pairs),)) for name in "nk")
+    (found,) = compile_kernel([g.log_choose(n, k)], [n, k], lanes)(*np.transpose(pairs))
+    with mp.workdps(60):
+        exact = [float(mp.log(mp.binomial(*pair))) for pair in pairs]
+    np.testing.assert_allclose(found, exact, rtol=1e-14, atol=1e-12)
+
+
+@pytest.mark.parametrize("lanes", [None, 2])
 def test_gamma_functions_of_negative_numbers(lanes):
     points = np.concatenate([evenly(-30, 5), -decades(-12, 0)])
     exact = np.array([(mp.loggamma(x).real, mp.digamma(x)) for x in points], float)
@@ -120,6 +131,7 @@ def test_zeros_infinities_and_nan_are_as_in_numpy(op):
         (5e-324, -5e-324, -np.inf) if op in ("lgamma", "stirling", "log_bessel_k") else ()
     )  # gammaln gives inf, inf, -inf
     edges = [x for x in EDGES if x not in scipy_strays]
+    edges = [x for x in edges if op != "log_choose" or not 0 < x < 1e-9]  # no count, and only rounding error is left
     grids = [grid.ravel() for grid in np.meshgrid(*[edges] * arity)]
     for attrs in [(order,) for order in range(HIGHEST_ORDER[op] + 1)] if op in HIGHEST_ORDER else [()]:
         inputs = [g.variable("x", grids[0].shape) for _ in grids]

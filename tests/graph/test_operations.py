@@ -116,6 +116,7 @@ CASES = {
     "inverse_mills": pair(g.inverse_mills, lambda x: stats.norm.pdf(x) / stats.norm.cdf(x), REAL),
     "polygamma": pair(lambda x: g.polygamma(1, x), lambda x: special.zeta(2, x), POSITIVE),
     **{f"stirling {k}": pair(lambda x, k=k: g.stirling(k, x), stirling(k), POSITIVE) for k in range(3)},
+    "log_choose": pair(g.log_choose, lambda n, k: np.log(special.binom(n, k)), (3, 9), (0.5, 2.5)),
     "log_rising": pair(g.log_rising, lambda x, k: np.log(special.poch(x, k)), POSITIVE, POSITIVE),
     "lower gamma": pair(lambda a, x: g.log_gamma_tail(False, a, x), lambda a, x: stats.gamma.logcdf(x, a), UNIT, UNIT),
     "upper gamma": pair(lambda a, x: g.log_gamma_tail(True, a, x), lambda a, x: stats.gamma.logsf(x, a), UNIT, UNIT),

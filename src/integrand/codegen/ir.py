@@ -160,6 +160,14 @@ class Function:
         text = f"0x{struct.pack('>d', number).hex()}" if element == DOUBLE else str(int(number))
         return Value(self, element, width, text if width == 1 else f"splat ({element} {text})")
 
+    def look_up(self, name: str, table: Sequence[float], index: Value) -> Value:
+        """Elements of a table of constants, which the module holds once."""
+        if name not in self.module.declarations:
+            entries = ", ".join(str(self.constant(x, DOUBLE)) for x in table)
+            self.module.declarations[name] = f"@{name} = private constant [{len(table)} x double] [{entries}]"
+        start = Value(self, POINTER, 1, f"@{name}")
+        return vector([start.at(index.lane(lane)).load() for lane in range(index.width)], index.width)
+
     def is_inside(self, start: Value, length: Value, width: int) -> Value:
         """Which lanes of a vector that begins at `start` lie before the end of a row."""
         lanes = f"<{', '.join(f'i64 {lane}' for lane in range(width))}>" if width > 1 else "0"

@@ -58,6 +58,7 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "log_normal_cdf": special.log_normal_cdf,
     "inverse_mills": special.inverse_mills,
     "lgamma": special.lgamma,
+    "log_choose": special.log_choose,
     "polygamma": lambda order, x: special.digamma(x),
     "stirling": special.stirling,
     **SCALAR_ONLY,

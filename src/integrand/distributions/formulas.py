@@ -64,7 +64,7 @@ def standardize(x: Expr, loc: Value, scale: Expr) -> Expr:
 def log_choose(n: Expr, k: Expr) -> Expr:
     if n.is_constant and k.is_constant and g.bounds(k)[0] >= 0 and g.bounds(n)[1] < MODEST_COUNT and is_surely(k <= n):
         return g.lgamma(n + 1) - g.lgamma(k + 1) - g.lgamma(n - k + 1)
-    return g.where((k > 0) & (k < n), -g.log1p(n) - g.log_beta(k + 1, n - k + 1), 0)
+    return g.log_choose(n, k)
 
 
 def log_beta_tail(upper: bool, a: Value, b: Value, x: Value, rest: Value) -> Expr:

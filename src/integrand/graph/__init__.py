@@ -14,10 +14,10 @@ from .batching import at_each
 from .derivatives import directional, gradient, hessian
 from .elementwise import (
     abs, add, arccos, arcsin, arctan, arctan2, broadcast_shapes, clip, cos, cosh, divide, equal, exp, expit, expm1,
-    fixed, floor, inverse_mills, less, less_equal, lgamma, log, log1mexp, log1p, log_beta, log_beta_tail, log_expit,
-    log_gamma_tail, log_normal_cdf, log_rising, logaddexp, logical_and, logical_not, logical_or, logit, maximum,
-    minimum, multiply, negative, normal_cdf, polygamma, power, sign, sin, sinh, softplus, sqrt, square, stirling,
-    bessel_k, log_bessel_i0, log_bessel_k, subtract, tan, tanh, weigh, where, xlogy,
+    fixed, floor, inverse_mills, less, less_equal, lgamma, log, log1mexp, log1p, log_beta, log_beta_tail, log_choose,
+    log_expit, log_gamma_tail, log_normal_cdf, log_rising, logaddexp, logical_and, logical_not, logical_or, logit,
+    maximum, minimum, multiply, negative, normal_cdf, polygamma, power, sign, sin, sinh, softplus, sqrt, square,
+    stirling, bessel_k, log_bessel_i0, log_bessel_k, subtract, tan, tanh, weigh, where, xlogy,
 )  # fmt: skip
 from .evaluation import Evaluator, check_batch, evaluate, evaluate_at, use_compiler
 from .expr import OPERATIONS, Array, Axis, Expr, Operand, Shape

@@ -176,6 +176,10 @@ inverse_mills: Function = _special("inverse_mills", special.inverse_mills, lambd
 lgamma = _special("lgamma", special.lgamma, lambda r, x: polygamma(0, x))
 polygamma: Function = _special("polygamma", special.polygamma, lambda r, x, order: polygamma(order + 1, x), attrs=1)
 stirling: Function = _special("stirling", special.stirling, lambda r, x, order: stirling(order + 1, x), attrs=1)
+# log C(n, k), and 0 unless 0 < k < n. Generated code looks small counts up.
+log_choose = _special("log_choose", special.log_choose,
+                      lambda r, n, k: where((k > 0) & (k < n), polygamma(0, n + 1) - polygamma(0, n - k + 1), 0),
+                      lambda r, n, k: where((k > 0) & (k < n), polygamma(0, n - k + 1) - polygamma(0, k + 1), 0))
 # 2 x / (1 + x²), with one factor of each capped where 1 no longer counts, so that the square cannot overflow
 log1p_square = _special("log1p_square", special.log1p_square,
                         lambda r, x: 2 * (capped := clip(x, -1e9, 1e9)) / (1 + capped * x),

@@ -134,6 +134,12 @@ def log_beta(
     return remainder - (a - 0.5) * log1p(b / a) - (b - 0.5) * log1p(a / b) - 0.5 * log(a + b)
 
 
+def log_choose(n: Array, k: Array) -> Array:
+    is_inside = (k > 0) & (k < n)
+    a, b = np.where(is_inside, k + 1, 1), np.where(is_inside, n - k + 1, 1)
+    return np.where(is_inside, -np.log1p(n) - log_beta(a, b, np.log, np.log1p, stirling), 0)
+
+
 def beta_fraction(a: Number, b: Number, x: Number) -> Number:
     """x^a (1 - x)^b / (B(a, b) I_x(a, b)), far in the lower tail (DLMF 8.17.22)."""
     value: Number = 1.0

@@ -25,7 +25,7 @@ from .whitening import linear_in, whiten
 
 MAX_ROWS, MAX_COEFFICIENTS = 3000, 100
 MAX_MULTIPLIED_OUT = 150  # up to this, a field is two matrix products, from which queries get exact moments
-MAX_WIDE_WORK = 1e7  # in each product of a wide design with itself
+MAX_WIDE_WORK = 1e9  # in each product of a wide design with itself; left in, the coefficients seldom pass the checks
 NUGGET = 1e-11  # of the variances: it lets a covariance that is singular to rounding error be drawn from
 
 Linear = Callable[[Expr], Expr]

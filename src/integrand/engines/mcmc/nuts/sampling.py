@@ -56,7 +56,10 @@ def precompile() -> None:
 
 
 def _joined(earlier: Trace, kept: int, later: Trace) -> Trace:
-    points, statistics = extended(earlier.points, kept, later.points), extended(earlier.statistics, kept, later.statistics)
+    points, statistics = (
+        extended(earlier.points, kept, later.points),
+        extended(earlier.statistics, kept, later.statistics),
+    )
     return later._replace(points=points, statistics=statistics)
 
 
