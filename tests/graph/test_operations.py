@@ -151,6 +151,7 @@ CASES = {
     "diagonals": same(lambda a, b: np.diag(np.diag(a)) * np.trace(np.outer(b, b))),
     "matrix by vector": same(lambda a, b: (a @ b) @ a @ b),
     "matrix by matrix": same(np.matmul, shapes=[(2, 3, 4), (4, 2)]),
+    "Gram matrices": same(lambda a: a @ a.T @ a + a @ (a.T @ a) ** 2, shapes=[(2, 3)]),
     "constant matrices": same(lambda a: np.tri(4, 3) @ a @ np.tri(2, 5), shapes=[(3, 2)]),
     "shear": pair(lambda a: shear(WAVELETS, a), lambda a: a @ WAVELETS.matrix().toarray().T, shapes=[(2, 7)]),
     "cholesky": same(lambda a: np.linalg.cholesky(definite(a)), shapes=[(2, 3, 3)]),
@@ -202,6 +203,17 @@ def test_derivatives(name):
     np.testing.assert_allclose(found, differences(total, x, at), rtol=1e-6, atol=1e-8)
     np.testing.assert_allclose(along, differences(output, x, at).T.dot(direction).T, rtol=1e-6, atol=1e-7)
     np.testing.assert_allclose(g.hessian(total, x, {x: at}), differences(gradient, x, at), rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("side", [61, 135])
+def test_the_slope_of_a_large_cholesky_factor(side):
+    x, rng = g.variable("x", (3,)), np.random.default_rng(0)
+    parts = rng.normal(size=(3, side, side))
+    matrix = np.eye(side) + sum(g.exp(x[k]) * (part @ part.T) for k, part in enumerate(parts))
+    total, at = (g.sin(g.cholesky(matrix) / side) * rng.normal(size=(side, side))).sum(), np.array([0.3, -1, 0.5])
+    (gradient,) = g.gradient(total, [x])
+    for (found,) in g.evaluate_at([gradient], {x: at}), compile_kernel([gradient], [x])(at):
+        np.testing.assert_allclose(found, differences(total, x, at), rtol=1e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Whole fits by sweeps, against enumeration, the grid and NUTS. Comparisons allow five Monte Carlo errors."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, ndtr, softmax
 
 import integrand as ig
+from integrand.engines.mcmc import driver
 
 
 def assert_close(post, name, expected, error=0):
@@ -37,6 +39,12 @@ def mixture(m, rng):
     )
 
 
+def mixture_by_hand(m, rng):
+    share, mean, y = m.param("a", ig.Beta(2, 2)), m.param("b", ig.Normal(3, 1)), rng.normal(3 * (rng.random(50) < 0.4))
+    table = ig.log(ig.stack([1 - share, share])) + ig.Normal([0, mean], [1, 0.7]).logpdf(y[:, None])
+    m.factor("y", ig.logsumexp(table, 1))
+
+
 def censored(m, rng):
     y = rng.normal(1000, 3, 40)
     family = ig.Normal(m.param("a", ig.Flat()), m.param("b", ig.LogFlat()))
@@ -52,13 +60,50 @@ def built(build):
     return m
 
 
-@pytest.mark.parametrize("build", [semi_conjugate, schools, probit, mixture, censored, unknown_trials])
+@pytest.mark.parametrize("build", [semi_conjugate, schools, probit, mixture, mixture_by_hand, censored, unknown_trials])
 def test_forced_gibbs_agrees_with_the_grid(build):
     post, exact = built(build).fit(seed=1, method="gibbs"), built(build).fit(seed=1)
     assert (post.method, exact.method) == ("gibbs", "grid")
     for name in "ab":
         assert_close(post, name, exact.mean(name), exact.mcse(name))
         assert post.std(name) == pytest.approx(exact.std(name), rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_stan_mixture_with_a_spare_component_is_given_labels():
+    program = """
+    data { int N; vector[N] y; }
+    parameters { simplex[3] w; vector[3] mu; vector<lower=0>[3] sd; }
+    model {
+      mu ~ normal(0, 5); sd ~ lognormal(0, 0.7);
+      for (n in 1:N) {
+        vector[3] terms;
+        for (k in 1:3) terms[k] = log(w[k]) + normal_lpdf(y[n] | mu[k], sd[k]);
+        target += log_sum_exp(terms);
+      }
+    }"""
+    m, y = ig.Model(), np.random.default_rng(0).normal(np.repeat([-2, 2], [60, 30]), 0.8)
+    w, mu = m.param("w", ig.Dirichlet(np.ones(3))), m.param("mu", ig.Normal(0, 5), shape=3)
+    m.observe("y", ig.Mixture(w, ig.Normal(mu, m.param("sd", ig.LogNormal(0, 0.7), shape=3))), y)
+    post, declared = ig.from_stan(program, {"N": len(y), "y": y}).fit(seed=1), m.fit(seed=2)
+    assert post.method == "gibbs" and "the labels of" in post.explain()
+    for name in ("w", "mu", "sd"):
+        assert_close(post, name, declared.mean(name), declared.mcse(name))
+
+
+def test_sweeps_that_nearly_pass_are_run_for_as_long_again(monkeypatch):
+    runs, check = [], driver.check
+
+    def fails_once(series, *rest):
+        runs.append(series["a"])
+        figures, problems = check(series, *rest)
+        return (figures, problems) if runs[1:] else (replace(figures, ess_bulk=300, passed=False), ["Too few."])
+
+    monkeypatch.setattr(driver, "check", fails_once)
+    post = built(semi_conjugate).fit(seed=1, method="gibbs")
+    assert len(runs) == 2 and "as long again" in post.explain()
+    np.testing.assert_array_equal(runs[1][:, :500], runs[0][:, ::2])
+    assert_close(post, "a", built(semi_conjugate).fit(seed=1).mean("a"))
 
 
 def test_latent_normals_have_the_signs_of_the_data_and_their_truncated_means():

@@ -41,6 +41,11 @@ def labels(m):
     return ig.Poisson(m.param("rate", ig.Gamma([2, 3, 0.8], [2, 1, 1]))[z]), 4
 
 
+def components(m):
+    z = m.param("z", ig.Categorical([0.3, 0.7]), shape=4)
+    return ig.Normal(m.param("mu", ig.Normal([0, 1], 2))[z], m.param("sd", ig.LogNormal([0, -1], 0.5))[z]), 4
+
+
 def markov(m):
     first = m.param("first", ig.Categorical([0.2, 0.5, 0.3]), shape=6)
     return ig.Normal(first[1:] - first[:-1], 0.7), 5
@@ -91,6 +96,7 @@ def advance(sweep, starts):
         (hierarchy, ["jointly normal", "tau: Metropolis", "sd: Metropolis"]),
         (proportions, ["beta integral"]),
         (labels, ["Dirichlet integral", "by a sum", "gamma integral"]),
+        (components, ["these 2 are jointly normal", "sd: Metropolis steps, in 1 set"]),
         (markov, ["in 2 sets"]),
         (counts, ["n: Metropolis steps, in 1 set", "k: Metropolis steps, one element at a time"]),
         (indicators, ["gamma: Metropolis", "a NUTS trajectory"]),

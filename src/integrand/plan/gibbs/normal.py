@@ -78,7 +78,8 @@ def _by_labels(factors: list[Factor], block: list[Expr], slope: Expr) -> tuple[E
         return None
     diagonal, no_edges = linear_part(slope, {x: g.wrap(np.ones(x.shape))}).ravel(), np.zeros(0, np.intp)
     ordering = order(x.size, no_edges, no_edges, np.inf)
-    return ordering and (diagonal, SparseFactor.of(ordering, diagonal, g.wrap(no_edges)))
+    assert ordering is not None
+    return (diagonal, SparseFactor.of(ordering, diagonal, g.wrap(no_edges)))
 
 
 def _without_offset(design: Design) -> Design:

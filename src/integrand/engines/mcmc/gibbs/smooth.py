@@ -54,8 +54,8 @@ def conditional(sweep: Sweep) -> Conditional:
     shared = g.substitute(still, {held: g.take(whole.point, rest)})
     ends = np.cumsum([0, *(x.size for x in [held, *still])])
     inputs = g.variable("held", (int(ends[-1]),))
-    places = {x: g.take(inputs, start + g.positions(x.shape)) for x, start in zip([held, *still], ends, strict=False)}
-    density, *parts = g.substitute([density, *parts], places)
+    pieces = {x: g.take(inputs, start + g.positions(x.shape)) for x, start in zip([held, *still], ends, strict=False)}
+    density, *parts = g.substitute([density, *parts], pieces)
     effects = []
     for effect, value, location, scale in zip(whole.effects, parts[::3], parts[1::3], parts[2::3], strict=True):
         span = slice(*np.searchsorted(smooth, [effect.coordinates.start, effect.coordinates.stop]))
