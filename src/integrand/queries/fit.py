@@ -238,7 +238,8 @@ class Fit:
     def __getitem__(self, x: Query) -> Array:
         """Draws, in shape `(draws, *x.shape)`. Those of MCMC come as four chains, one after another."""
         x = self.expression(x)
-        return forward.typed(self.source.draws.evaluate(x)[0][self.kept], "real" if x.is_constant else g.kind(x))
+        draws = self.source.draws.evaluate(x)[0][self.kept]
+        return forward.typed(draws, "real" if x.is_constant else g.kind(x), is_spare=True)
 
     def mean(self, x: Query) -> Value:
         """The posterior mean, as in `post.mean("mu")` or `post.mean(a - b)`; NaN or infinite if there is none."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -35,16 +37,17 @@ def write_csv(posterior: Posterior, names: Sequence[str], folder: PathLike) -> N
     """`theta[2, 1]` is the column `theta.2.1`, and the first subscript runs fastest."""
     length, headings, blocks = posterior.draws // CHAINS, list[str](), []
     for name in names:
-        draws = np.asarray(posterior[name], float)
+        draws = _numbers(posterior[name])
         stem = name.replace(".", ":").replace("[", ".").replace(",", ".").replace(" ", "").removesuffix("]")
         indices = (index[::-1] for index in np.ndindex(draws.shape[:0:-1]))
         headings += [".".join([stem, *(str(i + 1) for i in index)]) for index in indices]
         blocks.append(draws.reshape(len(draws), math.prod(draws.shape[1:]), order="F"))
-    tables = np.array_split(np.hstack(blocks), CHAINS)
-    for chain, (path, table) in enumerate(zip(csv_files(folder), tables, strict=True)):
+    runs = [list(run) for _, run in groupby(filter(np.size, blocks), attrgetter("dtype"))]
+    tables = [np.array_split(np.hstack(run) if run[1:] else run[0], CHAINS) for run in runs]
+    for chain, path in enumerate(csv_files(folder)):
         with replacing(path) as stream:
             stream.write(f"{_HEADER.format(length=length, chain=chain + 1)}{','.join(headings)}\n".encode())
-            stream.writelines(map(_line, table[:length]))
+            stream.writelines(b",".join(_joined(x[chain][row]) for x in tables) + b"\n" for row in range(length))
 
 
 def coda_files(folder: PathLike) -> list[Path]:
@@ -56,7 +59,7 @@ def write_coda(posterior: Posterior, names: Sequence[str], folder: PathLike) -> 
     """Write the elements that the program defines, for `coda::read.openbugs` or `coda::read.coda` in R."""
     length, columns = posterior.draws // CHAINS, {}
     for name in names:
-        quantity, draws = posterior.model.quantity(name), np.asarray(posterior[name], float)
+        quantity, draws = posterior.model.quantity(name), _numbers(posterior[name])
         for place, column in enumerate(draws.reshape(len(draws), -1).T):
             if not np.isnan(column).all():
                 columns[quantity.row_name(place).replace(" ", "")] = np.array_split(column, CHAINS)
@@ -64,17 +67,20 @@ def write_coda(posterior: Posterior, names: Sequence[str], folder: PathLike) -> 
     for number, path in enumerate(chains):
         with replacing(path) as stream:
             for parts in columns.values():
-                values = _line(parts[number][:length]).rstrip().split(b",")
+                values = _joined(parts[number][:length]).split(b",")
                 stream.write(b"".join(b"%d %b\n" % pair for pair in enumerate(values, 1)))
     with replacing(index) as stream:
         lines = (f"{name} {k * length + 1} {(k + 1) * length}\n" for k, name in enumerate(columns))
         stream.write("".join(lines).encode())
 
 
-def _line(row: Array) -> bytes:
+def _numbers(draws: Array) -> Array:
+    """Truth values as 0 and 1."""
+    return draws.astype(np.int64) if draws.dtype == bool else draws
+
+
+def _joined(row: Array) -> bytes:
     """orjson writes exact digits several times sooner than Python does, but it has no NaN or infinity."""
     if np.isfinite(row).all():
-        text = orjson.dumps(np.ascontiguousarray(row), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
-    else:
-        text = ",".join(map(repr, row.tolist())).encode()
-    return (text + b",").replace(b".0,", b",")[:-1] + b"\n"  # whole numbers have no point
+        return orjson.dumps(np.ascontiguousarray(row), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    return ",".join(map(repr, row.tolist())).encode()
