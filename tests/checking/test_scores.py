@@ -115,6 +115,13 @@ def test_loo_of_a_hierarchy_agrees_with_quadrature():
     np.testing.assert_allclose(m.fit(seed=1).loo().pointwise, expected, atol=0.15)
 
 
+@pytest.mark.parametrize(("failing", "is_trusted"), [(4, True), (6, False)])
+def test_a_heavy_tail_is_not_trusted_when_over_a_quarter_of_the_rows_fail(failing, is_trusted):
+    rows = np.zeros(20, scores.SCORES)
+    rows["error"][:failing], rows["shape"][-1] = np.inf, 0.9
+    assert scores._doubtful(rows, np.ones(20)).tolist() == [*range(failing), *([] if is_trusted else [19])]
+
+
 def test_a_discrete_unknown_has_loo_but_no_dic():
     y, means = np.array([0.2, 0.9, 0.4]), np.array([0.0, 1.0])
     m = ig.Model()

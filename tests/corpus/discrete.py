@@ -94,6 +94,28 @@ def n_mixture_with_a_long_tail():
     return abundance((1, 0.01), (1, 1), 0.5, 3, np.geomspace(2, 700, 110))
 
 
+@case("auto")
+def counts_that_carry_over():
+    """Dail and Madsen's model. The priors' guess has fewer animals than were seen, and few starts are possible."""
+    m, y, n = ig.Model(), np.array([[71, 66, 78, 74], [64, 75, 69, 72], [77, 70, 63, 68]]), np.arange(60, 171)
+    survival = m.param("survival", ig.Beta(2, 2))
+    alive = [m.param("first", ig.Poisson(100), shape=3)]
+    for t in range(3):
+        stayed = m.param(f"stayed{t}", ig.Binomial(alive[-1], survival), shape=3)
+        alive.append(stayed + m.param(f"born{t}", ig.Poisson(30), shape=3))
+    m.observe("y", ig.Binomial(ig.stack(alive, 1), 0.7), y)
+
+    def forward(survival):
+        stayed = np.arange(n[-1] + 1)
+        moves = stats.binom.pmf(stayed, n[:, None], survival) @ stats.poisson.pmf(n - stayed[:, None], 30)
+        chances = stats.poisson.pmf(n, 100) * stats.binom.pmf(y[:, :1], n, 0.7)
+        for seen in y.T[1:]:
+            chances = chances @ moves * stats.binom.pmf(seen[:, None], n, 0.7)
+        return np.log(chances.sum(1)).sum() + stats.beta.logpdf(survival, 2, 2)
+
+    return m, [Distributed(survival, BruteForce(np.vectorize(forward), np.linspace(0.55, 0.85, 121))[0])]
+
+
 @case("auto", "gibbs", "nuts")
 def spike_and_slab():
     rng, m = np.random.default_rng(0), ig.Model()

@@ -3,6 +3,7 @@ import pytest
 from engines.grid_cases import airline, bioassay, make_target, mixture, normal, student
 
 from integrand import graph as g
+from integrand.numerics.gaussian import principal_axes
 from integrand.numerics.starts import NoStartError
 from integrand.numerics.target import Target
 from integrand.plan.mode import maximum
@@ -99,3 +100,12 @@ def test_hundreds_of_dimensions():
     result = maximum(Target(point, (counts * point - g.exp(point)).sum(), (), np.zeros(400)))
     assert result.converged
     np.testing.assert_allclose(result.point, np.log(counts), rtol=1e-11)
+
+
+def test_curvatures_of_any_range_have_principal_axes():
+    rng = np.random.default_rng(0)
+    sizes = 10.0 ** rng.uniform(-160, 150, (1000, 7, 1))
+    bends = rng.normal(size=(1000, 7, 7)) * sizes * sizes.mT * (rng.random((1000, 7, 7)) < 0.7)
+    values, vectors = principal_axes(bends := bends + bends.mT)
+    errors = vectors * values[:, None] @ vectors.mT - bends
+    assert (np.abs(errors).max((1, 2)) <= 1e-13 * np.abs(bends).max((1, 2))).all()

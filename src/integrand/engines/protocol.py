@@ -30,6 +30,7 @@ class Options:
     init: Mapping[str, Array] = field(default_factory=dict)
     may_ask_for_labels: bool = False  # whether an engine may raise `NeedsLabels`
     modes: Sequence[Mapping[str, Array]] = ()  # from which sweeps start
+    share: float = 1.0  # of a sampler's usual budget
 
 
 class Collapse(Enum):

@@ -40,6 +40,8 @@ class Quantity:
 class Snapshot:
     """All that can be read from a model. `Model` adds the ways to build one; a fit holds a copy of its own."""
 
+    has_truth_values = True  # otherwise a named quantity's draws are 0 and 1
+
     def __init__(self, statements: Sequence[Statement] = (), recipe: Recipe | None = None) -> None:
         self._statements = {s.name: s for s in statements}
         self._finished: dict[str, Statement] = {}  # the same, once any Jeffreys priors have been derived
@@ -95,6 +97,10 @@ class Snapshot:
     def shown(self) -> list[str]:
         """The names that a summary shows by default, in order."""
         return [s.name for s in self.statements if s.kind in ("param", "derive")]
+
+    def renumbered(self, text: str) -> str:
+        """An engine's text, with elements counted as the model's author counts them."""
+        return text
 
     def notes(self) -> list[str]:
         """Remarks on the model, for the summary."""

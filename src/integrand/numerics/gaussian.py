@@ -14,6 +14,15 @@ from ..runtime.frozen import frozen
 EPSILON = float(np.finfo(float).eps)
 
 
+def principal_axes(bends: Array) -> tuple[Array, Array]:
+    """`eigh` of measured curvatures. LAPACK can fail on entries that span a hundred orders, so the least go."""
+    sizes = np.abs(bends)
+    values, vectors = np.linalg.eigh(
+        np.where(sizes < EPSILON**2 * sizes.max((-2, -1), keepdims=True, initial=0), 0, bends)
+    )
+    return values, vectors
+
+
 @frozen(eq=False)
 class Gaussian:
     """x = centre + scale * (y, stretched along some orthonormal axes), for standard normal y. Points are rows."""

@@ -15,7 +15,7 @@ import numpy as np
 from ..graph import Array
 from ..runtime.frozen import frozen
 from .density import LogDensity
-from .gaussian import Gaussian
+from .gaussian import Gaussian, principal_axes
 from .settings import Newton, Search
 from .surface import Ascent, Mode, Surface
 from .target import Target
@@ -143,7 +143,7 @@ def _iterate(
     slopes[~usable], bends[~usable] = 0, 0
     # Far down a slope, one standard deviation is lost in the density's rounding, so the density is tempered.
     tempering = np.fmax(np.spacing(np.abs(values[:, :1])) * Newton.trusted_condition, 1)
-    slopes, (curvatures, rotations) = slopes / tempering, np.linalg.eigh(bends / tempering[..., None])
+    slopes, (curvatures, rotations) = slopes / tempering, principal_axes(bends / tempering[..., None])
     # A curvature far below the largest is lost in the differences' error, and waits for a better basis.
     floor = np.maximum(Newton.trusted_condition**-2, 1e-10 * np.abs(curvatures).max(axis=1, keepdims=True))
     widths = np.maximum(np.abs(curvatures), floor) ** -0.5

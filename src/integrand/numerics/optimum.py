@@ -8,7 +8,7 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..runtime.blas import one_blas_thread
 from ..runtime.frozen import frozen
-from .gaussian import EPSILON
+from .gaussian import EPSILON, principal_axes
 from .settings import Newton
 
 CLOSE = 1e-3  # in standard deviations: a Newton step so short is taken on trust, since rounding may hide its gain
@@ -79,7 +79,7 @@ def _newton(objective: _Objective, point: Array) -> tuple[Array, Array, bool]:
             basis = np.diag(_unit_scales(objective.hessian_times(point, unit)))
         value, slope = objective.value_and_slope(point)
         bend = np.clip(_finite(-basis.T @ objective.hessian_times(point, basis)), -1e100, 1e100)  # or eigh overflows
-        curvatures, rotation = np.linalg.eigh(bend)
+        curvatures, rotation = principal_axes(bend)
         basis = basis @ rotation / np.sqrt(np.maximum(np.abs(curvatures), SINGULAR))
         whitened = _finite(slope) @ basis
         before, length = length, float(np.linalg.norm(whitened))
@@ -120,7 +120,7 @@ def _judge(objective: _Objective, point: Array, onward: Array, is_stationary: bo
     hessian = objective.hessian_times(point, np.eye(len(point)))
     hessian = (hessian + hessian.T) / 2
     value, scales = float(objective.values(point)[0]), _unit_scales(hessian)
-    curvatures, rotation = np.linalg.eigh(_finite(-hessian * scales[:, None] * scales))
+    curvatures, rotation = principal_axes(_finite(-hessian * scales[:, None] * scales))
     weakest = scales * rotation[:, 0]
     width = max(abs(curvatures[0]), SINGULAR) ** -0.5
     outward = _finite(point / np.sqrt(np.abs(point @ hessian @ point)))

@@ -163,7 +163,8 @@ def _why_lacking(quantity: str, rows: list[str], moments: Moments) -> str:
     lacking = list(compress(rows, ~np.isfinite(np.broadcast_to(np.ravel(moments.sd), len(rows)))))
     whose = lacking if 0 < len(lacking) < len(rows) else [quantity]
     what = "sd" if np.isfinite(moments.mean).all() else "mean or sd"
-    return f"{listed(whose)} {'have' if len(whose) > 1 else 'has'} no {what} to report: {moments.reason}."
+    verb, each = ("have", "for each, ") if len(whose) > 1 else ("has", "")
+    return f"{listed(whose)} {verb} no {what} to report: {each}{moments.reason}."
 
 
 def defined_places(x: Expr) -> Array:
@@ -199,7 +200,7 @@ def _format_row(row: dict[str, float]) -> list[str]:
 
     def number(value: float) -> str:
         if value == 0 or not math.isfinite(value):
-            return f"{value:g}"
+            return f"{value:zg}"
         if -3 <= decimals <= 8 and abs(value) < 1e12 and high != low:
             return f"{value:z.{max(decimals, 0)}f}"
         size = min(abs(value), max(abs(low), abs(high)) or math.inf)  # a mean far outside the interval needs no more

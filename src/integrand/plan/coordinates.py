@@ -171,9 +171,9 @@ class _Builder:
             is_seen, (centre, sd) = 1.0 * measured.is_seen, g.substitute([measured.centre, measured.sd], self.values)
         settings = information / g.square(sd), (pull + information * centre / sd) / sd
         location, scale = (g.broadcast_to(y, x.shape) for y in prior(*settings))
-        value, deviate, shrinkage = self.standardised(span, z, location, scale, *settings)
+        value, deviate, shrinkage = _standardised(z, location, scale, *settings)
         in_units = (value - centre) / sd, (location - centre) / sd, scale / sd
-        self.effects[-1] = Effect(span, *in_units, information, pull, first_information=is_seen.ravel())
+        self.effects.append(Effect(span, *in_units, information, pull, first_information=is_seen.ravel()))
         return value, scale, deviate, shrinkage
 
     def bounded_effect(self, unknown: Unknown, prior: Factor) -> Expr | None:
@@ -217,14 +217,10 @@ class _Builder:
         """New effects, their distance from the location in units of the scale, and the Jacobian of that."""
         span, z = self.coordinates(shape)
         location, scale = g.broadcast_to(location, shape), g.broadcast_to(scale, shape)
-        return self.standardised(span, z, location, scale, g.variable("information", shape), g.variable("pull", shape))
-
-    def standardised(
-        self, span: slice, z: Expr, location: Expr, scale: Expr, information: Expr, pull: Expr
-    ) -> tuple[Expr, Expr, Expr]:
-        value, shrinkage = place_effect(z, location, scale, information, pull)
-        self.effects.append(Effect(span, value, location, scale, information, pull))
-        return value, shrinkage * (z + scale * shrinkage * (pull - information * location)), shrinkage
+        settings = g.variable("information", shape), g.variable("pull", shape)
+        value, deviate, shrinkage = _standardised(z, location, scale, *settings)
+        self.effects.append(Effect(span, value, location, scale, *settings))
+        return value, deviate, shrinkage
 
     def field(self, shape: g.Shape, family: d.MarkovField, noise: Expr) -> Expr:
         """Each wavelet is an effect, so long waves can be centred while short ones, which data hardly see, are not.
@@ -336,3 +332,8 @@ def to_point(problem: Problem, values: Mapping[Expr, Array]) -> Array:
     """A batch of the unknowns' values in the coordinates of a target without effects."""
     free = [x if u.is_discrete else u.support.unconstrain(x) for x, u in problem.unknowns.items()]
     return np.concatenate([x.reshape(len(x), -1) for x in g.evaluate(free, values)], axis=1)
+
+
+def _standardised(z: Expr, location: Expr, scale: Expr, information: Expr, pull: Expr) -> tuple[Expr, Expr, Expr]:
+    value, shrinkage = place_effect(z, location, scale, information, pull)
+    return value, shrinkage * (z + scale * shrinkage * (pull - information * location)), shrinkage

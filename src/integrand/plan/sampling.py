@@ -68,7 +68,7 @@ def by_nuts(problem: Problem, options: Options) -> Outcome:
     factors = [new for old in problem.factors for new in sufficient.reduce(old, 2)]
     reduced = Problem(problem.unknowns.values(), sorted(factors, key=lambda factor: factor.name))
     watcher = _Watcher(reduced, options)
-    rest = options.draws, options.seed, options.threads, watcher
+    rest = options.draws, options.seed, options.threads, watcher, options.share
     target, story = preconditioned_target(reduced, options.init)
     try:
         chains = nuts.sample(target, *rest)
@@ -114,7 +114,7 @@ def run_sweeps(
 ) -> Outcome:
     from ..engines.mcmc.gibbs.sampling import sample
 
-    chains = sample(derived.sweep, options.draws, options.seed, options.threads)
+    chains = sample(derived.sweep, options.draws, options.seed, options.threads, options.share)
     return _outcome(name, problem, chains, "\n   - ".join(["in compiled Gibbs sweeps:", *derived.story]), labelling())
 
 

@@ -163,7 +163,7 @@ class Fit:
     def explain(self) -> str:
         """What was integrated out, what was not and why, and how the rest was computed."""
         story = [line for line in self.solution.story if line not in self.solution.approximations]  # notes have those
-        steps = [f"{number}. {line}" for number, line in enumerate(story, 1)]
+        steps = [f"{number}. {self.model.renumbered(line)}" for number, line in enumerate(story, 1)]
         families = [
             f"{s.name} | data ~ {family!r}"
             for s in self.model.statements[:EXPLAINED_STATEMENTS]
@@ -177,7 +177,7 @@ class Fit:
         if self.event is not None:
             conditions.append(f"{self.event!r}, which {self.draws:,} of {self.source.count:,} draws satisfy")
         given = [f"Given {listed(conditions)}."] if conditions else []
-        remarks = [*notes_on(self.source, self.model.statements), *self.model.notes()]
+        remarks = [*map(self.model.renumbered, notes_on(self.source, self.model.statements)), *self.model.notes()]
         return [*given, *self.solution.approximations, *remarks]
 
     def cautions(self) -> list[str]:
@@ -237,9 +237,9 @@ class Fit:
 
     def __getitem__(self, x: Query) -> Array:
         """Draws, in shape `(draws, *x.shape)`. Those of MCMC come as four chains, one after another."""
-        x = self.expression(x)
-        draws = self.source.draws.evaluate(x)[0][self.kept]
-        return forward.typed(draws, "real" if x.is_constant else g.kind(x), is_spare=True)
+        is_number, x = isinstance(x, str) and not self.model.has_truth_values, self.expression(x)
+        kind, draws = "real" if x.is_constant else g.kind(x), self.source.draws.evaluate(x)[0][self.kept]
+        return forward.typed(draws, "integer" if is_number and kind == "boolean" else kind, is_spare=True)
 
     def mean(self, x: Query) -> Value:
         """The posterior mean, as in `post.mean("mu")` or `post.mean(a - b)`; NaN or infinite if there is none."""

@@ -22,6 +22,7 @@ from ..runtime.errors import Error
 
 LONG_KURTOSIS = 25.0  # from here on, the sd of 4,000 independent draws has an error of 4%
 DOUBTFUL_KURTOSIS = 4.0  # where better draws are cheap: the first may have missed nearly all of a tail
+SHARE = 0.02  # of a fit's budget; a tilt into a mixture's empty component could take it all
 MAX_WORK = 3e4  # elements in the density
 
 
@@ -53,7 +54,7 @@ def tilted_sample(draws: Sample, has_variance: Callable[[Expr], Array]) -> Sampl
     tilt = 1 + total(squares) / count
     problem = Problem(part.unknowns, [*part.factors, Factor("the tilt", "term", g.log(tilt))])
     try:
-        solution = solve(problem, Options(draws.count, draws.seed, "auto", draws.threads))
+        solution = solve(problem, Options(draws.count, draws.seed, "auto", draws.threads, share=SHARE))
     except Error:
         return None
     if solution.sampled and (solution.sampled.problems or solution.sampled.labelling):

@@ -102,19 +102,19 @@ def extended(earlier: Array, kept: int, later: Array) -> Array:
     return np.hstack([earlier[:, np.arange(kept) * earlier.shape[1] // kept], later])
 
 
-def drive(sampler: Sampler, draws: int) -> Chains:
+def drive(sampler: Sampler, draws: int, share: float = 1.0) -> Chains:
     """Attempts of growing effort, until one passes, or more effort cannot help or cannot be afforded.
 
     A fit that fails its checks is returned with its problems.
     """
-    return _Course(sampler, draws, 1).finished()
+    return _Course(sampler, draws, share).finished()
 
 
 class _Course:
     """The attempts of one sampler, on a share of the budget. The constructor makes the first."""
 
     def __init__(self, sampler: Sampler, draws: int, share: float) -> None:
-        self.sampler, self.draws, self.story = sampler, draws, list[str]()
+        self.sampler, self.draws, self.share, self.story = sampler, draws, share, list[str]()
         self.elsewhere = 0  # evaluations that other samplers have spent
         self.length = max(draws + CHAINS - 1, Gates.full_draws // CHAINS) // CHAINS
         self.budget = share * affordable_evaluations(sampler.evaluation_cost) * max(draws / Gates.full_draws, 1)
@@ -146,7 +146,7 @@ class _Course:
         with sampler.rival(figures) as rival:
             if rival is None:
                 return None
-            other = _Course(rival, self.draws, Warping.share)
+            other = _Course(rival, self.draws, min(self.share, Warping.share))
             other.story = [*self.story, _made_again(sampler.pool.attempt, figures)]
             other.elsewhere = self.elsewhere + sampler.pool.evaluations
             chains = other.finished() if other.chains.diagnostics.shortfall < max(figures.shortfall / 2, 1) else None

@@ -106,6 +106,7 @@ class Gibbs:
     sweeps_per_draw = 2  # of collapsed Gibbs, for one effective draw
     repeats = 8  # the most, of a walk that costs little beside the rest: `mixture_with_a_known_component`
     radii = (1.0, 0.1, 0.0, 3.0, 10.0)  # of starts about the first guess, in turn: `little_room_to_start_in`
+    inflations = tuple(4**k // 2 for k in range(1, 11))  # of latent counts, if those fail: `counts_that_carry_over`
 
 
 class _Loops(NamedTuple):

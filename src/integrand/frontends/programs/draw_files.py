@@ -37,7 +37,7 @@ def write_csv(posterior: Posterior, names: Sequence[str], folder: PathLike) -> N
     """`theta[2, 1]` is the column `theta.2.1`, and the first subscript runs fastest."""
     length, headings, blocks = posterior.draws // CHAINS, list[str](), []
     for name in names:
-        draws = _numbers(posterior[name])
+        draws = posterior[name]
         stem = name.replace(".", ":").replace("[", ".").replace(",", ".").replace(" ", "").removesuffix("]")
         indices = (index[::-1] for index in np.ndindex(draws.shape[:0:-1]))
         headings += [".".join([stem, *(str(i + 1) for i in index)]) for index in indices]
@@ -59,7 +59,7 @@ def write_coda(posterior: Posterior, names: Sequence[str], folder: PathLike) -> 
     """Write the elements that the program defines, for `coda::read.openbugs` or `coda::read.coda` in R."""
     length, columns = posterior.draws // CHAINS, {}
     for name in names:
-        quantity, draws = posterior.model.quantity(name), _numbers(posterior[name])
+        quantity, draws = posterior.model.quantity(name), posterior[name]
         for place, column in enumerate(draws.reshape(len(draws), -1).T):
             if not np.isnan(column).all():
                 columns[quantity.row_name(place).replace(" ", "")] = np.array_split(column, CHAINS)
@@ -72,11 +72,6 @@ def write_coda(posterior: Posterior, names: Sequence[str], folder: PathLike) -> 
     with replacing(index) as stream:
         lines = (f"{name} {k * length + 1} {(k + 1) * length}\n" for k, name in enumerate(columns))
         stream.write("".join(lines).encode())
-
-
-def _numbers(draws: Array) -> Array:
-    """Truth values as 0 and 1."""
-    return draws.astype(np.int64) if draws.dtype == bool else draws
 
 
 def _joined(row: Array) -> bytes:

@@ -21,6 +21,7 @@ class ProgramModel(Model):
 
     recipe: Recipe
     starts: Mapping[str, Array] = {}
+    has_truth_values = False
 
     def shown(self) -> list[str]:
         """The unknowns, the single numbers and the final results of the program, and any statements added since."""
@@ -41,11 +42,14 @@ class ProgramModel(Model):
     def fit(self, *args: Any, **kwargs: Any) -> Posterior:
         try:
             return super().fit(*args, **kwargs)
-        except Error as error:  # the engines count elements from 0
-            names = "|".join(re.escape(unknown.name) for s in self.statements for unknown in s.unknowns)
-            message = re.sub(rf"(?<![\w.])({names})\[(\d+(?:, \d+)*)\]", _from_one, str(error))
-            error.args = (message, *error.args[1:])
+        except Error as error:
+            error.args = (self.renumbered(str(error)), *error.args[1:])
             raise
+
+    def renumbered(self, text: str) -> str:
+        """The engines count elements from 0, and programs from 1."""
+        names = "|".join(re.escape(unknown.name) for s in self.statements for unknown in s.unknowns)
+        return re.sub(rf"(?<![\w.])({names})\[(\d+(?:, \d+)*)\]", _from_one, text) if names else text
 
     def _values(self, values: Mapping[str, ArrayLike] | None, argument: str) -> dict[str, Array]:
         given = super()._values(values, argument)

@@ -74,11 +74,8 @@ def mixture_table(factor: Factor) -> Expr | None:
     if node.size < 2 or (table := log_summands(node)) is None:
         return None
     table = gathered(table, g.positions(table.shape).astype(np.intp).reshape(node.size, -1))
-    return (
-        table
-        if table.shape == (node.size, table.shape[-1]) and table.shape[-1] > 1 and table.operation.is_elementwise
-        else None
-    )
+    is_whole = table.ndim == 2 and len(table) == node.size and table.shape[1] > 1
+    return table if is_whole and table.operation.is_elementwise else None
 
 
 def _picked(table: Expr, labels: Expr) -> Expr:

@@ -29,11 +29,11 @@ from .steps import Sweep, Walk
 from .subsets import sample_models
 
 
-def sample(sweep: Sweep, draws: int, seed: int, threads: int | None) -> Chains:
+def sample(sweep: Sweep, draws: int, seed: int, threads: int | None, share: float = 1.0) -> Chains:
     """Draw from the sweep's target. A fit that fails its checks is returned with its problems."""
     smooth = conditional(sweep)
     with open_pool(smooth, threads) as pool:
-        chains = drive(Sweeper(sweep, smooth, pool, seed), draws)
+        chains = drive(Sweeper(sweep, smooth, pool, seed), draws, share)
     return chains if smooth.dimension else replace(chains, statistics={"diverging": chains.statistics["diverging"]})
 
 

@@ -28,7 +28,7 @@ def shift_table(sweep: Sweep) -> Array | None:
     table = np.zeros((DIRECTIONS + LOOPS.shifts, sweep.kept[-1].coordinates.stop))
     table[LOW], table[HIGH] = -np.inf, np.inf
     for step in sweep.steps:
-        if isinstance(step, Walk) and step.ends and step.jump_share < 1 and np.min(step.ends[0]) >= 0:
+        if isinstance(step, Walk) and step.ends and step.is_count:
             table[:DIRECTIONS, step.coordinates] = [np.broadcast_to(end, step.own.shape).ravel() for end in step.ends]
     return table if (table[LOW] >= 0).any() else None
 

@@ -47,6 +47,10 @@ class Walk:
     def is_discrete(self) -> bool:
         return self.ends is not None
 
+    @property
+    def is_count(self) -> bool:
+        return self.ends is not None and self.jump_share < 1 and self.ends[0].min() >= 0
+
 
 @frozen(eq=False)
 class Sweep:

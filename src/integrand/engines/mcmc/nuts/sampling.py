@@ -40,12 +40,14 @@ from .ridges import missed_ridges
 Watcher = Callable[[list[Callable[[], dict[str, Array]]]], None]
 
 
-def sample(target: Target, draws: int, seed: int, threads: int | None, watcher: Watcher | None = None) -> Chains:
+def sample(
+    target: Target, draws: int, seed: int, threads: int | None, watcher: Watcher | None = None, share: float = 1.0
+) -> Chains:
     """Draw from the target. A fit that fails its checks is returned with its problems."""
     with open_pool(target, threads) as pool:
         sampler = NoUTurn(target, pool, seed, watcher)
         sampler.start(target)
-        return drive(sampler, draws)
+        return drive(sampler, draws, share)
 
 
 def precompile() -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....graph import Array
-from ....numerics.gaussian import EPSILON
+from ....numerics.gaussian import EPSILON, principal_axes
 from ....numerics.settings import Lbfgs, Search
 from ....numerics.surface import Ascent, Mode
 from ....runtime.frozen import frozen
@@ -73,7 +73,7 @@ def _dense(pool: Pool, metric: Metric) -> tuple[Metric, bool]:
         return metric, False
     unbent = np.flatnonzero(np.abs(bends.diagonal()) < lbfgs.PROBE_BEND / lbfgs.PROBE_SLACK)
     bends[unbent, unbent] = lbfgs.PROBE_BEND  # flat as far as the probe could go
-    values, vectors = np.linalg.eigh(bends)
+    values, vectors = principal_axes(bends)
     sizes = np.maximum(np.abs(values), FLATTEST * np.abs(values).max())
     is_resolved = values[0] * Lbfgs.trusted_condition > values[-1] and not len(unbent)
     return metric.composed(vectors.T * lengths / np.sqrt(sizes)[:, None]), bool(is_resolved)
