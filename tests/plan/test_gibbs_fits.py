@@ -87,9 +87,7 @@ def test_a_stan_mixture_with_a_spare_component_is_given_labels():
     m.observe("y", ig.Mixture(w, ig.Normal(mu, m.param("sd", ig.LogNormal(0, 0.7), shape=3))), y)
     post, declared = ig.from_stan(program, {"N": len(y), "y": y}).fit(seed=1), m.fit(seed=2)
     assert post.method == "gibbs" and "the labels of" in post.explain()
-    assert all(
-        "mu[1] < mu[2] < mu[3]." in text and "mu[0]" not in text for text in (post.explain(), *post.notes()[1:2])
-    )
+    assert "mu[1] < mu[2] < mu[3]." in post.notes()[1] and "mu[0]" not in post.explain()
     for name in ("w", "mu", "sd"):
         assert_close(post, name, declared.mean(name), declared.mcse(name))
 

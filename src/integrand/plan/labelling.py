@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -122,7 +123,12 @@ class Labelling:
         target = build_target(problem, True, start, {self.rows.owners[place] for x in rules for place in x.key.flat})
         for rule in rules:
             target = rule.restrict(target, self.rows.coordinates[rule.key])
-        return target
+        # The priors' guess is as near to every copy, and chains that head for another stick at the edge of this one:
+        # `topics_told_apart_by_documents`.
+        reach = np.minimum(target.scales, 1) / 2
+        return replace(
+            target, start=target.start + np.clip(np.nan_to_num(target.starts[0] - target.start), -reach, reach)
+        )
 
     def one_copy(self) -> tuple[Problem, float] | None:
         """The density within the chosen copy, and the log of the number of copies. None if they are a continuum."""

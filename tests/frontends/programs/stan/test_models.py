@@ -273,3 +273,10 @@ def test_loo_and_comparison_use_the_programs_log_lik():
     assert ig.compare({"a": post, "b": fit(2)}).loo["a"].elpd == post.loo("log_lik").elpd
     with pytest.raises(ig.DataError, match="different data"):
         ig.compare({"a": post, "b": fit(1, DATA | {"y": Y + 1})})
+
+
+def test_a_comparison_is_an_integer_as_in_stan():
+    program = "parameters { real x; } model { x ~ normal(0, 1); } generated quantities { int is_up = x > 0; }"
+    post = ig.from_stan(program).fit(seed=1)
+    np.testing.assert_array_equal(post["is_up"] + post["is_up"], 2 * (post["x"] > 0))
+    assert post[post.model["x"] > 0].dtype == bool

@@ -40,17 +40,17 @@ def starts(sweep: Sweep, rng: np.random.Generator) -> Array:
     for factor in Gibbs.inflations:
         if not (is_lost := log_densities(sweep.target, points) == -np.inf).any():
             break
-        others = _inflated(sweep, _candidates(sweep, start, Gibbs.radii[1], rng, is_apart=False), factor)
+        others = _inflated(sweep, _candidates(sweep, start, Gibbs.radii[1], rng), start, factor)
         is_found = is_lost & (log_densities(sweep.target, others) > -np.inf)
         points[is_found] = others[is_found]
     return points
 
 
-def _inflated(sweep: Sweep, points: Array, factor: int) -> Array:
+def _inflated(sweep: Sweep, points: Array, start: Array, factor: int) -> Array:
     """With all of a chain's counts multiplied alike, so that those which bound others still do, and exceed the data."""
     for step in sweep.steps:
         if isinstance(step, Walk) and step.ends and step.is_count:
-            counts = (points[:, step.coordinates] + 1) * (factor + np.arange(CHAINS)[:, None])
+            counts = (start[step.coordinates] + 1) * (factor + np.arange(CHAINS)[:, None])
             points[:, step.coordinates] = np.minimum(counts, np.ravel(step.ends[1]))
     return points
 
