@@ -1,7 +1,6 @@
 """Whole fits by sweeps, against enumeration, the grid and NUTS. Comparisons allow five Monte Carlo errors."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from scipy import stats
 from scipy.special import logsumexp, ndtr, softmax
 
 import integrand as ig
-from integrand.engines.mcmc import driver
 
 
 def assert_close(post, name, expected, error=0):
@@ -92,16 +90,9 @@ def test_a_stan_mixture_with_a_spare_component_is_given_labels():
         assert_close(post, name, declared.mean(name), declared.mcse(name))
 
 
-def test_sweeps_that_nearly_pass_are_run_for_as_long_again(monkeypatch):
-    runs, check = [], driver.check
-
-    def fails_once(series, *rest):
-        runs.append(series["a"])
-        figures, problems = check(series, *rest)
-        return (figures, problems) if runs[1:] else (replace(figures, ess_bulk=300, passed=False), ["Too few."])
-
-    monkeypatch.setattr(driver, "check", fails_once)
+def test_sweeps_that_nearly_pass_are_run_for_as_long_again(runs_after_a_near_miss):
     post = built(semi_conjugate).fit(seed=1, method="gibbs")
+    runs = [run["a"] for run in runs_after_a_near_miss]
     assert len(runs) == 2 and "as long again" in post.explain()
     np.testing.assert_array_equal(runs[1][:, :500], runs[0][:, ::2])
     assert_close(post, "a", built(semi_conjugate).fit(seed=1).mean("a"))

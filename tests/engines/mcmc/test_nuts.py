@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import integrand as ig
-from integrand.engines.mcmc import diagnostics, driver, nuts
+from integrand.engines.mcmc import diagnostics, nuts
 from integrand.engines.mcmc.nuts import sampling
 from integrand.engines.mcmc.settings import Budgets
 from integrand.ir.statements import problem_of
@@ -352,18 +352,11 @@ def test_progress_shows_on_a_terminal_and_is_otherwise_logged(is_terminal, monke
 
 
 @pytest.mark.parametrize("places", [[-5], [-5, 8]], ids=["one mode", "two modes"])
-def test_a_near_miss_is_run_for_as_long_again(places, monkeypatch):
+def test_a_near_miss_is_run_for_as_long_again(places, runs_after_a_near_miss):
     x, weights = (m := ig.Model()).param("x", ig.Flat(), shape=2), [0.3, 0.7][: len(places)]
     m.factor("modes", ig.logsumexp(ig.stack([ig.Normal(a, 1).logpdf(x).sum() for a in places]) + np.log(weights)))
-    runs, check = [], driver.check
-
-    def fails_once(series, *rest):
-        runs.append(series["x"])
-        figures, problems = check(series, *rest)
-        return (figures, problems) if runs[1:] else (replace(figures, ess_bulk=300, passed=False), ["Too few."])
-
-    monkeypatch.setattr(driver, "check", fails_once)
     chains = passing(m)
+    runs = [run["x"] for run in runs_after_a_near_miss]
     assert len(runs) == 2 and "as long again" in chains.notes[-1]
     np.testing.assert_array_equal(runs[1][:, :500], runs[0][:, ::2])
     assert_mean(chains.values["x"], np.average(places, weights=weights))

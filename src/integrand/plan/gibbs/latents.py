@@ -86,9 +86,11 @@ def _picked(table: Expr, labels: Expr) -> Expr:
         rows, count = (1, 1, *x.shape)[-2:]
         if count == 1:
             return x.reshape(-1)
-        if x not in found and rows > 1 and x.args and x.operation.is_elementwise:
+        if rows == 1 or not x.args or not x.operation.is_elementwise:
+            return g.take(x, labels + count * np.arange(rows))
+        if x not in found:
             found[x] = g.apply(x.op, *map(pick, x.args), attrs=x.attrs)
-        return found.setdefault(x, g.take(x, labels + count * np.arange(rows)))
+        return found[x]
 
     return pick(table)
 

@@ -62,11 +62,8 @@ class Program:
         if self.shifts is not None:
             self._add_shifts(sweep.target.log_density, self.shifts)
             marks += [True] * (len(self._rows) - len(marks))
-        if shared:  # by the steps of a trajectory, which finds them just after the state
-            kernel, start = self._kernel(shared, self._inputs)
-            self._emit(loop.COPY, 0, start, self.state_size)
-            self._call(kernel, start)
-            self._emit(loop.COPY, start + kernel.output_offset, self.state_size, kernel.output_size)
+        if shared:  # a trajectory finds these just after the state
+            self._emit(loop.COPY, self._at_the_state(shared), self.state_size, sum(x.size for x in shared))
             self.cost += graph_cost(shared) + Costs.call
         self._emit(loop.HAMILTONIAN)
         self.rows, self.is_discrete = np.array(self._rows), np.array(marks + [False] * (len(self._rows) - len(marks)))
@@ -99,18 +96,22 @@ class Program:
     def _call(self, kernel: Kernel, start: int) -> None:
         self._emit(loop.CALL, 0, start, 0, 0, kernel.address, kernel.table.ctypes.data)
 
+    def _at_the_state(self, outputs: Sequence[Expr]) -> int:
+        """Compute the outputs from the chain's state. Returns their place."""
+        kernel, start = self._kernel(outputs, self._inputs)
+        self._emit(loop.COPY, 0, start, self.state_size)
+        self._call(kernel, start)
+        return start + kernel.output_offset
+
     def _prepare(self, outputs: list[Expr], moving: list[Expr], parameters: list[Expr]) -> tuple[Kernel, int, int]:
         """A kernel for the outputs with all inputs but `moving` filled in, its place, and that of the parameters."""
         still = hoisted(outputs, moving)
         kernel, start = self._kernel(outputs, [*moving, *still])
         if not still and not parameters:
             return kernel, start, 0
-        first, place = self._kernel([*still, *parameters], self._inputs)
-        count = sum(x.size for x in still)
-        self._emit(loop.COPY, 0, place, self.state_size)
-        self._call(first, place)
-        self._emit(loop.COPY, place + first.output_offset, start + kernel.input_size - count, count)
-        return kernel, start, place + first.output_offset + count
+        place, count = self._at_the_state([*still, *parameters]), sum(x.size for x in still)
+        self._emit(loop.COPY, place, start + kernel.input_size - count, count)
+        return kernel, start, place + count
 
     def _add_draw(self, draw: Draw) -> None:
         parameters = [variate.parameter for variate in draw.variates if variate.parameter is not None]
