@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.linalg
 from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -131,6 +132,23 @@ def test_stacks_of_matrices_and_failed_factorisations(side):
     point[a][1] = 0
     factors, solutions, *_ = agree(results, point)
     assert np.isnan(factors[1]).all() and np.isnan(solutions[1]).all() and np.isfinite(factors[[0, 2]]).all()
+
+
+@pytest.mark.parametrize("lanes", [2, 4, 8])
+@pytest.mark.parametrize(("side", "count"), [(2, 1), (6, 35), (7, 1), (13, 9), (16, 16), (33, 17), (70, 3), (500, 2)])
+def test_triangles_of_every_size_against_scipy(side, count, lanes):
+    rng = np.random.default_rng(side)
+    a, b = g.variable("a", (side, side)), g.variable("b", (side, count))
+    root, right = rng.normal(size=a.shape), rng.normal(size=b.shape)
+    matrix = np.tril(root @ root.T + side * np.eye(side)) + np.triu(root, 1)  # only the lower triangle counts
+    outputs = [g.cholesky(a), g.solve_triangular(a, b), g.solve_triangular(a, b, transposed=True)]
+    kernel = compile_kernel(outputs, [a, b], lanes)
+    solutions = [scipy.linalg.solve_triangular(matrix, right, trans, lower=True) for trans in "NT"]
+    for found, expected in zip(kernel(matrix, right), [scipy.linalg.cholesky(matrix, True), *solutions], strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-13)
+    for place, pivot in (0, 0), (side // 2, -1), (side - 1, 0):
+        spoilt = np.diag(np.where(np.arange(side) == place, pivot, 1.0))
+        assert np.isnan(kernel(spoilt, right)[0]).all()
 
 
 @pytest.mark.parametrize("shape", [(2,), (37,), (3, 37), (40, 5)])

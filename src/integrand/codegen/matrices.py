@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 
 from ..graph import Array, Expr, Shape
+from .algebra import cholesky_routine, substitution_routine
 from .builder import Builder
 from .memory import Buffer, Column, View
 from .program import Step, Term
 
 THIN_PRODUCT = 64  # a product whose two shorter sides multiply to no more than this is quicker as a loop
-SMALL_SIDE = 16  # up to this, plain loops beat the overhead of LAPACK, and spare loading it
 EIGEN_WORK = 34  # doubles for each row: LAPACK's usual block size, plus 2
-MANY_COLUMNS = 4  # from this many right-hand sides, substitution is vectorised across them
 
 
 def _matmul(builder: Builder, node: Expr) -> Term | View:
@@ -110,14 +109,12 @@ def _copy(builder: Builder, x: Expr, shape: Shape, by_columns: bool = False) -> 
 
 def _cholesky(builder: Builder, node: Expr) -> View:
     side = node.shape[-1]
-    name = "cholesky" if side <= SMALL_SIDE else "potrf"
-    return _for_each_matrix(builder, name, _copy(builder, node.args[0], node.shape), [], [side])
+    return _for_each_matrix(builder, cholesky_routine(side), _copy(builder, node.args[0], node.shape), [], [side])
 
 
 def _solve_triangular(builder: Builder, node: Expr) -> View:
     (factor, right), (side, count) = node.args, node.shape[-2:]
-    name = "trsm" if side > SMALL_SIDE else "substitute" if count < MANY_COLUMNS else "substitute_many"
-    numbers = [side, count, int(node.attrs[0])]
+    name, numbers = substitution_routine(side), [side, count, int(node.attrs[0])]
     return _for_each_matrix(builder, name, _copy(builder, right, node.shape), [builder.dense(factor)], numbers)
 
 

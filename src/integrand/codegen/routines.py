@@ -1,4 +1,4 @@
-"""The fixed functions that every kernel shares: the runner of the table, indexing, and dense linear algebra.
+"""The fixed functions that every kernel shares: the runner of the table, and indexing.
 
 The table is a count and then that many calls, each `[function, length, arguments...]`. Every function, loops and
 callbacks included, is `void f(double* workspace, const int64_t* arguments)`. Matrices are in C order.
@@ -25,7 +25,7 @@ LIBRARY: dict[str, str] = {}  # routines that need SciPy are compiled and loaded
 _DEFINITIONS: dict[str, Callable[..., None]] = {}
 
 
-def _routine(library: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def routine(library: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def enter(define: Callable[..., None]) -> Callable[..., None]:
         name = define.__name__.removeprefix("_")
         LIBRARY[name], _DEFINITIONS[name] = library, define
@@ -57,7 +57,7 @@ def _argument(code: Function, number: int, annotation: str) -> Value:
     return entry.cast("inttoptr", POINTER) if annotation == "Address" else entry
 
 
-@_routine("core")
+@routine("core")
 def _run(code: Function, lanes: int, count: Value) -> None:
     workspace, table = code.parameters
 
@@ -68,7 +68,7 @@ def _run(code: Function, lanes: int, count: Value) -> None:
     code.loop(count, one_call, table.at(1))
 
 
-@_routine("core")
+@routine("core")
 def _run_each(
     code: Function, lanes: int, table: Address, count: Value, inputs: Address, input_size: Value, outputs: Address,
     output_size: Value, output_offset: Value,
@@ -120,7 +120,7 @@ def _stepper(
     return step
 
 
-@_routine("core")
+@routine("core")
 def _scan(
     code: Function, lanes: int, region: Place, table: Address, moves: Address, setup: Value, before: Value,
     after: Value, steps: Value,
@@ -128,7 +128,7 @@ def _scan(
     code.loop(steps, _stepper(code, lanes, region, table, moves, setup, before, after))
 
 
-@_routine("core")
+@routine("core")
 def _repeat(
     code: Function, lanes: int, region: Place, table: Address, moves: Address, setup: Value, before: Value,
     after: Value, condition: Place,
@@ -142,15 +142,11 @@ def _repeat(
     code.repeat(once)
 
 
-def _fill_with(code: Function, target: Value, count: Value, value: float) -> None:
-    code.loop(count, lambda i: target.at(i).store(code.constant(value, DOUBLE)))
-
-
 def _add_to(target: Value, value: Value) -> None:
     target.store(target.load() + value)
 
 
-@_routine("core")
+@routine("core")
 def _fill(code: Function, lanes: int, target: Place, count: Value, bits: Value) -> None:
     """Ranges are filled in order and before all else, so it does no harm to run past the end of one."""
     value = bits.reinterpret().splat(2 * lanes)
@@ -161,7 +157,7 @@ def _record(records: Value, number: Value, fields: int) -> list[Value]:
     return [records.at(number * fields, INT32).at(k, INT32).load(INT32).cast("sext", INT) for k in range(fields)]
 
 
-@_routine("core")
+@routine("core")
 def _add_each(code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value) -> None:
     def add(number: Value) -> None:
         to, start = _record(records, number, 2)
@@ -187,12 +183,12 @@ def _add_sums(
     code.loop(count, add_run)
 
 
-@_routine("core")
+@routine("core")
 def _add_runs(code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value) -> None:
     _add_sums(code, lanes, target, records, count, lambda i: source.at(i).load(DOUBLE, lanes))
 
 
-@_routine("core")
+@routine("core")
 def _add_groups(
     code: Function, lanes: int, target: Place, source: Place, records: Address, count: Value, members: Address
 ) -> None:
@@ -204,7 +200,7 @@ def _add_groups(
     _add_sums(code, lanes, target, records, count, read)
 
 
-@_routine("core")
+@routine("core")
 def _shear(
     code: Function, lanes: int, x: Place, rows: Address, columns: Address, weights: Address, ends: Address, count: Value
 ) -> None:
@@ -227,7 +223,7 @@ def _shear(
     code.loop(count, one_slice, code.constant(0))
 
 
-@_routine("core")
+@routine("core")
 def _sum_lanes(code: Function, lanes: int, target: Place, source: Place, count: Value) -> None:
     code.loop(count, lambda i: target.at(i).store(source.at(i * lanes).load(DOUBLE, lanes).reduce(operator.add)))
 
@@ -238,7 +234,7 @@ def _checked(index: Value, size: Value) -> tuple[Value, Value]:
     return is_valid, select(is_valid, index, 0).cast("fptosi", INT)
 
 
-@_routine("core")
+@routine("core")
 def _take(code: Function, lanes: int, target: Place, source: Place, index: Place, count: Value, size: Value) -> None:
     def take(i: Value) -> None:
         is_valid, position = _checked(index.at(i).load(), size)
@@ -247,12 +243,12 @@ def _take(code: Function, lanes: int, target: Place, source: Place, index: Place
     code.loop(count, take)
 
 
-@_routine("core")
+@routine("core")
 def _scatter(code: Function, lanes: int, target: Place, source: Place, index: Place, count: Value, size: Value) -> None:
     code.loop(count, lambda i: _add_to(target.at(_checked(index.at(i).load(), size)[1]), source.at(i).load()))
 
 
-@_routine("core")
+@routine("core")
 def _cumsum(code: Function, lanes: int, target: Place, source: Place, rows: Value, length: Value) -> None:
     def one_row(row: Value) -> None:
         def add(i: Value, total: Value) -> list[Value]:
@@ -263,108 +259,3 @@ def _cumsum(code: Function, lanes: int, target: Place, source: Place, rows: Valu
         code.loop(length, add, code.constant(0, DOUBLE))
 
     code.loop(rows, one_row)
-
-
-def _less_products(start: Value, count: Value, a: Value, a_step: Value | int, b: Value, b_step: Value | int) -> Value:
-    """start - sum of a[k a_step] b[k b_step] over k < count."""
-
-    def subtract(k: Value, rest: Value) -> list[Value]:
-        return [rest - a.at(k * a_step).load().splat(rest.width) * b.at(k * b_step).load(DOUBLE, rest.width)]
-
-    return start.code.loop(count, subtract, start)[0]
-
-
-def _finish_factor(code: Function, matrix: Value, side: Value, has_failed: Value) -> None:
-    code.loop(side, lambda i: _fill_with(code, matrix.at(i * side + i + 1), side - i - 1, 0))
-    _fill_with(code, matrix, select(has_failed, side * side, 0), math.nan)
-
-
-@_routine("core")
-def _cholesky(code: Function, lanes: int, matrix: Place, side: Value) -> None:
-    def one_row(i: Value, has_failed: Value) -> list[Value]:
-        row = matrix.at(i * side)
-
-        def reduced(j: Value) -> Value:
-            return _less_products(row.at(j).load(), j, row, 1, matrix.at(j * side), 1)
-
-        code.loop(i, lambda j: row.at(j).store(reduced(j) / matrix.at(j * side + j).load()))
-        pivot = reduced(i)
-        row.at(i).store(pivot.intrinsic("sqrt"))
-        return [has_failed | ~(pivot > 0)]
-
-    _finish_factor(code, matrix, side, *code.loop(side, one_row, side < 0))
-
-
-@_routine("core")
-def _substitute_many(
-    code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value
-) -> None:
-    """Solve with a lower triangle, or with its transpose, which is a lower triangle when read from the end."""
-    is_back = back.differs(0)
-    factor, x = factor.at(back * (side * side - 1)), x.at(back * (side - 1) * count)
-    down, across, x_down = select(is_back, -1, side), select(is_back, 0 - side, 1), select(is_back, 0 - count, count)
-
-    def some_columns(i: Value, j: Value) -> None:
-        row, unknowns = factor.at(i * down), x.at(i * x_down + j)
-        given = unknowns.load(DOUBLE, lanes)
-        solved = _less_products(given, i, row, across, x.at(j), x_down) / row.at(i * across).load().splat(lanes)
-        unknowns.store(select(code.is_inside(j, count, lanes), solved, given))
-
-    code.loop(side, lambda i: code.loop(count, partial(some_columns, i), step=lanes))
-
-
-@_routine("core")
-def _substitute(code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value) -> None:
-    _substitute_many(code, 1, x, factor, side, count, back)
-
-
-def _fortran(code: Function, name: str, *args: Value | str | float) -> None:
-    """Call BLAS or LAPACK, which take everything by reference and see each of our matrices as its transpose."""
-
-    def by_reference(x: Value | str | float) -> Value:
-        if isinstance(x, str):
-            x = code.constant(ord(x))
-        if not isinstance(x, Value):
-            return code.on_stack(code.constant(x, DOUBLE))
-        return x if x.element == POINTER else code.on_stack(x.cast("trunc", INT32))
-
-    code.run(f"scipy.linalg.cython_{name}", *map(by_reference, args))
-
-
-@_routine("lapack")
-def _potrf(code: Function, lanes: int, matrix: Place, side: Value) -> None:
-    status = code.on_stack(code.constant(0, INT32))
-    _fortran(code, "lapack.dpotrf", "U", side, matrix, side, status)
-    _finish_factor(code, matrix, side, status.load(INT32).differs(0))
-
-
-@_routine("lapack")
-def _trsm(code: Function, lanes: int, x: Place, factor: Place, side: Value, count: Value, back: Value) -> None:
-    transposition = ord("N") + back * (ord("T") - ord("N"))
-    _fortran(code, "blas.dtrsm", "R", "U", transposition, "N", count, side, 1.0, factor, side, x, count)
-
-
-@_routine("lapack")
-def _gesv(code: Function, lanes: int, x: Place, matrix: Place, pivots: Place, side: Value, count: Value) -> None:
-    """Here both matrices are stored by columns."""
-    status = code.on_stack(code.constant(0, INT32))
-    _fortran(code, "lapack.dgesv", side, count, matrix, side, pivots, x, side, status)
-    _fill_with(code, x, select(status.load(INT32).differs(0), side * count, 0), math.nan)
-
-
-@_routine("lapack")
-def _syev(code: Function, lanes: int, matrix: Place, work: Place, side: Value, work_size: Value) -> None:
-    """The eigenvectors replace the rows, and the eigenvalues follow them."""
-    status = code.on_stack(code.constant(0, INT32))
-    _fortran(code, "lapack.dsyev", "V", "U", side, matrix, side, matrix.at(side * side), work, work_size, status)
-    _fill_with(code, matrix, select(status.load(INT32).differs(0), side * (side + 1), 0), math.nan)
-
-
-@_routine("lapack")
-def _gemm(
-    code: Function, lanes: int, product: Place, a: Place, b: Place, rows: Value, columns: Value, inner: Value,
-    a_flag: Value, a_pitch: Value, b_flag: Value, b_pitch: Value,
-) -> None:  # fmt: skip
-    _fortran(
-        code, "blas.dgemm", b_flag, a_flag, columns, rows, inner, 1.0, b, b_pitch, a, a_pitch, 0.0, product, columns
-    )
