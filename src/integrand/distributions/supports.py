@@ -326,6 +326,10 @@ class Correlation(Support):
 
 def is_symmetric(x: Expr) -> Expr:
     """The first test is one that the simplifier can prove; the second allows for rounding."""
+    if x.applies(g.multiply, g.divide) and len(matrices := [y for y in x.args if y.shape]) == 1:
+        return is_symmetric(matrices[0])
+    if (precision := g.inverted(x)) is not None:  # which spares a solve, and its rounding error
+        return is_symmetric(precision)
     mirrored = g.swap(x)
     if is_surely(is_exact := x <= mirrored):
         return g.broadcast_to(1, x.shape[:-2])

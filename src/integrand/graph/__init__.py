@@ -27,12 +27,13 @@ from .matrices import (
     cholesky, diag, diagonal, from_cholesky, inv, kron, lower, matmul, outer, solve, solve_triangular, swap,
 )  # fmt: skip
 from .node import (
-    apply, constant, dependents, expanded, holds_expression, substitute, to_floats, variable, variables, walk, wrap,
+    apply, constant, dependents, expanded, holds_expression, merged, substitute, to_floats, variable, variables, walk,
+    wrap,
 )  # fmt: skip
 from .ode import solve_ode
 from .patterns import (
-    constant_exponent, guard, has_jumps, is_broadcast, is_fixed_view, is_smooth, mentions, selected_arguments,
-    under_views,
+    constant_exponent, guard, has_jumps, inverted, is_broadcast, is_fixed_view, is_smooth, mentions,
+    selected_arguments, under_views,
 )  # fmt: skip
 from .records import describe, from_records, to_records
 from .scan import cumprod, scan

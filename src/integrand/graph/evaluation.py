@@ -89,6 +89,31 @@ class Evaluator:
         return list(map(read, self.outputs))
 
 
+class RoundingErrors(Evaluator):
+    """How far each output moves when every result on the way to it loses a last digit or two.
+
+    Truth values and whole numbers stay as they were, so that only rounding shows, and no jump.
+    """
+
+    def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr], rng: np.random.Generator) -> None:
+        super().__init__(outputs, inputs)
+        self._rng = rng
+
+    def batch_last(self, *arrays: Array) -> list[Array]:
+        usual = self._constants | dict(zip(self.inputs, arrays, strict=True))
+        shaken = dict(usual)
+        for node, compute, spent in self._steps:
+            usual[node] = shaken[node] = compute(*(usual[x] for x in node.args))
+            if (kind := node.operation.values) in ("real", "closed"):
+                shaken[node] = value = compute(*(shaken[x] for x in node.args))
+                if node.operation.is_elementwise:
+                    is_rounded = kind == "real" or (value % 1 != 0) | (np.spacing(np.abs(value)) > 1)
+                    shaken[node] = value * (1 - np.finfo(float).eps * is_rounded * self._rng.uniform(0, 2, value.shape))
+            for arg in spent:
+                del usual[arg], shaken[arg]
+        return [np.abs(shaken[x] - usual[x]) for x in self.outputs]
+
+
 def _rolled(x: Array, first: int) -> Array:
     """With its axes in rotation, so that this one comes first."""
     return x.T if x.ndim < 3 else x.transpose(*range(first, x.ndim), *range(first))

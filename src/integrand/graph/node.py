@@ -24,6 +24,7 @@ from ..runtime.errors import DataError, ModelError, require
 from .expr import ANYTHING, FUNCTIONS, OPERATIONS, Array, Attrs, Bounds, Expr, Operand, Shape, serials
 
 MAX_ELEMENTS = 500_000_000
+MAX_COMPARED = 250_000  # elements of a constant; a larger one is data, and has no copies
 MAX_REWRITE_DEPTH = 40  # rules build nodes, which run rules; past this depth a node is left as written
 
 
@@ -247,6 +248,20 @@ def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Operand]) -> l
         if not new.keys().isdisjoint(node.args):
             new[node] = apply(node.op, *[new.get(x, x) for x in node.args], attrs=node.attrs)
     return [new.get(root, root) for root in roots]
+
+
+def merged(root: Expr) -> Expr:
+    """The expression with equal arrays of numbers made one node, so that what is computed from them is shared too."""
+    new, arrays = dict[Expr, Expr](), dict[Hashable, Expr]()
+    for node in walk([root]):
+        x = node
+        if not new.keys().isdisjoint(node.args):
+            x = apply(node.op, *[new.get(arg, arg) for arg in node.args], attrs=node.attrs)
+        if x.is_constant and x.size <= MAX_COMPARED:
+            x = arrays.setdefault((x.shape, x.value.tobytes()), x)
+        if x is not node:
+            new[node] = x
+    return new.get(root, root)
 
 
 def expanded(roots: Sequence[Expr]) -> list[Expr]:

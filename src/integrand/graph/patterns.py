@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
+
 from .arrays import logsumexp, moveaxis
 from .expr import Expr
 from .facts import bounds, fills_once
@@ -22,6 +24,12 @@ def walk_inside(roots: Iterable[Expr]) -> Iterator[Expr]:
 def mentions(roots: Iterable[Expr], *functions: Callable[..., Expr]) -> bool:
     """Whether any of these functions is used in computing the roots."""
     return any(node.applies(*functions) for node in walk_inside(roots))
+
+
+def inverted(x: Expr) -> Expr | None:
+    """The matrix whose inverse x is, if it was written as one."""
+    is_inverse = x.op == "solve" and x.args[1].is_constant and np.array_equal(x.args[1].value, np.eye(x.shape[-2]))
+    return x.args[0] if is_inverse else None
 
 
 def _own_steps(node: Expr) -> Iterable[Expr]:

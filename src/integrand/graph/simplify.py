@@ -29,7 +29,7 @@ from .elementwise import (
 from .expr import Expr, Shape
 from .facts import bounds, fills_once, is_truth, kind
 from .node import RULES, apply, wrap
-from .patterns import under_views
+from .patterns import inverted, under_views
 
 Rule = Callable[..., Expr | None]
 
@@ -328,9 +328,12 @@ def _sum(axes: tuple[int, ...], x: Expr) -> Expr | None:
 def _cholesky(x: Expr) -> Expr | None:
     if x.op == "from_cholesky":
         return x.args[0]
+    if (precision := inverted(x)) is not None:  # it is U U' for an upper triangle U, and then x is U'⁻¹ U⁻¹
+        factor = matrices.cholesky(precision[..., ::-1, ::-1])
+        return matrices.swap(matrices.solve_triangular(factor, np.eye(x.shape[-1])))[..., ::-1, ::-1]
     if x.op in ("multiply", "divide"):  # chol(c A) = sqrt(c) chol(A)
         for matrix, scale in (x.args, x.args[::-1])[: 2 if x.op == "multiply" else 1]:
-            is_easy = matrix.is_constant or matrix.op == "from_cholesky"
+            is_easy = matrix.is_constant or matrix.op == "from_cholesky" or inverted(matrix) is not None
             if is_easy and not scale.shape:
                 return apply(x.op, matrices.cholesky(matrix), sqrt(scale))
     return None

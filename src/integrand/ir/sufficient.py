@@ -11,12 +11,18 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.affine import affine_subset, linear_part, offsets
 from ..graph.special import LOG_SQRT_2PI
-from .problem import Factor
+from .problem import Factor, Problem
 
 MIN_ROWS = 100  # fewer rows cost the planner less than the extra factor does
 CHUNK = 2**16
 MAX_COLUMNS = 1000
 PERFECT_FIT = 1e-14  # residuals this small beside the data are rounding error
+
+
+def reduced(problem: Problem) -> Problem:
+    """However few the rows, and in a fixed order, so that the generated code is the same for all sizes of the data."""
+    factors = [new for old in problem.factors for new in reduce(old, 2)]
+    return Problem(problem.unknowns.values(), sorted(factors, key=lambda factor: factor.name))
 
 
 def normal_summary(name: str, family: d.Distribution, count: Array, mean: Array, squares: Array) -> list[Factor]:

@@ -7,15 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from .. import graph as g
 from ..graph import Array
-from ..graph.affine import is_linear_in
+from ..graph.evaluation import RoundingErrors
+from ..runtime.random import stream
 from . import batches
 from .target import Target
 
 LogDensity = Callable[[Array], Array]  # (count, dimension) -> (count,)
 
 FLOAT_EDGE = np.cbrt(np.finfo(float).max)  # the cube of anything larger overflows
+SHAKES = 3  # tries at each point, since rounding errors may cancel by chance
 
 
 def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity:
@@ -39,16 +40,12 @@ def cheapest(target: Target, count: float, threads: int | None = 1) -> LogDensit
 
 
 def rounding_error(target: Target, points: Array, settings: Sequence[Array] = ()) -> Array:
-    """Of the log density, from the size of the terms that it adds up. Far out, they can cancel to a false mode."""
+    """Of the log density. Far out, its terms can cancel to a false mode, and so can a formula such as log(1 + x) / x."""
     if not len(points):
         return np.zeros(0)
-    terms = {target.log_density: None}
-    for node in reversed(g.walk([target.log_density])):
-        if node in terms and (node.applies(g.add, g.subtract, g.sum) or g.guard(node) is not None):
-            terms |= dict.fromkeys(arg for position, arg in enumerate(node.args) if is_linear_in(node, position))
-    values = g.Evaluator(list(terms), [target.point, *target.settings])(points, *settings)
-    sizes = [np.abs(x).max(axis=tuple(range(1, x.ndim)), initial=0, where=np.isfinite(x)) for x in values]
-    return np.spacing(np.max(sizes, axis=0))
+    errors = RoundingErrors([target.log_density], [target.point, *target.settings], stream(0, "probes"))
+    (moves,) = errors(np.tile(points, (SHAKES, 1)), *settings)
+    return np.nan_to_num(moves, posinf=0).reshape(SHAKES, -1).max(axis=0)
 
 
 def integer_ranges(target: Target) -> tuple[Array, Array, Array]:

@@ -77,7 +77,7 @@ def climb(
     log_density: LogDensity,
     points: Array,
     bases: Array,
-    tolerance: float = 0.1,
+    tolerance: Array | float = 0.1,
     iterations: int = Newton.iterations,
     abandon: Callable[[Climbers], Array] | None = None,
     gradient: Gradient | None = None,
@@ -90,10 +90,10 @@ def climb(
     state = Climbers(
         points.copy(), np.full(count, -np.inf), bases.copy(), np.zeros(count, dtype=bool), np.full(count, np.inf)
     )
-    active, stalls = np.arange(count), np.zeros(count)
+    active, stalls, squares = np.arange(count), np.zeros(count), np.full(count, tolerance**2)
     for _ in range(iterations):
-        _iterate(log_density, gradient, state, active, tolerance)
-        stalls = np.where(state.gains > tolerance**2 / 10, 0, stalls + 1)
+        _iterate(log_density, gradient, state, active, squares[active])
+        stalls = np.where(state.gains > squares / 10, 0, stalls + 1)
         going = ~state.converged & (stalls < Newton.patience)
         active = active[(going if abandon is None else going & ~abandon(state))[active]]
         if not len(active):
@@ -135,7 +135,7 @@ def measure(log_density: LogDensity, gradient: Gradient | None, points: Array, b
 
 
 def _iterate(
-    log_density: LogDensity, gradient: Gradient | None, state: Climbers, active: Array, tolerance: float
+    log_density: LogDensity, gradient: Gradient | None, state: Climbers, active: Array, least_decrements: Array
 ) -> None:
     points, bases = state.points[active], state.bases[active]
     trials, values, slopes, bends = measure(log_density, gradient, points, bases)
@@ -154,7 +154,7 @@ def _iterate(
     state.bases[active] = np.where(usable[:, None, None], rescaled, bases / 10)  # they reached into zero density
 
     settled = (np.abs(np.log(curvatures)) < np.log(Newton.trusted_condition) / 2).all(axis=1)
-    state.converged[active] = done = settled & (decrements < tolerance**2) & (tempering[:, 0] == 1)
+    state.converged[active] = done = settled & (decrements < least_decrements) & (tempering[:, 0] == 1)
     if not done.all():
         line = points[:, None] + np.array(Newton.step_lengths)[:, None] * steps[:, None]
         trials = np.concatenate([trials, line], axis=1)

@@ -7,6 +7,7 @@ by Laplace's method about the ridge, and the index is read from the slope of tha
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from .. import graph as g
 from ..graph import Array
+from ..runtime.blas import one_blas_thread
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from . import batches
@@ -29,6 +31,10 @@ TYPICAL_POINTS = 2000  # that following the tails evaluates, which decides wheth
 STEADY_RUNGS = 4  # after so many, a ridge that vanishes is a funnel grown too narrow, as under a scale with no mode
 NOISE = 1e-3  # rounding error in the log density that ends a ladder: a beta-binomial in plain log gammas
 RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be measured
+STEEP_DROP, ROUGHNESS = (
+    100.0,
+    3e-3,
+)  # after such a drop between rungs, the next top need be found only to this share of it
 LEGIBLE_FALL = NOISE / RESOLUTION  # in the log density: below it, rounding would hide a plateau
 
 
@@ -43,6 +49,7 @@ class _Ridges:
     log_densities: Array
     bases: Array  # of the other coordinates
     streaks: Array  # how many rungs running had a maximum across the ridge
+    drops: Array  # in the log density, since the rung before
 
     def __getitem__(self, kept: Array) -> _Ridges:
         return _Ridges(*(x[kept] for x in vars(self).values()))
@@ -75,7 +82,7 @@ def follow_tails(target: Target, coordinates: Sequence[int], mode: Array) -> Lad
     axes, sides = np.repeat(np.asarray(coordinates, dtype=int), 2), np.tile([-1.0, 1.0], len(coordinates))
     indices, rungs = np.full(len(axes), np.inf), np.empty((0, target.dimension + 2))
     if len(axes):
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_blas_thread() if len(mode) > Search.few_dimensions else nullcontext():
             density = _Density(target, np.asarray(mode, dtype=float))
             rates, powers = _links(target, density.mode, axes, sides)
             open_ended = np.isinf(np.where(sides < 0, density.low[axes], density.high[axes]))
@@ -92,9 +99,10 @@ class _Density:
         self.integer, self.low, self.high = integer_ranges(target)
         relaxed = self.integer & (self.integer.sum() <= Search.few_dimensions)  # any more are held at the mode
         self.moving = relaxed | ~self.integer
-        self._evaluate = between_integers(cheapest(target, TYPICAL_POINTS), relaxed, self.low, self.high)
         use_gradient = target.dimension > Search.few_dimensions and not self.integer.any()
-        self.gradient = _gradient(target) if use_gradient else None
+        self.gradient = gradient = _gradient(target) if use_gradient else None
+        values = batched(target, lambda x: gradient(x)[0]) if gradient else cheapest(target, TYPICAL_POINTS)
+        self._evaluate = between_integers(values, relaxed, self.low, self.high)
         self.mode, self.peak, self.is_peaked = mode, 0.0, False
         self.basis = np.eye(len(mode))[:, self.moving]
         if self.moving.any():
@@ -148,8 +156,8 @@ def _is_unresolved(widths: Array, positions: Array) -> Array:
 
 
 def _gradient(target: Target) -> Gradient:
-    outputs = [target.log_density, *g.gradient(target.log_density, [target.point])]
-    evaluator = batches.evaluator(outputs, [target.point], TYPICAL_POINTS, 1)
+    """On generated code: so many dimensions need a sampler, which can often use the same code."""
+    evaluator = batches.compiled(target.with_gradient, [target.point], 1)
 
     def evaluate(points: Array) -> tuple[Array, Array]:
         log_densities, slopes = evaluator(points.reshape(-1, target.dimension))
@@ -218,7 +226,8 @@ def _first_ridges(density: _Density, axes: Array, sides: Array) -> _Ridges:
     covariance = density.basis @ density.basis.T + np.diag(~density.moving)
     points, log_densities = np.tile(density.mode, (count, 1)), np.full(count, density.peak)
     before = points - sides[:, None] * covariance[axes] / np.sqrt(covariance[axes, axes, None])
-    return _Ridges(np.arange(count), axes, before, points, log_densities, density.bases_without(axes), np.zeros(count))
+    bases, none = density.bases_without(axes), np.zeros(count)
+    return _Ridges(np.arange(count), axes, before, points, log_densities, bases, none, none)
 
 
 def _guess(density: _Density, ridges: _Ridges, positions: Array) -> tuple[Array, Array]:
@@ -246,7 +255,8 @@ def _step(density: _Density, ridges: _Ridges, positions: Array) -> tuple[_Ridges
     starts, log_densities = _guess(density, ridges, positions)
     if not ridges.bases.shape[2]:
         return replace(ridges, before=ridges.points, points=starts, log_densities=log_densities), np.zeros(len(starts))
-    ends = climb(density, starts, ridges.bases, Search.shallow_valley, 4 * Newton.patience, gradient=density.gradient)
+    tolerances = np.fmax(Search.shallow_valley, np.sqrt(ROUGHNESS * ridges.drops * (ridges.drops > STEEP_DROP)))
+    ends = climb(density, starts, ridges.bases, tolerances, 4 * Newton.patience, gradient=density.gradient)
     log_widths = np.log(np.abs(np.diagonal(np.linalg.qr(ends.bases).R, axis1=1, axis2=2))).sum(axis=1)
     flat = ~ends.converged & (ends.log_densities > -np.inf)
     if flat.any():
@@ -256,8 +266,8 @@ def _step(density: _Density, ridges: _Ridges, positions: Array) -> tuple[_Ridges
         log_widths[flat] = np.where(is_lost, np.nan, np.log(widths).sum(axis=1))
     bases = np.where(ends.converged[:, None, None], ends.bases, ridges.bases)
     streaks = (ridges.streaks + 1) * ends.converged
-    moved = _Ridges(ridges.numbers, ridges.axes, ridges.points, ends.points, ends.log_densities, bases, streaks)
-    return moved, log_widths
+    moved = replace(ridges, before=ridges.points, points=ends.points, log_densities=ends.log_densities, bases=bases)
+    return replace(moved, streaks=streaks, drops=ridges.log_densities - ends.log_densities), log_widths
 
 
 def _noise(density: _Density, ridges: _Ridges) -> Array:

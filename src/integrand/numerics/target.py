@@ -14,6 +14,8 @@ from ..graph import Array, Expr
 from ..runtime.frozen import frozen
 from .settings import Search
 
+WORTH_MERGING = 0.95  # of the cost; arrays may be equal by chance, and would then change the code that is cached
+
 
 @frozen(eq=False)
 class Block:
@@ -80,6 +82,14 @@ class Target:
     @property
     def starts(self) -> list[Array]:
         return [self.start] if self.given is None else [self.given, self.start]
+
+    @cached_property
+    def with_gradient(self) -> list[Expr]:
+        """The log density and its gradient. Rewrites can leave two copies of a factorisation, as under a Leroux prior."""
+        density, shared = self.log_density, g.merged(self.log_density)
+        if g.cost([shared]) < WORTH_MERGING * g.cost([density]):
+            density = shared
+        return [density, *g.gradient(density, [self.point])]
 
     @cached_property
     def scales(self) -> Array:

@@ -70,10 +70,7 @@ def _as_scale_mixture(prior: Factor, location: Expr, scale: Expr) -> Restatement
 def _as_autoregression(prior: Factor, mean: Expr, cov: Expr) -> Restatement | None:
     """The precision t (D - rho W), written as a dense matrix for a map's adjacency W and counts D, is that of a CAR."""
     inverse, scale = cov.args if cov.applies(g.divide) else (cov, g.wrap(1))
-    if cov.ndim > 2 or scale.shape or not inverse.applies(g.solve):
-        return None
-    matrix, right = inverse.args
-    if not right.is_constant or not np.array_equal(right.value, np.eye(len(right))):
+    if cov.ndim > 2 or scale.shape or (matrix := g.inverted(inverse)) is None:
         return None
     rho, *others = g.variables(matrix)
     if others or rho.shape or max(map(abs, g.bounds(rho))) >= 1 or not affine_subset([matrix], [rho]):

@@ -12,6 +12,7 @@ from .. import graph as g
 from ..graph import Array, Expr
 from ..graph.affine import Entries, TooLarge, coefficients, dense, nonlinear_arguments
 from ..graph.products import Product, factorise
+from ..ir import sufficient
 from ..ir.problem import Factor, Problem, Unknown, typical_values
 from ..ir.statements import broadcasts_to
 from ..numerics.density import integer_ranges
@@ -261,7 +262,7 @@ def check_tails(problem: Problem, target: Target | None = None, mode: Array | No
         return []
     unknowns = [u for u in improper_unknowns(problem) if isinstance(u.support, d.Interval | d.Integers)]
     if target is None:
-        target = build_target(problem, centre=True)
+        target = build_target(problem := sufficient.reduced(problem), centre=True)
         check_axes(problem, target)
         if has_effects := bool(target.effects):
             # A scale's tail at 0 shows when its effects shrink with it, and at infinity when they stay.

@@ -64,9 +64,7 @@ class _Watcher:
 def by_nuts(problem: Problem, options: Options) -> Outcome:
     from ..engines.mcmc import nuts
 
-    # However few the rows, so that the generated code is the same for all sizes of the data.
-    factors = [new for old in problem.factors for new in sufficient.reduce(old, 2)]
-    reduced = Problem(problem.unknowns.values(), sorted(factors, key=lambda factor: factor.name))
+    reduced = sufficient.reduced(problem)
     watcher = _Watcher(reduced, options)
     rest = options.draws, options.seed, options.threads, watcher, options.share
     target, story = preconditioned_target(reduced, options.init)

@@ -11,7 +11,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from ... import graph as g
 from ...codegen import compile_kernel
 from ...graph import Array
 from ...numerics.target import Target
@@ -36,7 +35,7 @@ class Pool:
     """Long work runs on other threads, so the calling thread stays free to show progress and to hear Ctrl-C."""
 
     def __init__(self, target: Target, threads: int | None, progress: Progress | None = None) -> None:
-        outputs = [target.log_density, *g.gradient(target.log_density, [target.point])]
+        outputs = target.with_gradient
         self.kernel = compile_kernel(outputs, [target.point, *target.settings])
         self.dimension, self.gradient_cost = target.dimension, graph_cost(outputs)
         self.settings = np.zeros(self.kernel.input_size - self.dimension)

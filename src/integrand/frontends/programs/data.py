@@ -155,8 +155,9 @@ class _Reader(Scanner):
             return sign * _CONSTANTS[self.take()]
         if self.kind != "number":
             raise self.unexpected("a number", "Mark a missing value with NA. Nothing in a data file is computed.")
-        value = self.number()
-        self.accept("L")
+        end, value = self.end, self.number()
+        if self.start == end:  # R's mark of an integer; after a space it is a name
+            self.accept("L")
         return sign * value
 
     def _call(self, order: Literal["C", "F"]) -> Item:

@@ -136,8 +136,8 @@ def _matrix_product(a: Value, b: Value) -> Value:
 
 def inverse(x: Expr) -> Expr:
     """A covariance that is written as a precision, or a multiple of one, comes back as it was."""
-    if x.applies(g.solve) and x.args[1].is_constant and np.array_equal(x.args[1].value, np.eye(x.shape[-1])):
-        return x.args[0]
+    if (precision := g.inverted(x)) is not None:
+        return precision
     if x.applies(g.divide) and not x.args[1].shape:
         return inverse(x.args[0]) * x.args[1]
     if x.applies(g.multiply) and not all(factor.shape for factor in x.args):

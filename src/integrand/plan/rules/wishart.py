@@ -153,7 +153,7 @@ def _wishart_term(factor: Factor, x: Expr, is_precision: bool) -> _Term | None:
 
     def multiple(matrix: Expr) -> float | None:
         number, leaf = multiple_of(matrix) or (None, x)
-        is_inverse = leaf.applies(g.solve) and leaf.args[0] is x and np.array_equal(leaf.args[1].value, np.eye(side))
+        is_inverse = g.inverted(leaf) is x
         return number if (is_inverse if is_precision else leaf is x) else None
 
     if isinstance(family, d.JeffreysCovariance) and (factor.value is x or multiple(factor.value)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....graph import Array
 from ....numerics.modes import Survey
-from ....numerics.settings import Search
+from ....numerics.settings import Lbfgs, Search
 from ....numerics.starts import retreated
 from ....numerics.surface import Mode
 from ..adaptation.centring import Centring
@@ -60,6 +60,8 @@ def choose_regions(
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
         if guess and all(_is_outdone(scout, guess, best.doubt) for scout in scouts.values()):
             return [guess]
+        if windows[0] > brief:  # a short walk leaves its estimate of the mass too rough
+            scouts = _not_hopeless(scouts)
         if len(scouts := _distinct(scouts)) == 1:
             return list(scouts.values())
         # Be patient before refusing, and before jumping in many dimensions. In few, jumps pay: `cauchy_location`.
@@ -92,12 +94,19 @@ def _is_outdone(scout: Region, guess: Region, doubt: float) -> bool:
     return scout.log_mass < guess.log_mass + (Search.hopeless if is_stuck else -max(Search.sampled_resolution, doubt))
 
 
+def _not_hopeless(scouts: dict[Region, Region]) -> dict[Region, Region]:
+    """Chains can linger in a funnel of no mass, where jumps would only waste the budget: `covariate_measured_twice`."""
+    best = max(scouts.values(), key=lambda scout: -math.inf if scout.is_lost else scout.log_mass)
+    floor = best.log_mass - max(Search.hopeless, 2 * Lbfgs.doubt * len(best.metric.centre))
+    return scouts if best.is_lost else {region: x for region, x in scouts.items() if not x.log_mass < floor}
+
+
 def _distinct(scouts: dict[Region, Region]) -> dict[Region, Region]:
-    """Drop each region whose scouts ended where those of a heavier one did, to within chance."""
+    """Of the regions whose scouts ended in one place, to within chance, keep the one that lies nearest to it."""
     kept: dict[Region, Region] = {}
-    for region, scout in scouts.items():
+    for region, scout in sorted(scouts.items(), key=lambda pair: float(pair[1].metric.distance(pair[0].metric.centre))):
         end, others = scout.metric, [other.metric for other in kept.values()]
         reach = math.hypot(Nuts.same_place, 2 * math.sqrt(len(end.centre) / (scout.warm_up * 2 / 3)))
         if all(max(other.distance(end.centre), end.distance(other.centre)) > reach for other in others):
             kept[region] = scout
-    return kept
+    return {region: scout for region, scout in scouts.items() if region in kept}
