@@ -40,6 +40,7 @@ def digamma(x):
 
 
 NORMAL_POINTS = [evenly(-39, 39), evenly(-5, 5), around(0)]
+WAVE_POINTS = [np.linspace(-9, 9, 150), np.geomspace(1e-300, 1e9, 150), np.pi / 2 * np.arange(-75, 75) ** 3]
 
 # The function, its reference, where to look, and how many ulps it may be out.
 CASES = {
@@ -51,6 +52,8 @@ CASES = {
     "expit": (g.expit, lambda x: 1 / (1 + mp.exp(-x)), [evenly(-5, 5), evenly(-750, 750)], 3),
     "log_expit": (g.log_expit, lambda x: -mp.log1p(mp.exp(-x)), [evenly(-5, 5), evenly(-750, 750)], 3),
     "tanh": (g.tanh, mp.tanh, [evenly(-20, 20), around(0)], 3),
+    "sin": (g.sin, mp.sin, WAVE_POINTS, 3),
+    "cos": (g.cos, mp.cos, WAVE_POINTS, 3),
     "normal_cdf": (g.normal_cdf, mp.ncdf, NORMAL_POINTS, 6),
     "log_normal_cdf": (g.log_normal_cdf, log_ncdf, [*NORMAL_POINTS, -decades(1, 9)], 6),
     "inverse_mills": (g.inverse_mills, lambda x: mp.npdf(x) / mp.ncdf(x), [*NORMAL_POINTS, -decades(1, 9)], 6),
@@ -149,6 +152,22 @@ def test_incomplete_gamma_and_beta_functions_into_the_far_tails():
     expected = g.evaluate_at(outputs, {a: shapes, x: points})
     for found, wanted in zip(compile_kernel(outputs, [a, x])(shapes, points), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-12)
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+def test_incomplete_gamma_and_beta_functions_of_moderate_shapes(lanes):
+    rng = np.random.default_rng(1)
+    shapes, others = 10 ** rng.uniform(-2, 2.6, (2, 150))
+    points, shares = shapes * np.exp(rng.normal(0, 2, 150) / np.sqrt(1 + shapes)), rng.beta(shapes + 1, others + 1)
+    a, b, x, p = (g.variable(name, shapes.shape) for name in "abxp")
+    outputs = [g.log_gamma_tail(False, a, x), g.log_gamma_tail(True, a, x), g.log_beta_tail(a, b, p, 1 - p)]
+    found = compile_kernel(outputs, [a, b, x, p], lanes)(shapes, others, points, shares)
+    with mp.workdps(60):
+        masses = [
+            [mp.gammainc(a, 0, x, True), mp.gammainc(a, x, mp.inf, True), mp.betainc(a, b, 0, p, True)]
+            for a, b, x, p in zip(shapes, others, points, shares, strict=True)
+        ]
+        np.testing.assert_allclose(np.transpose(found), np.vectorize(mp.log)(masses).astype(float), rtol=5e-12)
 
 
 def test_whole_quotients_are_not_rounded_down():

@@ -94,6 +94,21 @@ def n_mixture_with_a_long_tail():
     return abundance((1, 0.01), (1, 1), 0.5, 3, np.geomspace(2, 700, 110))
 
 
+@case("gibbs")
+def rival_change_points():
+    """The rise at 60 is undone for a while, so the change is there or at 72, and hardly ever in between."""
+    m, t = ig.Model(), np.arange(600)
+    y = np.random.default_rng(0).normal((t >= 60) * 1.0 - ((t >= 66) & (t < 72)), 0.03)
+    k, rise = m.param("k", ig.Categorical(np.full(600, 1 / 600))), m.param("rise", ig.Normal(0, 2))
+    m.observe("y", ig.Normal(rise * ig.expit(9 * (t - k + 0.5)), 0.35), y)
+
+    def log_density(k, rise):
+        mean = rise[..., None] * special.expit(9 * (t - k[..., None] + 0.5))
+        return -np.square((y - mean) / 0.35).sum(-1) / 2 - rise**2 / 8
+
+    return m, [Distributed(k, BruteForce(log_density, np.arange(40, 90), np.linspace(0.8, 1.2, 81))[0])]
+
+
 @case("auto")
 def counts_that_carry_over():
     """Dail and Madsen's model. The priors' guess has fewer animals than were seen, and few starts are possible."""

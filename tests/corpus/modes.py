@@ -154,6 +154,32 @@ def rounding_error_makes_a_false_mode(rng):
     return m, near(a / (a + b), 3 / 17, 0.1)
 
 
+@case("auto", "nuts")
+def rounding_error_divided_by_a_small_number(rng):
+    """As theta nears 0, Clayton's copula divides the last digit of a sum by it, and can seem as high as it likes."""
+    m, frailty = ig.Model(), rng.gamma(1 / 1.5, size=250)
+    y = -np.log1p(-((1 + rng.exponential(size=(2, 250)) / frailty) ** (-1 / 1.5)))
+    law = ig.Weibull(m.param("shape", ig.Gamma(2, 1), shape=(2, 1)), m.param("scale", ig.LogNormal(0, 1), shape=(2, 1)))
+    m.observe("y", law, y)
+    theta, logs = m.param("theta", ig.Gamma(2, 1)), ig.log(law.cdf(y))
+    shared = ig.log(ig.exp(-theta * logs[0]) + ig.exp(-theta * logs[1]) - 1)
+    m.factor("copula", ig.log1p(theta) - (1 + theta) * logs.sum(0) - (2 + 1 / theta) * shared)
+    return m, near(theta, 1.9, 1.6)
+
+
+@case("auto")
+def covariate_measured_twice(rng):
+    """Under these priors the true values can all but coincide, in funnels that chains are slow to leave."""
+    truth = rng.normal(130, 16, 400)
+    w, y = rng.normal(truth, 11, (2, 400)), rng.random(400) < 1 / (1 + np.exp(1 - 0.04 * (truth - 130)))
+    m, vague = ig.Model(), ig.Gamma(0.001, 0.001)
+    spread, error = m.param("between", vague) ** -0.5, m.param("within", vague) ** -0.5
+    x, b = m.param("x", ig.Normal(m.param("mean", ig.Normal(0, 1000)), spread), shape=400), ig.Normal(0, 100)
+    m.observe("w", ig.Normal(x, error), w)
+    m.observe("y", ig.Bernoulli(ig.expit(m.param("a", b) + m.param("b", b) * (x - 130) / 10)), y)
+    return m, near(spread, 16, 6)
+
+
 @case("auto")
 def faint_clutter_in_the_plane(rng):
     """Both coordinates must come from one row, since few rows are good."""

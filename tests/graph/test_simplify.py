@@ -47,6 +47,24 @@ def test_stable_spellings_and_their_slopes(spelling, points):
     np.testing.assert_allclose(slopes, np.array(rises, float), rtol=1e-12, atol=1e-300)
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (5, 5), (2, 4, 4)])
+def test_the_factor_of_an_inverse_needs_no_general_solve(shape):
+    root, q = np.random.default_rng(0).normal(size=shape), g.variable("q", shape)
+    precision, factor = root @ root.mT + np.eye(shape[-1]), g.cholesky(g.inv(q) / 3)
+    assert not g.mentions([factor], g.solve)
+    found, spoilt = g.evaluate([factor], {q: [precision, -precision]})[0]
+    np.testing.assert_allclose(found, np.linalg.cholesky(np.linalg.inv(precision) / 3), atol=1e-14)
+    assert np.isnan(g.diagonal(g.wrap(spoilt)).value).all()
+
+
+def test_equal_arrays_are_merged_with_what_is_computed_from_them():
+    x, data = g.variable("x", (3,)), np.array([1.0, 0.0, 4.0])
+    whole = g.exp(x * data.copy()).sum() * g.log1p(g.exp(x * data.copy()) + x * -data).sum()
+    counts = [sum(node.applies(g.exp) for node in g.walk([each])) for each in (whole, g.merged(whole))]
+    before, after = g.evaluate_at([whole, g.merged(whole)], {x: [0.1, 0.2, 0.3]})
+    assert counts == [2, 1] and before == after
+
+
 def test_stable_logs_pass_through_stacks():
     x = g.variable("x", (2,))
     weights = g.stack([g.expit(x), 1 - g.expit(x)], axis=1)

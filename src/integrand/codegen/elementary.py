@@ -23,6 +23,11 @@ def bits_of(number: float) -> int:
     return struct.unpack("q", struct.pack("d", number))[0]
 
 
+QUARTER_TURN = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)  # the first two have 33 bits each
+MANY_TURNS = 1e6  # below this, their products with a count of quarter turns are exact
+SINE, COSINE = ([(-1) ** k / math.factorial(2 * k + odd) for k in range(8, 0, -1)] for odd in (1, 0))
+
+
 def libm(name: str) -> Callable[..., Value]:
     """A function of the C library."""
 
@@ -176,3 +181,26 @@ def deferred_log_expit(x: Value, owed: Value, is_inside: Value, is_last: Value) 
 def tanh(x: Value) -> Value:
     shortfall = expm1(-2 * abs(x))
     return select(x < 0, shortfall, -shortfall) / (2 + shortfall)
+
+
+def _wave(name: str, x: Value) -> Value:
+    """Less its whole quarter turns, by Cody and Waite's reduction, x is near enough to 0 for Taylor's series."""
+    turns, rest = (x * (2 / math.pi)).intrinsic("rint"), x
+    for part in QUARTER_TURN:
+        rest = rest - turns * part
+    sine = rest + rest * (rest * rest) * polynomial(rest * rest, SINE)
+    cosine = 1 + (rest * rest) * polynomial(rest * rest, COSINE)
+    half = 0.5 * (turns + (name == "cos"))
+    value = select(half.equals(half.intrinsic("floor")), sine, cosine)
+    is_negative = half - 2 * (0.5 * half).intrinsic("floor") >= 1
+    return x.code.patch(~(abs(x) < MANY_TURNS), select(is_negative, -value, value), lambda: libm(name)(x))
+
+
+@_libm_for_scalars
+def sin(x: Value) -> Value:
+    return _wave("sin", x)
+
+
+@_libm_for_scalars
+def cos(x: Value) -> Value:
+    return _wave("cos", x)

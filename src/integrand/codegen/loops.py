@@ -133,7 +133,7 @@ class _LoopWriter:
         elif op in SCALAR_ONLY:
             self.values[line] = self.lane_by_lane(partial(NATIVE[op], *attrs), args, prepared, self.length - i)
         elif op in HARMLESS_ARGUMENT:
-            self.values[line] = NATIVE[op](*attrs, select(is_inside, args[0], HARMLESS_ARGUMENT[op]))
+            self.values[line] = NATIVE[op](*attrs, *(select(is_inside, x, HARMLESS_ARGUMENT[op]) for x in args))
         else:
             self.values[line] = NATIVE[op](*attrs, *args)
 

@@ -7,15 +7,13 @@ from collections.abc import Callable
 
 from ..graph.expr import Attrs
 from ..graph.special import STIRLING_FROM
-from . import elementary, special
+from . import elementary, incomplete, special
 from .elementary import libm
 from .ir import Value, select
 
 SCALAR_ONLY: dict[str, Callable[..., Value]] = {
-    **{name: libm(name) for name in ("sin", "cos", "tan", "sinh", "cosh")},
+    **{name: libm(name) for name in ("tan", "sinh", "cosh")},
     **{f"arc{name}": libm(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
-    "log_gamma_tail": special.log_gamma_tail,
-    "log_beta_tail": special.log_beta_tail,
     "log_bessel_k": special.log_bessel_k,
     "log_bessel_i0": special.log_bessel_i0,
     "bessel_ratio": special.bessel_ratio,
@@ -54,6 +52,8 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "expit": elementary.expit,
     "log_expit": elementary.log_expit,
     "tanh": elementary.tanh,
+    "sin": elementary.sin,
+    "cos": elementary.cos,
     "normal_cdf": special.normal_cdf,
     "log_normal_cdf": special.log_normal_cdf,
     "inverse_mills": special.inverse_mills,
@@ -61,16 +61,19 @@ NATIVE: dict[str, Callable[..., Value]] = {
     "log_choose": special.log_choose,
     "polygamma": lambda order, x: special.digamma(x),
     "stirling": special.stirling,
+    "log_gamma_tail": incomplete.log_gamma_tail,
+    "log_beta_tail": incomplete.log_beta_tail,
     **SCALAR_ONLY,
 }
 
 HIGHEST_ORDER = {"polygamma": 0, "stirling": 1}
 
-# These take a slow branch if any lane is small or negative, so lanes past the end of a row get this value.
+# These take a slow branch if any lane is extreme, so lanes past the end of a row get this value for each argument.
 HARMLESS_ARGUMENT = dict.fromkeys(("lgamma", "polygamma", "stirling"), STIRLING_FROM)
+HARMLESS_ARGUMENT |= dict.fromkeys(("log_gamma_tail", "log_beta_tail", "sin", "cos"), 0.1)
 
 # These do most of their work in common, as long as they are in one loop.
-SHARING_WORK = frozenset(("expit", "log_expit", "normal_cdf", "log_normal_cdf", "inverse_mills"))
+SHARING_WORK = frozenset(("expit", "log_expit", "normal_cdf", "log_normal_cdf", "inverse_mills", "sin", "cos"))
 
 
 def is_native(op: str, attrs: Attrs) -> bool:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from ..graph import special
-from ..graph.special import FAR_TAIL, LOG_SQRT_2PI, STIRLING_FROM, stirling_series
+from ..graph.special import LOG_SQRT_2PI, STIRLING_FROM, stirling_series
 from . import coefficients
-from .elementary import at_most, exp, exp_in_range, libm, log, log1p, log_of_normal, polynomial
+from .elementary import at_most, exp_in_range, libm, log, log1p, log_of_normal, polynomial
 from .ir import INT32, Value, outlined, select
 
 NORMAL_TAIL_CENTRE = 4.0  # as in the recipe of coefficients.NORMAL_TAIL
 NORMAL_UNDERFLOW = 40.0  # the density is 0 from here on
 HIGH_HALF = -(2**27)  # a mask that leaves few enough bits of a double for its square to be exact
-NEAR_END = 0.1  # bounds each partial quotient of a continued fraction
 INVERSE_SQRT_2PI = 0.3989422804014327
 LOG_FACTORIALS = [math.lgamma(n + 1) for n in range(512)]  # their differences lose under 1e-12
 
@@ -126,53 +124,15 @@ def log_choose(n: Value, k: Value) -> Value:
     return n.code.patch(is_inside & ~is_listed, top - first - second, formula)
 
 
-def _scipy(name: str, *args: Value) -> Value:
+def from_scipy(name: str, *args: Value) -> Value:
     skip_dispatch = args[0].code.constant(0, INT32)  # Cython's own last argument
     return args[0].code.call(f"scipy.special.cython_special.{name}", *args, skip_dispatch)
-
-
-def _log_of_tail(mass: Value, rest: Callable[[], Value], far: Callable[[], Value]) -> Value:
-    def far_or_nothing() -> Value:
-        value = far()
-        return select(value.differs(value), -math.inf, value)
-
-    near = mass.code.patch(mass > 0.5, log(mass), lambda: log1p(-rest()))
-    return mass.code.patch(mass < FAR_TAIL, near, far_or_nothing)
-
-
-@outlined
-def log_gamma_tail(upper: bool, a: Value, x: Value) -> Value:
-    mass, rest = ("gammaincc", "gammainc") if upper else ("gammainc", "gammaincc")
-    fraction = special.upper_gamma_fraction if upper else special.lower_gamma_fraction
-    return _log_of_tail(
-        _scipy(mass, a, x), lambda: _scipy(rest, a, x), lambda: a * log(x) - x - lgamma(a) - log(fraction(a, x))
-    )
-
-
-@outlined
-def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
-    """Near 0 or 1, where priors are often cut off, the continued fraction is as exact as SciPy and far sooner."""
-    flip = y < x
-    p, q, z = select(flip, b, a), select(flip, a, b), select(flip, y, x)
-    log_kernel = p * log(z) + q * log1p(-z) - special.log_beta(a, b, log, log1p, stirling)
-
-    def anywhere() -> Value:
-        below, above = _scipy("betainc", p, q, z), _scipy("betaincc", p, q, z)
-        return _log_of_tail(
-            select(flip, above, below),
-            lambda: select(flip, below, above),
-            lambda: log_kernel - log(special.beta_fraction(a, b, x)),
-        )
-
-    end = log_kernel - log(special.beta_fraction(p, q, z))
-    is_near = (z * (p + q + 1) < NEAR_END * p + NEAR_END) & (end < -NEAR_END)
-    return x.code.patch(~is_near, select(flip, log1p(-exp(end)), end), anywhere)
 
 
 @outlined
 def log_bessel_k(order: Value, x: Value) -> Value:
     order = abs(order)
-    result = log(_scipy("kve", order, x)) - x
+    result = log(from_scipy("kve", order, x)) - x
 
     def asymptotic() -> Value:
         near = special.log_bessel_k_near(order, x, log, lgamma)
@@ -183,11 +143,11 @@ def log_bessel_k(order: Value, x: Value) -> Value:
 
 
 def log_bessel_i0(x: Value) -> Value:
-    return log(_scipy("i0e", x)) + abs(x)
+    return log(from_scipy("i0e", x)) + abs(x)
 
 
 def bessel_ratio(x: Value) -> Value:
-    return _scipy("i1e", x) / _scipy("i0e", x)
+    return from_scipy("i1e", x) / from_scipy("i0e", x)
 
 
 def log1p_square(x: Value) -> Value:

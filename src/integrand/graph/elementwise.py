@@ -21,6 +21,7 @@ from .node import apply, constant
 Function = Callable[..., Expr]
 
 SPECIAL_COST = 6  # of an exponential or a gather in vector code, in additions
+FRACTION_COST = 300  # of a continued fraction
 SHAPE_STEP = 1e-3  # relative step of the five-point derivative in the shape or order of a special function
 
 
@@ -197,6 +198,7 @@ log_gamma_tail: Function = _special(
     lambda r, a, x, upper: _shape_derivative(lambda a: log_gamma_tail(upper, a, x), a),
     _gamma_tail_slope,
     attrs=1,
+    cost=FRACTION_COST,
 )
 log_beta_tail: Function = _special(
     "log_beta_tail",
@@ -205,6 +207,7 @@ log_beta_tail: Function = _special(
     lambda r, a, b, x, y: _shape_derivative(lambda b: log_beta_tail(a, b, x, y), b, a),
     _beta_tail_slope,
     None,  # y is tied to x, whose derivative counts for both
+    cost=FRACTION_COST,
 )
 
 

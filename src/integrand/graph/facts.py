@@ -89,7 +89,8 @@ def cost(roots: Iterable[Expr]) -> float:
 
 
 def work(*roots: Expr) -> int:
-    """How many elements NumPy computes in an evaluation, or could compute in the time that its loops take."""
+    """How many elements NumPy computes in an evaluation, or could compute in the time that its dear steps take."""
     nodes = [node for node in walk(roots) if node.args]
     loops = [node.operation.cost(node) for node in nodes if node.operation.body and callable(node.operation.cost)]
-    return sum(node.size for node in nodes) + int(sum(loops) / NUMPY_COST)
+    dear = [node.size * each for node in nodes if not callable(each := node.operation.cost) and each > NUMPY_COST]
+    return sum(node.size for node in nodes) + int(sum(loops + dear) / NUMPY_COST)

@@ -40,7 +40,7 @@ def cheapest(target: Target, count: float, threads: int | None = 1) -> LogDensit
 
 
 def rounding_error(target: Target, points: Array, settings: Sequence[Array] = ()) -> Array:
-    """Of the log density. Far out, its terms can cancel to a false mode, and so can a formula such as log(1 + x) / x."""
+    """Of the log density. Far out, terms can cancel to a false mode, as can a formula like log(1 + x) / x."""
     if not len(points):
         return np.zeros(0)
     errors = RoundingErrors([target.log_density], [target.point, *target.settings], stream(0, "probes"))

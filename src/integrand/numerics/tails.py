@@ -31,10 +31,7 @@ TYPICAL_POINTS = 2000  # that following the tails evaluates, which decides wheth
 STEADY_RUNGS = 4  # after so many, a ridge that vanishes is a funnel grown too narrow, as under a scale with no mode
 NOISE = 1e-3  # rounding error in the log density that ends a ladder: a beta-binomial in plain log gammas
 RESOLUTION = 1e-12  # the narrowest ridge, relative to its position, that can be measured
-STEEP_DROP, ROUGHNESS = (
-    100.0,
-    3e-3,
-)  # after such a drop between rungs, the next top need be found only to this share of it
+STEEP_DROP, ROUGHNESS = 100.0, 3e-3  # after such a drop between rungs, the next top is found to this share of it
 LEGIBLE_FALL = NOISE / RESOLUTION  # in the log density: below it, rounding would hide a plateau
 
 

@@ -85,7 +85,7 @@ class Target:
 
     @cached_property
     def with_gradient(self) -> list[Expr]:
-        """The log density and its gradient. Rewrites can leave two copies of a factorisation, as under a Leroux prior."""
+        """The log density and its gradient. Rewrites can leave two copies of a factorisation, which are made one."""
         density, shared = self.log_density, g.merged(self.log_density)
         if g.cost([shared]) < WORTH_MERGING * g.cost([density]):
             density = shared

@@ -19,6 +19,7 @@ from ..graph.sparse import times
 from ..ir.problem import Factor, Problem, Unknown, moved, substituted, total
 from ..numerics.target import Block, Effect, Target, place_effect
 from .autoregression import with_autoregressions
+from .bounded import rough_location_scale
 from .chains import Chain, Measured
 from .wavelets import Wavelets, is_root, joined_effects, levels, noise_variances
 
@@ -177,23 +178,12 @@ class _Builder:
         return value, scale, deviate, shrinkage
 
     def bounded_effect(self, unknown: Unknown, prior: Factor) -> Expr | None:
-        """Effects with a truncated prior. Its location and scale are carried, roughly, to the support's coordinates."""
-        family, support, shape = prior.distribution, unknown.support, unknown.variable.shape
-        whole = family.parts[0] if isinstance(family, d.Truncated) else family
-        declared = whole.location_scale if whole and not whole.event_shape else None
-        if not (declared and type(support) is d.Interval and support.low.is_constant and support.high.is_constant):
+        """Effects in a range, whose prior has roughly a location and a scale in the support's coordinates."""
+        support, shape = unknown.support, unknown.variable.shape
+        if prior.distribution is None or not (rough := rough_location_scale(unknown, prior.distribution)):
             return None
-        low, high = g.bounds(support.low), g.bounds(support.high)
-        is_own_range = g.bounds(declared.location) == (0, 0) and unknown.ranges_over(0, math.inf)
-        if declared.scale.is_constant or declared.is_log or is_own_range or low[0] < low[1] or high[0] < high[1]:
-            return None
-        location, scale = g.substitute(declared[:2], self.values)
-        # The distance to each bound, softened so that it is positive wherever the location lies.
-        sides = [(sign, sign * (location - end)) for sign, end in ((1, low[0]), (-1, high[0])) if math.isfinite(end)]
-        gaps = [(sign, (gap + g.sqrt(g.square(gap) + 4 * g.square(scale))) / 2) for sign, gap in sides]
-        slope = total(scale / gap for _, gap in gaps)
-        spread = slope / g.sqrt(1 + g.square(slope))
-        free, _ = self.effect(shape, total(sign * g.log(gap) for sign, gap in gaps), spread, d.Flat())
+        location, spread = g.substitute(rough, self.values)
+        free, _ = self.effect(shape, location, spread, d.Flat())
         # Narrower than this, the values round to their location, and the density would seem flat and full of mass.
         self.terms.append(g.where(spread > np.finfo(float).eps, 0, -np.inf).sum())
         value, log_jacobian = support.constrain(free, shape)

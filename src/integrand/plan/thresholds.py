@@ -7,6 +7,7 @@ Given the interval it is smooth, and the interval is a whole number that can be 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -24,6 +25,8 @@ PROBES = 16  # breaks at which to look for a jump
 
 def split_thresholds(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
     """The problem with every threshold split, and each threshold in terms of its two parts."""
+    if cases := _by_cases(problem):
+        problem = problem.replaced(cases | {x: x for x in g.variables(*cases)}, problem.unknowns)
     comparisons = _comparisons(problem)
     windows = {mask: both for masks in comparisons.values() for mask in masks if (both := _two_sided(mask)) is not None}
     if windows:
@@ -41,17 +44,34 @@ def split_thresholds(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
     return problem, definitions
 
 
+def _masks(problem: Problem) -> list[Expr]:
+    nodes = g.walk(x for factor in problem.factors for x in factor.inputs)
+    return [node for node in nodes if node.operation.smoothness == "jumps" and node.applies(g.less, g.less_equal)]
+
+
 def _comparisons(problem: Problem) -> dict[Expr, list[Expr]]:
     """For each unknown, the comparisons that involve no other."""
     found: dict[Expr, list[Expr]] = {}
-    for node in g.walk(x for factor in problem.factors for x in factor.inputs):
-        if (
-            node.operation.smoothness == "jumps"
-            and node.applies(g.less, g.less_equal)
-            and len(used := g.variables(node)) == 1
-        ):
-            found.setdefault(used[0], []).append(node)
+    for mask in _masks(problem):
+        if len(used := g.variables(mask)) == 1:
+            found.setdefault(used[0], []).append(mask)
     return found
+
+
+def _by_cases(problem: Problem) -> dict[Expr, Expr]:
+    """Where a whole number picks the data that meet a threshold, as a delay does: a comparison for each of its values."""
+    choices = {
+        x for x, u in problem.unknowns.items() if u.is_discrete and not x.shape and np.ptp(g.bounds(x)) < MAX_SIZE
+    }
+    cases = {}
+    for mask in _masks(problem) if choices else ():
+        if mask.size > 1 and len(used := g.variables(mask)) == 2:
+            x, choice = sorted(used, key=choices.__contains__)
+            if choice in choices and not problem.unknowns[x].is_discrete and _is_plain(problem, x):
+                low, high = map(int, g.bounds(choice))
+                each = [(choice == k) & g.substitute([mask], {choice: k})[0] for k in range(low, high + 1)]
+                cases[mask] = reduce(g.logical_or, each)
+    return cases
 
 
 def _two_sided(mask: Expr) -> Expr | None:

@@ -33,6 +33,10 @@ def test_every_spelling_of_the_data_gives_the_same_arrays(name):
     np.testing.assert_array_equal(as_numbers("y", found["y"]), Y)
 
 
+def test_a_name_after_a_number_is_not_its_suffix():
+    assert read_data("W <- 100\nL <- 24L\nM <- 3") == {"W": 100, "L": 24, "M": 3}
+
+
 def test_json_may_spell_out_what_is_not_finite():
     found = read_data('{"y": ["NaN", "inf", "-Infinity", "+Inf"]}')
     np.testing.assert_array_equal(as_numbers("y", found["y"]), [NA, np.inf, -np.inf, np.inf])

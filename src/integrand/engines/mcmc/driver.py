@@ -118,6 +118,7 @@ class _Course:
         self.elsewhere = 0  # evaluations that other samplers have spent
         self.length = max(draws + CHAINS - 1, Gates.full_draws // CHAINS) // CHAINS
         self.budget = share * affordable_evaluations(sampler.evaluation_cost) * max(draws / Gates.full_draws, 1)
+        self.tail_budget = min(self.budget, Budgets.for_tails / sampler.evaluation_cost)
         effort = Effort(Warmup.rejection, Warmup.first_window, evaluations=sampler.pool.evaluations + self.budget / 4)
         sampler.warm_up(effort)
         if np.isnan(sampler.evaluations):
@@ -164,7 +165,7 @@ class _Course:
             chains, figures = self.chains, self.chains.diagnostics
             if missed := sampler.widen(figures):
                 self.chains = replace(chains, problems=[f"The draws are incomplete: {missed}.", *chains.problems])
-            elif (was_stuck and figures.is_stuck) or _is_done(chains, pool.evaluations / budget):
+            elif (was_stuck and figures.is_stuck) or _is_done(chains, pool.evaluations / self.tail_budget):
                 break
             pool.attempt += 1
             # A long tail is better served by a new run, stratified along it, if one twice as long can be afforded.

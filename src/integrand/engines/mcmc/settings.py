@@ -32,6 +32,7 @@ class Budgets:
     # In estimated nanoseconds. A first run that costs less is thinned, up to fourfold: `weakly_measured_effects`.
     cheap_run, cheap_rough_run = 3e7, 7e7
     cost = 2e11  # of all attempts together
+    for_tails = 2.5e10  # of that, for making a long tail's draws independent once the gates are passed
     evaluations = (5e5, 2e7)  # the fewest and the most that the cost is taken to buy
     overrun = 3  # times the budget, for a run that is forecast to pass
     growth = 8  # the most by which a retry multiplies the effort
@@ -60,6 +61,7 @@ class Warmup:
     low_rank = 24  # axes sought at once where a dense metric is too dear: `modes_of_no_mass`
     prior_draws = 0.25  # for each dimension, the weight of the old metric in a new one: `nested_counts`
     negligible = 0.05  # an error in the curvature of a whitened coordinate that no centring or metric need remove
+    faintest = 1e-9  # the same at first, when the scales may be far too small: `covariate_measured_twice`
     significant = 25.0  # the chi-squared at which draws overrule the centring at the mode: `effects_under_kinks`
 
 
@@ -105,6 +107,7 @@ class Gibbs:
     few_coefficients = 64  # so many join every Gaussian block: `two_crossed_factors`
     sweeps_per_draw = 2  # of collapsed Gibbs, for one effective draw
     repeats = 8  # the most, of a walk that costs little beside the rest: `mixture_with_a_known_component`
+    scanned_values = 1000  # up to so many of one whole number are all tried, to learn where it should jump
     radii = (1.0, 0.1, 0.0, 3.0, 10.0)  # of starts about the first guess, in turn: `little_room_to_start_in`
     inflations = tuple(4**k // 2 for k in range(1, 11))  # of latent counts, if those fail: `counts_that_carry_over`
 

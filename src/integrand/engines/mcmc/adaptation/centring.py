@@ -47,28 +47,29 @@ class Centring:
         (slope,) = g.gradient(g.stack([g.log(effect.scale).sum() for effect in target.effects]).sum(), [target.point])
         return g.Evaluator([slope], [target.point, *target.settings])(point[None], *self.settings)[0][0] != 0
 
-    def read_curvature(self, point: Array, rng: np.random.Generator) -> Array | None:
+    def read_curvature(self, point: Array, rng: np.random.Generator, least: float = Warmup.negligible) -> Array | None:
         """Match the settings to the curvature and slope at a point. Returns the point carried across, if they changed.
 
         Each effect is read once the later ones follow it, so that by the chain rule the Jacobian cancels the whole
         determinant of the effects, and the mode in the scales is about that of their marginal posterior.
+        Information counts if it is at `least` such a share of the prior's.
         """
         points, has_changed = point[None].copy(), False
         for k in reversed(range(len(self._effects))):
             span, old = self._effects[k].coordinates, self._conditional(k, points)
             distance, (shift, spread) = old.distance(points[:, span]), old.moments
-            slope, curvature = self._derivatives(points[0], k, np.square(spread / old.scale)[0], rng)
+            slope, curvature = self._derivatives(points[0], k, np.square(spread / old.scale)[0], rng, least)
             information = curvature / np.square(spread) - old.scale**-2
             pull = slope / spread + distance / np.square(old.scale) + information * (old.location + distance)
             if self._effects[k].has_kink:  # elements at it take after the others: `lasso_under_binary_data`
                 is_off = information * np.square(distance) > 1
                 information = np.where(is_off, information, np.median(information[is_off]) if is_off.any() else 0)
                 pull = np.where(is_off, pull, information * old.location)
-            is_informed = information * np.square(old.scale) > Warmup.negligible
+            is_informed = information * np.square(old.scale) > least
             new = replace(old, information=np.where(is_informed, information, 0), pull=np.where(is_informed, pull, 0))
             new_shift, new_spread = new.moments
             divergence = np.square(np.log(new_spread / spread)) + np.square((new_shift - shift) / new_spread) / 2
-            if (divergence > Warmup.negligible).any():
+            if (divergence > least).any():
                 has_changed |= self._adopt(k, old, new, points, np.isfinite(divergence[0]))
         return points[0] if has_changed else None
 
@@ -123,7 +124,9 @@ class Centring:
         np.copyto(self._views[2 * k + 1], new.pull.ravel(), where=chosen)
         return bool(chosen.any())
 
-    def _derivatives(self, point: Array, k: int, prior: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _derivatives(
+        self, point: Array, k: int, prior: Array, rng: np.random.Generator, least: float
+    ) -> tuple[Array, Array]:
         """The slope in each element of an effect, and its curvature with the others integrated out.
 
         Elements share probes, as they are seldom dependent given the rest. Those of a spline or a regression are, and
@@ -134,7 +137,7 @@ class Centring:
         slope, products = self._products(point, k, rows, signs)
         curvature = products[rows, np.arange(size)] * signs
         noise = np.sqrt(np.maximum(np.square(products).sum(axis=0) - np.square(curvature), 0) / len(products))
-        is_noisy = 2 * noise > np.maximum(np.abs(curvature - prior), Warmup.negligible)
+        is_noisy = 2 * noise > np.maximum(np.abs(curvature - prior), least)
         if not is_noisy.any() or size > Warmup.always_dense:
             return slope, np.where(is_noisy, prior, curvature)
         hessian = self._products(point, k, np.arange(size), np.ones(size))[1]

@@ -27,7 +27,9 @@ CALL, COPY, STORE, WALK, SHIFT, HAMILTONIAN = range(NORMAL_ABOVE + 1, NORMAL_ABO
 OPERATION, SOURCE, DESTINATION, COUNT, WIDTH, ADDRESS, TABLE, RECORDS, REPEATS, COLUMNS = range(10)
 
 # A walk has a record for each element, sorted by colour. STOP_AT is where the colour's records end.
-ELEMENT, STOP_AT, LOW, HIGH, JUMP_SHARE, IS_WHOLE, SCALE, OLD_VALUE, OLD_DENSITY, NOISE, RECORD = range(11)
+# If it HAS_CHANCES, a jump is to each value with the chance that follows the record, and BIAS allows for that.
+ELEMENT, STOP_AT, LOW, HIGH, JUMP_SHARE, HAS_CHANCES, IS_WHOLE, SCALE = range(8)
+OLD_VALUE, OLD_DENSITY, NOISE, BIAS, RECORD = range(8, 13)
 
 
 class Hamiltonian(NamedTuple):
@@ -44,14 +46,17 @@ class Hamiltonian(NamedTuple):
 
 @inner
 def _propose(record: Array, value: float, stream: Array) -> float:
-    """A symmetric proposal. NOISE is left at 0 unless it was a step that the scale set."""
-    noise = record[NOISE : NOISE + 1]
-    if uniform(stream) < record[JUMP_SHARE]:
-        noise[0] = 0
+    """NOISE is left at 0 unless it was a step that the scale set."""
+    noise, jumps = record[NOISE : NOISE + 1], uniform(stream) < record[JUMP_SHARE]
+    noise[0], record[BIAS] = 0, 1
+    if jumps and record[HAS_CHANCES]:
+        chances = record[RECORD : RECORD + int(record[HIGH] - record[LOW]) + 1]
+        moved = record[LOW] + category(stream, chances)
+        record[BIAS] = chances[int(moved - record[LOW])] / chances[int(value - record[LOW])]
+    elif jumps:
         other = record[LOW] + math.floor(uniform(stream) * (record[HIGH] - record[LOW]))
-        moved = (
-            other + (other >= value) if uniform(stream) > LOOPS.leap_share else value
-        )  # or even odds would alternate
+        stays = uniform(stream) <= LOOPS.leap_share  # or even odds would alternate
+        moved = value if stays else other + (other >= value)
     else:
         fill_normal(stream, noise)
         step = record[SCALE] * noise[0]
@@ -66,7 +71,8 @@ def _settle(record: Array, own: Array, log_density: float, stream: Array, gain: 
     """Accept or undo a proposal, and tune the scale. From a density of zero, any move is welcome."""
     element = int(record[ELEMENT])
     has_moved = own[element] != record[OLD_VALUE]
-    is_accepted = not record[OLD_DENSITY] > -math.inf or uniform(stream) < math.exp(log_density - record[OLD_DENSITY])
+    is_lost = not record[OLD_DENSITY] > -math.inf
+    is_accepted = is_lost or uniform(stream) * record[BIAS] < math.exp(log_density - record[OLD_DENSITY])
     if is_accepted:
         record[OLD_DENSITY] = log_density
     else:

@@ -12,7 +12,7 @@ from ....codegen.memory import aligned_zeros
 from ....graph import Array, Expr
 from ....numerics.target import Block
 from ..costs import graph_cost
-from ..settings import CACHE_LINE, Costs, Gibbs
+from ..settings import CACHE_LINE, LOOPS, Costs, Gibbs
 from . import loop
 from .shifts import aim, shift_table
 from .steps import Draw, Sweep, Walk
@@ -46,6 +46,7 @@ class Program:
         self._kernels: list[Kernel] = []  # their code lives as long as they do
         self._records: list[tuple[int, Array]] = []
         self._rows: list[Array] = []
+        self._scanned: list[tuple[Kernel, int, int]] = []  # walks on one number: the kernel, its place and the record's
         costs = [step_cost(step) for step in sweep.steps]
         marks: list[bool] = []
         least, self.cost = other_cost + sum(map(sum, costs)), 0.0
@@ -80,6 +81,21 @@ class Program:
             aim(self.shifts, draws, blocks)
             for memory in memories:
                 memory[self._shifts_at :][: self.shifts.size] = self.shifts.ravel()
+
+    def aim_jumps(self, memories: Sequence[Array]) -> None:
+        """Let a whole number jump to where the chains' full conditionals have mass: `rival_change_points`."""
+        for kernel, start, place in self._scanned:
+            values = np.arange(memories[0][place + loop.LOW], memories[0][place + loop.HIGH] + 1)
+            logs = np.empty((len(memories), len(values), 1))
+            for memory, own in zip(memories, logs, strict=True):
+                rows = np.tile(memory[start : start + kernel.input_size], (len(values), 1))
+                rows[:, 0] = values
+                kernel.at_each(rows, own, kernel.workspace())
+            roots = np.nan_to_num(np.exp((logs - np.fmax.reduce(logs, 1, keepdims=True)) / 2)).sum(axis=(0, 2))
+            chances = roots + (LOOPS.leap_share * roots.sum() or 1) / len(values)
+            for memory in memories:
+                memory[place + np.array([loop.JUMP_SHARE, loop.HAS_CHANCES])] = 0.5, True
+                memory[place + loop.RECORD :][: len(values)] = chances / chances.sum()
 
     def _reserve(self, size: int) -> int:
         start = -(-self._size // CACHE_LINE) * CACHE_LINE
@@ -144,7 +160,9 @@ class Program:
         records[:, loop.ELEMENT], records[:, loop.LOW], records[:, loop.HIGH] = order, low, high
         records[:, loop.STOP_AT] = np.searchsorted(walk.colours[order], walk.colours[order], "right")
         records[:, [loop.JUMP_SHARE, loop.IS_WHOLE, loop.SCALE]] = walk.jump_share, walk.is_discrete, 1
-        self._records.append((place := self._reserve(records.size), records))
+        is_scanned = count == 1 and Gibbs.few_values < (values := high[0] - low[0] + 1) <= Gibbs.scanned_values
+        self._records.append((place := self._reserve(records.size + (int(values) if is_scanned else 0)), records))
+        self._scanned += [(kernel, start, place)] * bool(is_scanned)
         code = kernel.address, kernel.table.ctypes.data
         self._emit(loop.COPY, walk.coordinates.start, start, count)
         self._emit(loop.WALK, start + kernel.output_offset, start, count, walk.density.size, *code, place, repeats)

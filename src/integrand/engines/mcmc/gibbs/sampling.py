@@ -77,6 +77,7 @@ class Sweeper(Sampler):
         for window in effort.windows:
             if self._tune(rows, window, effort) and window >= Budgets.growth * Warmup.first_window:
                 break
+        self.program.aim_jumps(self.memories)
 
     def draw(self, length: int, effort: Effort) -> Run:
         old = length // 2 * effort.extends

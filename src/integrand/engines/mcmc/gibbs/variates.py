@@ -28,11 +28,9 @@ def log_gamma(stream: Array, shape: float, spare: Array) -> float:
 @inner
 def category(stream: Array, probabilities: Array) -> float:
     left, chosen = uniform(stream), math.nan
-    for k in range(len(probabilities)):
-        if probabilities[k] > 0:
-            left, chosen = left - probabilities[k], float(k)
-            if left < 0:
-                break
+    for k in range(len(probabilities)):  # to the end, since an early exit could not be predicted
+        is_reached = (left >= 0) & (probabilities[k] > 0)
+        left, chosen = left - (probabilities[k] if is_reached else 0.0), float(k) if is_reached else chosen
     return chosen
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ....graph import Array
 from ....numerics.modes import Survey
-from ....numerics.settings import Lbfgs, Search
+from ....numerics.settings import Search
 from ....numerics.starts import retreated
 from ....numerics.surface import Mode
 from ..adaptation.centring import Centring
@@ -60,8 +60,6 @@ def choose_regions(
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
         if guess and all(_is_outdone(scout, guess, best.doubt) for scout in scouts.values()):
             return [guess]
-        if windows[0] > brief:  # a short walk leaves its estimate of the mass too rough
-            scouts = _not_hopeless(scouts)
         if len(scouts := _distinct(scouts)) == 1:
             return list(scouts.values())
         # Be patient before refusing, and before jumping in many dimensions. In few, jumps pay: `cauchy_location`.
@@ -79,6 +77,11 @@ def _at_the_guess(pool: Pool, centring: Centring, like: Mode[Metric], rng: np.ra
         moves = near / 2 * rng.standard_normal((CHAINS // 2, pool.dimension))
         starts = retreated(pool.log_densities, target.start + np.concatenate([moves, -moves]), target.start, -np.inf)
         held = Metric.diagonal(target.start, near * ~centring.is_scale(target.start) if target.effects else near)
+        is_small = np.zeros(pool.dimension, bool)
+        for block in target.blocks:
+            is_small[block.coordinates] = block.size <= Search.few_coordinates
+        if not is_small.all():  # latent values would else make up for an intercept that is far from the data
+            starts = np.array([climb.point for climb in ascend(pool, held.scaled(is_small), starts)])
         return np.array([climb.point for climb in ascend(pool, held, starts, Warmup.first_window)])
 
     points = centring.without_settings(climbed)
@@ -92,13 +95,6 @@ def _is_outdone(scout: Region, guess: Region, doubt: float) -> bool:
     """Chains that are stuck on a thin ridge have no metric to measure its mass by: `modes_of_no_mass`."""
     is_stuck = scout.is_lost and not guess.is_lost
     return scout.log_mass < guess.log_mass + (Search.hopeless if is_stuck else -max(Search.sampled_resolution, doubt))
-
-
-def _not_hopeless(scouts: dict[Region, Region]) -> dict[Region, Region]:
-    """Chains can linger in a funnel of no mass, where jumps would only waste the budget: `covariate_measured_twice`."""
-    best = max(scouts.values(), key=lambda scout: -math.inf if scout.is_lost else scout.log_mass)
-    floor = best.log_mass - max(Search.hopeless, 2 * Lbfgs.doubt * len(best.metric.centre))
-    return scouts if best.is_lost else {region: x for region, x in scouts.items() if not x.log_mass < floor}
 
 
 def _distinct(scouts: dict[Region, Region]) -> dict[Region, Region]:

@@ -18,7 +18,7 @@ from ..adaptation.centring import Centring
 from ..adaptation.metric import Metric
 from ..costs import WHITENED_STEPS, dense_pays
 from ..pool import Pool, open_pool
-from ..settings import Gates
+from ..settings import Gates, Warmup
 from .curvature import Climb, ascend, measured, polished
 
 
@@ -70,10 +70,7 @@ class Compiled(Surface[Metric]):
     def first_mode(self, start: Array) -> Mode[Metric]:
         pool, metric = self.pool, Metric.diagonal(start, self.target.scales)
         stride = Search.short_step if start is self.target.given else 1
-        if self.target.effects:  # uncentred, their scales would climb far from the mass, where curvature says nothing
-            (held,) = ascend(pool, metric.scaled(stride * ~self.centring.is_scale(start)), start[None])
-            carried = self.centring.read_curvature(held.point, self.rng)
-            start = held.point if carried is None else carried
+        start = self._in_stages(metric.scaled(stride)) if self.target.effects else start
         (climb,) = ascend(pool, metric.scaled(stride), start[None])
         if self.target.effects:  # centring is the cheaper cure for a slow climb, so it is tried first
             is_dense = dense_pays(pool.gradient_cost, pool.dimension, 0)
@@ -86,6 +83,23 @@ class Compiled(Surface[Metric]):
         if self.on_first:
             self.on_first(self.first)
         return self.first
+
+    def _in_stages(self, metric: Metric) -> Array:
+        """From the metric's centre, climb in the fixed coordinates, then the effects, and once centred their scales.
+
+        Uncentred, the scales would climb far from the mass, where curvature says nothing. And while those are too
+        small, latent values and their coefficient can run off to fit the data exactly: `covariate_measured_twice`.
+        """
+        is_scale, is_effect = self.centring.is_scale(metric.centre), np.zeros(self.pool.dimension, bool)
+        for effect in self.target.effects:
+            is_effect[effect.coordinates] = True
+
+        def climbed(point: Array, moves: Array) -> Array:
+            return ascend(self.pool, metric.scaled(moves), point[None])[0].point
+
+        held = climbed(climbed(metric.centre, ~is_effect & ~is_scale), is_effect & ~is_scale)
+        carried = self.centring.read_curvature(held, self.rng, Warmup.faintest)
+        return held if carried is None else climbed(carried, is_effect | is_scale)
 
     def climb(self, starts: Array, scales: Metric, floor: float) -> list[Ascent]:
         return list(ascend(self.pool, scales, starts))
@@ -165,7 +179,8 @@ class Compiled(Surface[Metric]):
 
         The joint mode of many latent values and their scale lies on a thin, curved ridge: `modes_of_no_mass`. So does
         a component that shrinks onto equal values: `mixture_of_rounded_values`. In few dimensions, narrower Gaussians
-        are tried too, for the best lower bound on the mass.
+        are tried too, for the best lower bound on the mass. Where it falls less far, wider ones show how much more mass
+        there is than Laplace's estimate: `covariate_measured_twice`.
         """
         if (size := self.pool.dimension) <= Search.few_coordinates and mode.is_regular:
             return mode
@@ -175,7 +190,9 @@ class Compiled(Surface[Metric]):
             falls = mode.log_density - self.pool.evaluate(mode.gaussian, factor * y)[0]
             return float(np.sort(falls - np.square(y).sum(axis=1) / 2)[len(y) // 2] - size * np.log(factor))
 
-        if not size / 2 < (least := overrating(1)) < np.inf:
+        if (least := overrating(1)) < -Search.deep_valley:
+            return replace(mode, overrating=min(least, overrating(2**0.25), overrating(2**0.5)))
+        if not size / 2 < least < np.inf:
             return mode
         factor = 0.5
         while -size * np.log(2 * factor) - size / 2 < least and size <= Search.few_coordinates:
