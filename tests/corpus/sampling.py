@@ -186,6 +186,32 @@ def horseshoe_with_more_predictors_than_rows():
 
 
 @case("nuts")
+def weak_gamma_frailties():
+    """Counts this small say little of each rate, or of how far the rates differ."""
+    m, y = ig.Model(), np.random.default_rng(0).negative_binomial(8, 8 / 9, 150)
+    shape = m.param("shape", ig.LogNormal(2, 1.5))
+    m.observe("y", ig.Poisson(m.param("frailty", ig.Gamma(shape, shape), shape=150)), y)
+
+    def log_density(a):
+        return stats.nbinom.logpmf(y[:, None], a, a / (a + 1)).sum(0) + stats.lognorm.logpdf(a, 1.5, scale=np.exp(2))
+
+    return m, [Distributed(shape, BruteForce(log_density, np.geomspace(0.2, 1e5, 600))[0])]
+
+
+@case("nuts")
+def weak_beta_effects():
+    rng, m = np.random.default_rng(0), ig.Model()
+    y, size = rng.binomial(4, rng.beta(9, 21, 100)), m.param("size", ig.LogNormal(3, 1.5))
+    m.observe("y", ig.Binomial(4, m.param("p", ig.Beta(0.3 * size, 0.7 * size), shape=100)), y)
+
+    def log_density(k):
+        prior = stats.lognorm.logpdf(k, 1.5, scale=np.exp(3))
+        return stats.betabinom.logpmf(y[:, None], 4, 0.3 * k, 0.7 * k).sum(0) + prior
+
+    return m, [Distributed(size, BruteForce(log_density, np.geomspace(0.5, 1e5, 600))[0])]
+
+
+@case("nuts")
 def small_outer_group():
     """Four regions of ten states, and one of a single state with little data."""
     rng, m, region = np.random.default_rng(0), ig.Model(), np.arange(41) // 10

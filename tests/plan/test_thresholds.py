@@ -45,6 +45,18 @@ def test_evidence_and_intervals(step, prior, law):
     np.testing.assert_allclose(post.prob(u < EDGES[1:-1]), below[:-1], atol=2e-3)
 
 
+def test_a_threshold_for_data_that_a_delay_picks():
+    m, rows, prior = ig.Model(), np.arange(2, 8), stats.uniform(1.5, 6.7)
+    u, delay = m.param("u", ig.Uniform(1.5, 8.2)), m.param("delay", ig.DiscreteUniform(0, 2))
+    m.observe("y", ig.Normal(u < ig.constant(X)[rows - delay], 0.7), Y[rows])
+    is_above = np.clip(EDGES[1:], None, 10)[:, None, None] - 0.1 < X[rows - np.arange(3)[:, None]]
+    masses = stats.norm.pdf(Y[rows], is_above, 0.7).prod(-1) * np.diff(prior.cdf(EDGES))[:, None] / 3
+    post = m.fit(seed=1)
+    assert "interval" in post.explain()
+    assert float(post.log_evidence()) == pytest.approx(np.log(masses.sum()), abs=1e-3)
+    assert post.prob(delay == 1) == pytest.approx(masses[:, 1].sum() / masses.sum(), abs=2e-3)
+
+
 def test_a_broken_stick_is_left_whole():
     m = ig.Model()
     u = m.param("u", ig.Uniform(0, 10))

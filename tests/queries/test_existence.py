@@ -183,3 +183,18 @@ def test_a_value_that_rounds_to_its_bound_far_out_spoils_no_moment():
     m.observe("y", ig.Bernoulli(p), [1, 1])
     mean = integrate.quad(lambda p: np.log(p / (1 - p)) * 24 / 7 * p**2, 0.5, 1)[0]
     assert m.fit(seed=1, method="grid").mean(ig.logit(p)) == pytest.approx(mean, rel=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spelling", ["centred", "non-centred", "integrated out"])
+def test_a_horseshoe_s_local_scales_have_no_sd(spelling):
+    """The prior falls as the square of a scale, and the likelihood as its first power, which leaves an index of 2."""
+    rng, m = np.random.default_rng(0), ig.Model()
+    x, local = rng.normal(size=(20, 30)), m.param("local", ig.HalfCauchy(1), shape=30)
+    if spelling == "integrated out":
+        m.observe("y", ig.Normal(x @ m.param("b", ig.Normal(0, 0.1 * local)), 1), rng.normal(2 * x[:, 0]))
+    else:
+        b = m.param("b", ig.Normal(0, 0.1 * local if spelling == "centred" else 1), shape=30)
+        m.observe("y", ig.Poisson(20 * ig.exp(b if spelling == "centred" else 0.1 * local * b)), rng.poisson(20, 30))
+    post = m.fit(seed=1)
+    assert not np.isfinite(post.std(local)).any() and not np.isinf(post.mean(local)).any()

@@ -9,11 +9,11 @@ import math
 from collections.abc import Callable, Sequence
 
 from ..graph import special
-from .elementary import log, log1mexp, log1p
+from .elementary import at_least, log, log1mexp, log1p
 from .ir import DOUBLE, Value, outlined, select, vector
 from .special import from_scipy, lgamma, stirling
 
-LARGE_SHAPE = 500.0  # from here on, the terms of the leading factor cancel, and the fractions are slow
+LARGE_SHAPE = 500.0  # from here on, near the mode, the terms of the leading factor cancel and the fractions are slow
 NEAR_END = 0.1  # bounds each partial quotient of a fraction so near 0 or 1 that any shapes will do
 NEARLY_ALL = -0.01  # the log of a mass whose complement would lose digits
 MOST_TERMS, SETTLED = 300, 4e-16
@@ -49,12 +49,12 @@ def _gamma_series(a: Value, x: Value) -> Value:
 
 def _either_tail(end: Value, is_other: Value, is_sound: Value, anywhere: Callable[..., Value], *args: Value) -> Value:
     """The log mass `end`, or that of the other tail, with `anywhere` for the lanes in which that fails."""
-    is_sound = is_sound & (end < NEARLY_ALL)
+    has_failed, usual = ~(is_sound & (end < NEARLY_ALL)), select(is_other, log1mexp(end), end)
 
-    def by_lane() -> Value:
-        return vector([anywhere(*(x.lane(lane) for x in args)) for lane in range(end.width)], end.width)
+    def mended(lane: int) -> Value:
+        return end.code.patch(has_failed.lane(lane), usual.lane(lane), lambda: anywhere(*(x.lane(lane) for x in args)))
 
-    return end.code.patch(~is_sound, select(is_other, log1mexp(end), end), by_lane)
+    return end.code.patch(has_failed, usual, lambda: vector([*map(mended, range(end.width))], end.width))
 
 
 @outlined
@@ -79,7 +79,8 @@ def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
     """DLMF 8.17.22, from the end at which it converges quickly."""
     flip = x * (b + 1) > y * (a + 1)
     p, q, z = select(flip, b, a), select(flip, a, b), select(flip, y, x)
-    is_sound = (p > 0) & (q > 0) & ((p + q < LARGE_SHAPE) | (z * (p + q + 1) < NEAR_END * (p + 1)))
+    kernel, is_near = _log_beta_kernel(a, b, x, y), z * (p + q + 1) < NEAR_END * (p + 1)
+    is_sound = (p > 0) & (q > 0) & (is_near | (p + q < LARGE_SHAPE * at_least(-kernel, 1)))
     w = select(is_sound, z, 0)
 
     def terms(m: Value) -> list[tuple[Value, Value]]:
@@ -87,7 +88,7 @@ def log_beta_tail(a: Value, b: Value, x: Value, y: Value) -> Value:
         odd, even = (1 - m - p) * (p + q + m - 1) / ((middle - 1) * middle), m * (q - m) / (middle * (middle + 1))
         return [(odd * w, one), (even * w, one)]
 
-    end = _log_beta_kernel(a, b, x, y) - log(p * _fraction(p.like(1), terms))
+    end = kernel - log(p * _fraction(p.like(1), terms))
     return _either_tail(end, flip, is_sound, _any_beta_tail, a, b, x, y)
 
 

@@ -67,7 +67,7 @@ class Gaussian:
         """From the centre, in standard deviations."""
         return np.linalg.norm(self.whiten(x), axis=-1)
 
-    def scaled(self, factor: float) -> Self:
+    def scaled(self, factor: Array | float) -> Self:
         return replace(self, scale=factor * self.scale)
 
     def composed(self, factor: Array) -> Self:

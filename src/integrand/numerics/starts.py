@@ -56,7 +56,8 @@ def near_the_guess(density: LogDensity, target: Target, rng: np.random.Generator
         values = density(points)
         return points[values.argmax()] if values.max() > -np.inf else None
     nearby = guess + 0.1 * np.minimum(target.scales, 1) * rng.standard_normal((1, size))
-    (point,) = retreated(density, nearby, guess, -np.inf)
+    floor = density(guess[None])[0] - Search.hopeless * size  # in a long random walk, small moves add up to an overflow
+    (point,) = retreated(density, nearby, guess, floor)
     return point if density(point[None])[0] > -np.inf else None
 
 

@@ -38,9 +38,10 @@ def _of_truncated(location: Expr, scale: Expr, low: float, high: float) -> tuple
 
 
 def _of_gammas(family: d.Gamma | d.Beta, low: float, high: float) -> tuple[Expr, Expr] | None:
-    """The log of a gamma variable, and the logit of a beta one, which is a difference of two: `weak_gamma_frailties`.
+    """The log of a gamma variable, and the logit of a beta one, which is a difference of two.
 
-    Each log has its mode at that of its shape a, and its variance is about 1 / a unless a is small.
+    Each log has its mode at that of its shape a, and its variance is about 1 / a unless a is small. Without these,
+    `weak_gamma_frailties` and `weak_beta_effects` are funnels.
     """
     a, b = family.params.values()
     if type(family) is d.Gamma:

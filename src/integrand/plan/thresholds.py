@@ -59,10 +59,9 @@ def _comparisons(problem: Problem) -> dict[Expr, list[Expr]]:
 
 
 def _by_cases(problem: Problem) -> dict[Expr, Expr]:
-    """Where a whole number picks the data that meet a threshold, as a delay does: a comparison for each of its values."""
-    choices = {
-        x for x, u in problem.unknowns.items() if u.is_discrete and not x.shape and np.ptp(g.bounds(x)) < MAX_SIZE
-    }
+    """Where a whole number, such as a delay, picks the data that meet a threshold: a comparison for each value."""
+    numbers = [x for x, unknown in problem.unknowns.items() if unknown.is_discrete and not x.shape]
+    choices = {x for x in numbers if g.bounds(x)[1] - g.bounds(x)[0] < MAX_SIZE}
     cases = {}
     for mask in _masks(problem) if choices else ():
         if mask.size > 1 and len(used := g.variables(mask)) == 2:

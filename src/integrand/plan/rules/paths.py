@@ -115,8 +115,14 @@ def _table(chains: Chains, states: Array, owners: Sequence[Array], is_path: Arra
 
 
 def _counted(values: Expr, index: Array, places: Array) -> tuple[Expr, Expr]:
-    """What these elements add to their places, with those that are the same computation taken once."""
-    keys = scrambled(places, fingerprints(values).ravel()[index])
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    """What these elements add to their places. Equal elements are computed once, and so are equal sums of them."""
+    prints, (cells, cell) = fingerprints(values).ravel()[index], np.unique(places, return_inverse=True)
+    hashes = np.zeros(len(cells), np.uint64)
+    np.add.at(hashes, cell, scrambled(prints))
+    _, examples, alike = np.unique(hashes, return_index=True, return_inverse=True)
+    kept = np.flatnonzero(examples[alike[cell]] == cell)
+    _, firsts, counts = np.unique(scrambled(cell[kept], prints[kept]), return_index=True, return_counts=True)
     order = np.argsort(firsts)
-    return gathered(values, index[firsts[order]]) * counts[order], g.wrap(places[firsts[order]])
+    chosen = kept[firsts[order]]
+    sums = g.scatter(examples.shape, [(gathered(values, index[chosen]) * counts[order], alike[cell[chosen]])])
+    return g.take(sums, alike), g.wrap(cells)

@@ -55,7 +55,7 @@ def existence(x: Expr, event: Expr | None, priors: Priors, sample: Callable[[], 
     def findings() -> Iterator[Finding]:
         if not is_linear:
             yield from poles(x, region, priors)
-        if not is_linear or _are_few_and_solved_for(x, region):
+        if not is_linear or _is_worth_slicing(x, region, priors):
             yield Floor(ceiling, region).size(x).tail_index, "its distribution's tails are too heavy"
         yield from along_heavy_tails(x, region)
 
@@ -71,10 +71,15 @@ def existence(x: Expr, event: Expr | None, priors: Priors, sample: Callable[[], 
     return Existence(exists | (is_measured & ~is_absent), is_absent, reason)
 
 
-def _are_few_and_solved_for(x: Expr, region: Region) -> bool:
-    """Then slices are cheap, and they see a plateau, such as that of a mixture's outliers, which no ridge leads to."""
+def _is_worth_slicing(x: Expr, region: Region, priors: Priors) -> bool:
+    """Slices see a plateau, such as that of a mixture's outliers, which no ridge leads to.
+
+    They are cheap for a few unknowns. And they are the only test of many with heavy priors, as in a horseshoe.
+    """
     variables = region.ancestors(x)
-    return variables.isdisjoint(region.solution.conditionals) and sum(y.size for y in variables) <= FEW_ELEMENTS
+    is_few = sum(y.size for y in variables) <= FEW_ELEMENTS
+    are_fixed = all((family := priors.of(y)) and family.is_constant for y in variables)
+    return variables.isdisjoint(region.solution.conditionals) and (is_few or are_fixed)
 
 
 def _is_normal_about_linear(x: Expr, priors: Priors) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -12,15 +12,18 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...ir.problem import total
+from ...plan.multipliers import multipliers
 from ...plan.sample import Sample
 from ...runtime.random import stream
 from .heaviness import BOUNDED, Heaviness, power_law
 
 USUAL_DRAWS = 16
 POINTS, LEAST_POINTS = 256, 16
+TRIED = 16  # elements of an array that is too long to slice whole
 REACH = 30.0  # of an unconstrained coordinate: to 1e13, or to within 1e-13 of a bound
 MAX_WORK = 3e7  # of one batch of evaluations
 FAR, NEAR = 10.0 ** np.array([12, 24, 36, 48]), 10.0 ** np.array([4, 6, 8, 10])  # the second, for a bound other than 0
+MILD = 10.0 ** np.arange(4, 6, 0.5)  # as far as a Cholesky factor keeps its digits
 STEADY = 1e-3  # the relative change in a slope that counts as none
 
 
@@ -103,19 +106,48 @@ class Region:
 
     def slice(self, x: Expr, end: float) -> Heaviness:
         """How the density falls as each element of x alone goes to an end. Letting others follow could only slow it."""
-        support, density = self._supports.get(x), self.log_density([x])
+        support = self._supports.get(x)
         is_end = math.isinf(end) or (isinstance(support, d.Interval) and np.isclose(end, g.bounds(x), 1e-9, 0).any())
         is_end |= isinstance(support, d.Interval) and end == 0 and min(map(abs, g.bounds(x))) < 1e-300
-        if not isinstance(support, d.Range) or not is_end or len(FAR) * x.size * g.work(density) > MAX_WORK:
+        if not isinstance(support, d.Range) or not is_end:
             return BOUNDED
-        usual, t = self.usual_values(x)[0].ravel(), FAR if end in (0, np.inf, -np.inf) else NEAR
-        points = np.tile(usual, (len(t), x.size, 1))
-        places = np.arange(x.size)
-        far = np.sign(end) * t[:, None] if math.isinf(end) else end + np.sign(usual - end) / t[:, None]
-        points[:, places, places] = far
+        density = self.log_density([x])
+        found = self._along(density, x, end, FAR if end in (0, np.inf, -np.inf) else NEAR)
+        if end == np.inf and x.size > 1:  # local scales, whose coefficients are non-centred or integrated out
+            held = self._with_effects_held(x)
+            if held is not None or g.mentions([density], g.cholesky):
+                other = self._along(density, x, end, MILD) if held is None else self._along(held, x, end, FAR)
+                return found.heavier(other.where(other.tail_index < np.inf, BOUNDED))
+        return found
+
+    def _with_effects_held(self, x: Expr) -> Expr | None:
+        """The density of x if each standard z that it scales shrinks to keep their product, where there are any."""
+        scales = {z: s for part in self.solution.parts for z, s in multipliers(part.problem).items()}
+        if not (scales := {z: scale for z, scale in scales.items() if x in set(g.variables(scale))}):
+            return None
+        usual = g.substitute([*scales.values()], {x: self.usual_values(x)[0]})
+        ratios = {z: before / scale for (z, scale), before in zip(scales.items(), usual, strict=True)}
+        (density,) = g.substitute([self.log_density([x, *ratios])], {z: z * ratio for z, ratio in ratios.items()})
+        return density + total(g.log(ratio).sum() for ratio in ratios.values())
+
+    def _along(self, density: Expr, x: Expr, end: float, t: Array) -> Heaviness:
+        """In a long array a few elements are tried, and the lightest of their tails stands for the rest."""
+        work = len(t) * g.work(density)
+        count = x.size if x.size * work < MAX_WORK / 10 else min(x.size, TRIED)
+        if count * work > MAX_WORK:
+            return BOUNDED
+        usual, places = self.usual_values(x)[0].ravel(), np.linspace(0, x.size - 1, count).round().astype(int)
+        points = np.tile(usual, (len(t), count, 1))
+        far = np.sign(end) * t[:, None] if math.isinf(end) else end + np.sign(usual[places] - end) / t[:, None]
+        points[:, np.arange(count), places] = far
         (densities,) = self.evaluate([density], {x: points.reshape(-1, *x.shape)})
-        logs = np.log(t).reshape(-1, *[1] * x.ndim)
-        return _fitted(-densities.reshape(len(t), *x.shape) - (logs if math.isinf(end) else -logs), logs)
+        logs = np.log(t)[:, None]
+        found = _fitted(-densities.reshape(len(t), count) - (logs if math.isinf(end) else -logs), logs)
+        tried = np.column_stack(np.broadcast_arrays(*found))
+        lightest = reduce(Heaviness.lighter, map(Heaviness._make, tried)) if count < x.size else BOUNDED
+        fields = np.tile(np.array(lightest), (x.size, 1))
+        fields[places] = tried
+        return Heaviness(*fields.T.reshape(3, *x.shape))
 
 
 def _fitted(falls: Array, logs: Array) -> Heaviness:

@@ -126,9 +126,6 @@ def _refit(
         gradients = pool.evaluate(region.metric, y)[1] if is_whole else np.nan * x
     gradients = gradients.reshape(x.shape)
     region.points, region.residual = x.reshape(points.shape)[:, -1].copy(), (y + gradients).var(axis=0).max()
-    # An entropy is at most that of independent normals with these variances, and at least that with these gradients.
-    low, high = -np.log(np.square(gradients).mean(axis=0)).sum() / 2, np.log(y.var(axis=0)).sum() / 2
-    region.log_volumes = region.metric.log_volume + low, region.metric.log_volume + high
     if length > 2 * Warmup.first_window:
         region.is_dense |= dense_pays(pool.gradient_cost, pool.dimension, region.steps * effort.thinning)
     # A few draws can mend a dense metric only in as many directions, so a lost one is made afresh.

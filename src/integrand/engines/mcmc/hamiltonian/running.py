@@ -31,22 +31,15 @@ class Region:
     steps: float = WHITENED_STEPS  # for each draw
     evaluations: float = WHITENED_STEPS  # for each draw, with those of refined steps
     residual: float = math.inf  # the largest variance of y + gradient, which is 0 for a standard normal
-    log_volumes: tuple[float, float] = (-math.inf, math.inf)  # bounds on what the metric's should be
     is_lost: bool = False  # whether the metric is still far out
     is_smooth: bool = False  # with neither walls nor divergences
     warm_up: int = 0  # iterations of each chain so far
     window: int = 0  # the length of the last
 
     @property
-    def log_masses(self) -> tuple[float, float]:
-        """Bounds on `log_mass`, if the chains have spread through the region."""
-        low, high = (self.log_mass - self.metric.log_volume + x for x in self.log_volumes)
-        return low, high
-
-    @property
     def is_whitened(self) -> bool:
-        """Whether NUTS stops within one turn, as it does after about half a turn on a standard normal."""
-        return self.is_smooth and self.steps * self.step < 2 * math.pi
+        """Whether NUTS stops within about one turn, as it does after about half a turn on a standard normal."""
+        return self.is_smooth and self.steps * self.step < 2.5 * math.pi
 
 
 def masses(regions: Sequence[Region]) -> Array:

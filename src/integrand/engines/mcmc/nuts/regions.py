@@ -77,11 +77,6 @@ def _at_the_guess(pool: Pool, centring: Centring, like: Mode[Metric], rng: np.ra
         moves = near / 2 * rng.standard_normal((CHAINS // 2, pool.dimension))
         starts = retreated(pool.log_densities, target.start + np.concatenate([moves, -moves]), target.start, -np.inf)
         held = Metric.diagonal(target.start, near * ~centring.is_scale(target.start) if target.effects else near)
-        is_small = np.zeros(pool.dimension, bool)
-        for block in target.blocks:
-            is_small[block.coordinates] = block.size <= Search.few_coordinates
-        if not is_small.all():  # latent values would else make up for an intercept that is far from the data
-            starts = np.array([climb.point for climb in ascend(pool, held.scaled(is_small), starts)])
         return np.array([climb.point for climb in ascend(pool, held, starts, Warmup.first_window)])
 
     points = centring.without_settings(climbed)
@@ -98,11 +93,11 @@ def _is_outdone(scout: Region, guess: Region, doubt: float) -> bool:
 
 
 def _distinct(scouts: dict[Region, Region]) -> dict[Region, Region]:
-    """Of the regions whose scouts ended in one place, to within chance, keep the one that lies nearest to it."""
+    """Drop each region whose scouts ended where those of a heavier one did, to within chance."""
     kept: dict[Region, Region] = {}
-    for region, scout in sorted(scouts.items(), key=lambda pair: float(pair[1].metric.distance(pair[0].metric.centre))):
+    for region, scout in scouts.items():
         end, others = scout.metric, [other.metric for other in kept.values()]
         reach = math.hypot(Nuts.same_place, 2 * math.sqrt(len(end.centre) / (scout.warm_up * 2 / 3)))
         if all(max(other.distance(end.centre), end.distance(other.centre)) > reach for other in others):
             kept[region] = scout
-    return {region: scout for region, scout in scouts.items() if region in kept}
+    return kept

@@ -82,6 +82,7 @@ def climb(density: Density, frame: Array, work: Array, products: Array, limit: i
     """
     point, slope = work[POINT], work[SLOPE]
     log_density = evaluate(density, frame, point, slope)
+    log_density = log_density if log_density < math.inf else -math.inf  # rounding can give an infinite density
     scale = 1 / max(1.0, math.sqrt(dot(slope, slope)))
     pairs = idle = iterations = 0
     while iterations < limit and idle < PATIENCE:

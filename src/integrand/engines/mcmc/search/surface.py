@@ -9,6 +9,7 @@ import numpy as np
 
 from ....graph import Array
 from ....graph.patterns import ode_solves
+from ....numerics.gaussian import EPSILON
 from ....numerics.modes import Survey, find_modes
 from ....numerics.settings import Lbfgs, Search
 from ....numerics.starts import retreated
@@ -70,7 +71,7 @@ class Compiled(Surface[Metric]):
     def first_mode(self, start: Array) -> Mode[Metric]:
         pool, metric = self.pool, Metric.diagonal(start, self.target.scales)
         stride = Search.short_step if start is self.target.given else 1
-        start = self._in_stages(metric.scaled(stride)) if self.target.effects else start
+        start = self._first_centred(metric.scaled(stride)) if self.target.effects else start
         (climb,) = ascend(pool, metric.scaled(stride), start[None])
         if self.target.effects:  # centring is the cheaper cure for a slow climb, so it is tried first
             is_dense = dense_pays(pool.gradient_cost, pool.dimension, 0)
@@ -84,22 +85,34 @@ class Compiled(Surface[Metric]):
             self.on_first(self.first)
         return self.first
 
-    def _in_stages(self, metric: Metric) -> Array:
-        """From the metric's centre, climb in the fixed coordinates, then the effects, and once centred their scales.
+    def _first_centred(self, metric: Metric) -> Array:
+        """Climb from the metric's centre with the effects' scales held, and centre the effects there.
 
-        Uncentred, the scales would climb far from the mass, where curvature says nothing. And while those are too
-        small, latent values and their coefficient can run off to fit the data exactly: `covariate_measured_twice`.
+        Uncentred, the scales would climb far from the mass, where curvature says nothing.
         """
-        is_scale, is_effect = self.centring.is_scale(metric.centre), np.zeros(self.pool.dimension, bool)
+        is_scale = self.centring.is_scale(metric.centre)
+        if metric.centre is not self.target.given and (start := self._with_scales_grown(metric, is_scale)) is not None:
+            return start
+        (held,) = ascend(self.pool, metric.scaled(~is_scale), metric.centre[None])
+        carried = self.centring.read_curvature(held.point, self.rng)
+        return held.point if carried is None else carried
+
+    def _with_scales_grown(self, metric: Metric, is_scale: Array) -> Array | None:
+        """A start for effects whose guessed scales are too small for the data to see them, or else None.
+
+        Held so, latent values and their coefficient can run off to fit the data exactly: `covariate_measured_twice`.
+        """
+        pool, settings, is_effect = self.pool, self.pool.settings.copy(), np.zeros(self.pool.dimension, bool)
         for effect in self.target.effects:
             is_effect[effect.coordinates] = True
-
-        def climbed(point: Array, moves: Array) -> Array:
-            return ascend(self.pool, metric.scaled(moves), point[None])[0].point
-
-        held = climbed(climbed(metric.centre, ~is_effect & ~is_scale), is_effect & ~is_scale)
-        carried = self.centring.read_curvature(held, self.rng, Warmup.faintest)
-        return held if carried is None else climbed(carried, is_effect | is_scale)
+        pinned = np.where(is_effect, self.target.start, metric.centre)
+        (fixed,) = ascend(pool, metric.scaled(~is_effect & ~is_scale), pinned[None])
+        if fixed.steepness * EPSILON < 1 and self.centring.read_curvature(fixed.point, self.rng) is None:
+            carried = self.centring.read_curvature(fixed.point, self.rng, Warmup.faintest)
+            if carried is not None:
+                return ascend(pool, metric.scaled(is_effect | is_scale), carried[None])[0].point
+        pool.settings[:] = settings
+        return None
 
     def climb(self, starts: Array, scales: Metric, floor: float) -> list[Ascent]:
         return list(ascend(self.pool, scales, starts))
@@ -190,7 +203,7 @@ class Compiled(Surface[Metric]):
             falls = mode.log_density - self.pool.evaluate(mode.gaussian, factor * y)[0]
             return float(np.sort(falls - np.square(y).sum(axis=1) / 2)[len(y) // 2] - size * np.log(factor))
 
-        if (least := overrating(1)) < -Search.deep_valley:
+        if (least := overrating(1)) < -Search.sampled_resolution:
             return replace(mode, overrating=min(least, overrating(2**0.25), overrating(2**0.5)))
         if not size / 2 < least < np.inf:
             return mode
