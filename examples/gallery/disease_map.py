@@ -22,7 +22,7 @@ m.observe("deaths", ig.Poisson(risk * expected), counties["deaths"])
 post = m.fit(seed=1)
 counties["risk"], counties["P(risk > 1)"] = post.median(risk), post.prob(risk > 1)
 print(post.summary("level", "sd", "mixing"))
-print(counties.nlargest(4, "risk").round(2))
+print(counties.nlargest(3, "risk").round(2))
 
 outlines = pd.read_csv("examples/data/sids_outlines.csv", index_col="county").groupby("county")
 shapes = PolyCollection([xy for _, xy in outlines], array=counties["P(risk > 1)"], cmap="RdBu_r", clim=(0, 1), ec="0.4")

@@ -258,6 +258,16 @@ def test_draws_that_round_to_an_end_keep_their_order():
     assert post.mean(ig.logit(p)) == pytest.approx(special.digamma(10) - special.digamma(0.01), rel=0.01)
 
 
+@pytest.mark.parametrize("shape", [0.001, 0.003, 0.1])
+def test_the_log_of_a_number_that_underflows(shape):
+    m = ig.Model()
+    rate, p = m.param("rate", ig.Gamma(shape, 2)), m.param("p", ig.Beta(shape, 3))
+    post, sd = m.fit(seed=1), np.sqrt(special.polygamma(1, shape))
+    assert post.mean(ig.log(rate)) == pytest.approx(special.digamma(shape) - np.log(2), rel=0.01)
+    assert post.mean(ig.log(p)) == pytest.approx(special.digamma(shape) - special.digamma(shape + 3), rel=0.01)
+    assert post.std(ig.log(rate)) == pytest.approx(sd, rel=0.01)
+
+
 def test_moments_that_exist_beside_heavy_tails():
     m = ig.Model()
     n, p = m.param("n", ig.FlatInteger(1)), m.param("p", ig.Uniform(0, 1))

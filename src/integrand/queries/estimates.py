@@ -20,7 +20,7 @@ from .events import Cuts, forgiving
 from .existence import Existence, Priors, existence
 from .existence.algebra import HUGE
 from .existence.far import is_outweighed
-from .marginals import Marginal, Mixed, Named, OnAxes, Points, Transformed, find_marginal
+from .marginals import Marginal, Mixed, Named, OnAxes, Points, Transformed, find_marginal, magnifies_rounding
 from .nodes import in_box, on_nodes, weighted_moments
 from .rare import sample_rare
 from .source import LARGE_ELEMENTS, Source
@@ -287,6 +287,8 @@ class Estimates:
         rest = {y: family for y, family in solution.conditionals.items() if y is not roots[0]}
         given, marginal = closed_forms.moments(expanded, replace(solution, conditionals=rest)), self._marginal(roots[0])
         if given is None or marginal is None or marginal.has_atoms or not all(map(g.is_smooth, g.walk(given[:1]))):
+            return None
+        if magnifies_rounding(marginal, (), [lambda values: g.evaluate(given[:1], {roots[0]: values})[0]]):
             return None
         means, variances = g.evaluate(given, {roots[0]: marginal.quantile(SCORES)})
         return _over_scores(np.broadcast_to(means, (len(SCORES), *x.shape)), variances)

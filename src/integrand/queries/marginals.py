@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -198,25 +199,25 @@ def find_marginal(x: Expr, solution: Solution) -> Marginal | None:
             return None
         layers.append(layer)
         x = layer.inner
-    if layers and isinstance(found, Named | Mixed) and _magnifies_rounding(found, layers):
+    layers.reverse()
+    if layers and magnifies_rounding(found, x.shape, [layer.forward for layer in layers]):
         return None
-    for layer in reversed(layers):
+    for layer in layers:
         found = Transformed(found, layer)
     return found
 
 
-def _magnifies_rounding(core: Named | Mixed, layers: list[Layer]) -> bool:
-    """Whether the layers spread out mass that floats cannot tell from an end of its range, as a log can."""
-    support, shape = core.family.support, layers[-1].inner.shape
-    if core.has_atoms or g.bounds(support.low) != (0, 0):
+def magnifies_rounding(core: Marginal, shape: g.Shape, functions: list[Callable[[Array], Array]]) -> bool:
+    """Whether these, in turn, spread out mass that floats cannot tell from an end of its range, as a log can."""
+    if not isinstance(core, Named | Mixed) or core.has_atoms or g.bounds(core.family.support.low) != (0, 0):
         return False
-    is_share = g.bounds(support.high) == (1, 1)
+    is_share = g.bounds(core.family.support.high) == (1, 1)
     for is_upper, ends in enumerate([(1e-300, 1e-150), (1 - 1e-15, 1 - 1e-13) if is_share else (1e300, 1e150)]):
         values = np.multiply.outer(ends, np.ones(shape))
         is_lost = core.mass(values[:1], bool(is_upper), False)[0] > LOST_MASS
         if is_lost.any():
-            for layer in reversed(layers):
-                values = layer.forward(values)
+            for function in functions:
+                values = function(values)
             if not np.allclose(*values[:, is_lost]):
                 return True
     return False
