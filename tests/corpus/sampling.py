@@ -186,6 +186,16 @@ def horseshoe_with_more_predictors_than_rows():
 
 
 @case("nuts")
+def ordered_scales():
+    """The data measure the upper two, and let the least vanish."""
+    m = ig.Model()
+    sd = m.param("sd", ig.Exponential(1), shape=3, ordered=True)
+    m.observe("y", ig.Normal(sd[1:], [0.2, 0.4]), [1.0, 5.0])
+    least = BruteForce(lambda x: stats.norm.logsf(x, 1 - 0.2**2, 0.2) - x, np.linspace(0, 2.5, 1000))
+    return m, [Distributed(sd[0], least[0]), Distributed(sd[2], stats.norm(5 - 0.4**2, 0.4))]
+
+
+@case("nuts")
 def weak_gamma_frailties():
     """Counts this small say little of each rate, or of how far the rates differ."""
     m, y = ig.Model(), np.random.default_rng(0).negative_binomial(8, 8 / 9, 150)

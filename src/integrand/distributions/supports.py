@@ -127,6 +127,8 @@ class Ordered(Support):
     def constrain(self, u: Expr, shape: Shape) -> tuple[Expr, Expr]:
         if self._bounds_vary():
             return self._constrain_in_turn(u, shape)
+        if self._has_floor_only():
+            return self.interval.low + g.exp(u).cumsum(-1), u.sum()
         steps = g.concatenate([u[..., :1], g.exp(u[..., 1:])], -1)
         x, log_jacobian = self.interval.constrain(steps.cumsum(-1), shape)
         return x, log_jacobian + u[..., 1:].sum()
@@ -135,8 +137,14 @@ class Ordered(Support):
         if self._bounds_vary():
             rooms = [self._room(i, x[..., i - 1] if i else -np.inf, x.shape) for i in range(x.shape[-1])]
             return g.stack([room.unconstrain(x[..., i]) for i, room in enumerate(rooms)], -1)
+        if self._has_floor_only():
+            return g.log(g.concatenate([(x - self.interval.low)[..., :1], g.diff(x)], -1))
         y = self.interval.unconstrain(x)
         return g.concatenate([y[..., :1], g.log(g.diff(y))], -1)
+
+    def _has_floor_only(self) -> bool:
+        """Then plain gaps serve, where gaps between logs would bend as the first vanishes: `ordered_scales`."""
+        return is_surely(is_finite(self.interval.low)) and g.bounds(self.interval.high)[0] == np.inf
 
     def _bounds_vary(self) -> bool:
         """Whether the bounds differ along the last axis, so that no one monotone map serves all elements."""

@@ -56,7 +56,10 @@ def choose_regions(
     elif len(regions) == 1:
         return regions
     scouts = {region: replace(region) for region in regions}
-    for windows in (Warmup.first_window, brief), (2 * brief, Warmup.last_window // 2):
+    stages = [(Warmup.first_window, brief), (2 * brief, Warmup.last_window // 2)]
+    if is_large and not found.is_complete:  # in a horseshoe under binary data, scouts can agree long before they mix
+        stages.append((Warmup.last_window, Warmup.last_window))
+    for windows in stages:
         are_settled = [has_settled(scout, *windows) for scout in scouts.values()]
         if guess and all(_is_outdone(scout, guess, best.doubt) for scout in scouts.values()):
             return [guess]
