@@ -250,18 +250,26 @@ def substitute(roots: Sequence[Expr], replacements: Mapping[Expr, Operand]) -> l
     return [new.get(root, root) for root in roots]
 
 
-def merged(root: Expr) -> Expr:
-    """The expression with equal arrays of numbers made one node, so that what is computed from them is shared too."""
-    new, arrays = dict[Expr, Expr](), dict[Hashable, Expr]()
-    for node in walk([root]):
+def _rewritten(roots: Sequence[Expr], change: Callable[[Expr], Expr]) -> list[Expr]:
+    """The expressions with `change` made to each node, once its arguments have had theirs."""
+    new: dict[Expr, Expr] = {}
+    for node in walk(roots):
         x = node
         if not new.keys().isdisjoint(node.args):
             x = apply(node.op, *[new.get(arg, arg) for arg in node.args], attrs=node.attrs)
-        if x.is_constant and x.size <= MAX_COMPARED:
-            x = arrays.setdefault((x.shape, x.value.tobytes()), x)
-        if x is not node:
+        if (x := change(x)) is not node:
             new[node] = x
-    return new.get(root, root)
+    return [new.get(root, root) for root in roots]
+
+
+def merged(root: Expr) -> Expr:
+    """The expression with equal arrays of numbers made one node, so that what is computed from them is shared too."""
+    arrays: dict[Hashable, Expr] = {}
+
+    def first_equal(x: Expr) -> Expr:
+        return arrays.setdefault((x.shape, x.value.tobytes()), x) if x.is_constant and x.size <= MAX_COMPARED else x
+
+    return _rewritten([root], first_equal)[0]
 
 
 def expanded(roots: Sequence[Expr]) -> list[Expr]:
@@ -274,10 +282,4 @@ def expanded(roots: Sequence[Expr]) -> list[Expr]:
         for x, larger in itertools.combinations(composite, 2)
         if x.op == larger.op and x.operation.read_from and (part := x.operation.read_from(x, larger)) is not None
     }
-    roots, new = substitute(roots, parts), dict[Expr, Expr]()
-    for node in walk(roots):
-        if not new.keys().isdisjoint(node.args):
-            new[node] = apply(node.op, *[new.get(x, x) for x in node.args], attrs=node.attrs)
-        if (expansion := new.get(node, node).operation.expansion) is not None:
-            new[node] = expansion(new.get(node, node))
-    return [new.get(root, root) for root in roots]
+    return _rewritten(substitute(roots, parts), lambda x: x.operation.expansion(x) if x.operation.expansion else x)

@@ -48,6 +48,12 @@ def rounding_error(target: Target, points: Array, settings: Sequence[Array] = ()
     return np.nan_to_num(moves, posinf=0).reshape(SHAKES, -1).max(axis=0)
 
 
+def is_extreme(values: Array) -> Array:
+    """Where numbers are huge or tiny. Zero density among such is the end of floating point, and no wall."""
+    sizes = np.abs(values)
+    return (sizes > FLOAT_EDGE) | ((sizes > 0) & (sizes < 1 / FLOAT_EDGE))
+
+
 def integer_ranges(target: Target) -> tuple[Array, Array, Array]:
     """For each coordinate: whether it is an integer, its least value and its greatest."""
     integer = np.zeros(target.dimension, dtype=bool)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...graph import Array
-from ...numerics.density import FLOAT_EDGE
+from ...numerics.density import is_extreme
 from ...runtime.frozen import frozen
 from . import checks
 from .lattice import Lattice
@@ -51,7 +51,7 @@ def review(problem: Problem, lattice: Lattice, spacings: tuple[Spacing, ...]) ->
         if not spacing.is_listed and (np.abs(spacing.reach) > np.where(left_out[k] > 1, *Gates.reach)).any():
             raise _runaway(problem, lattice.order[k])
     walled = np.array([spacing.walled or _has_wall(lattice, k) for k, spacing in enumerate(spacings)])
-    if walled.any() and _is_overflowing(lattice, values):
+    if walled.any() and lattice.weights.ravel() @ is_extreme(values).any(axis=1) > Gates.negligible:
         raise _runaway(problem, lattice.order[walled.argmax()])
     placings = {k: fit_lines(lattice, k) for k, axis in enumerate(lattice.axes) if not axis.integer}
 
@@ -94,10 +94,3 @@ def _has_wall(lattice: Lattice, k: int) -> bool:
         and lattice.log_densities.min() == -np.inf
         and bool(checks.at_walls(lattice, k).any())
     )
-
-
-def _is_overflowing(lattice: Lattice, values: Array) -> bool:
-    """Zero density among huge or tiny numbers is the end of floating point, and no wall."""
-    sizes = np.abs(values)
-    is_extreme = ((sizes > FLOAT_EDGE) | ((sizes > 0) & (sizes < 1 / FLOAT_EDGE))).any(axis=1)
-    return bool(lattice.weights.ravel() @ is_extreme > Gates.negligible)

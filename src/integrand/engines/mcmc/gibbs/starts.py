@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,22 +28,22 @@ def starts(sweep: Sweep, rng: np.random.Generator) -> Array:
     if usual:  # one pair ignores the user's values, which may lie at a minor mode
         points[1::2] = _candidates(sweep, usual[0], Gibbs.radii[0], rng)[1::2]
         points[0] = _candidates(sweep, start, 0.0, rng, is_apart=False)[0]  # any move might leave a narrow mode
-    for radius, falls_back in itertools.product(Gibbs.radii, (False, True)):
-        is_lost = log_densities(sweep.target, points) == -np.inf
-        if not is_lost.any():
-            break
-        others = _candidates(sweep, start, radius, rng)
-        if falls_back:  # one chain may fall back on the first guess, which is the user's if given
-            others[0] = _candidates(sweep, start, radius, rng, is_apart=False)[0]
+    is_lost, replacements = log_densities(sweep.target, points) == -np.inf, _replacements(sweep, start, rng)
+    while is_lost.any() and (others := next(replacements, None)) is not None:
         is_found = is_lost & (log_densities(sweep.target, others) > -np.inf)
-        points[is_found] = others[is_found]
-    for factor in Gibbs.inflations:
-        if not (is_lost := log_densities(sweep.target, points) == -np.inf).any():
-            break
-        others = _inflated(sweep, _candidates(sweep, start, Gibbs.radii[1], rng), start, factor)
-        is_found = is_lost & (log_densities(sweep.target, others) > -np.inf)
-        points[is_found] = others[is_found]
+        points[is_found], is_lost[is_found] = others[is_found], False
     return points
+
+
+def _replacements(sweep: Sweep, start: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Further starts to try, for chains that have none with any density."""
+    for radius in Gibbs.radii:
+        yield _candidates(sweep, start, radius, rng)
+        others = _candidates(sweep, start, radius, rng)
+        others[0] = _candidates(sweep, start, radius, rng, is_apart=False)[0]  # the first guess, or the user's
+        yield others
+    for factor in Gibbs.inflations:
+        yield _inflated(sweep, _candidates(sweep, start, Gibbs.radii[1], rng), start, factor)
 
 
 def _inflated(sweep: Sweep, points: Array, start: Array, factor: int) -> Array:

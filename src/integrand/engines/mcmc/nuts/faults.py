@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ....graph import Array
+from ....numerics.density import is_extreme
 from ....numerics.modes import Survey
 from ....numerics.target import Target
 from ....runtime.errors import listed
 from ..hamiltonian.running import Region, masses
 from ..settings import Gates
-
-FLOAT_EDGE = np.cbrt(np.finfo(float).max)  # the cube of anything larger overflows
 
 
 def too_many_modes(target: Target, survey: Survey, regions: Sequence[Region]) -> str | None:
@@ -72,10 +71,7 @@ def stuck(target: Target, points: Array) -> str | None:
 
 def overflow(values: Mapping[str, Array], walls: int) -> str | None:
     """A wall among huge or tiny numbers is the end of floating point, and not of the support."""
-    if not walls:
-        return None
-    sizes = {name: np.abs(x) for name, x in values.items()}
-    names = [name for name, x in sizes.items() if ((x > FLOAT_EDGE) | ((x > 0) & (x < 1 / FLOAT_EDGE))).any()]
+    names = [name for name, x in values.items() if walls and is_extreme(x).any()]
     if not names:
         return None
     return (
