@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime.blas import one_blas_thread
+from ..runtime.blas import in_parallel, one_blas_thread
 from ..runtime.errors import ModelError
 from .expr import Array, Expr
 from .node import MAX_ELEMENTS, variable, walk
@@ -21,7 +21,8 @@ from .node import MAX_ELEMENTS, variable, walk
 CHUNK_ELEMENTS = 2**17  # the largest intermediate array of a chunk stays in the cache
 MIN_CHUNK = 32  # NumPy's inner loops run along the batch, and short ones are slow
 MAX_CHUNK_ELEMENTS = 2**22
-THREADED_BLAS_SIZE = 200  # from about here BLAS starts threads, which on a chunk cost more than they save
+THREADED_BLAS_WORK = 2**20  # products, from about which BLAS starts threads; on a chunk they cost more than they save
+SHARED_CALL = 2**14  # elements; threads that make shorter calls spend their time handing over the interpreter
 
 # glibc hands freed memory back to the system, to be faulted in again for the next chunk, unless it has seen a larger
 # block freed (M_MMAP_THRESHOLD in mallopt(3)). This one is never touched, so it costs nothing.
@@ -35,13 +36,13 @@ class Evaluator:
     Invalid arithmetic gives NaN or an infinity, silently.
     """
 
-    def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr]) -> None:
+    def __init__(self, outputs: Sequence[Expr], inputs: Sequence[Expr], threads: int | None = 1) -> None:
         nodes = walk(outputs, known=set(inputs))
         if missing := [node.name for node in nodes if node.is_variable]:
             raise ModelError(f"No value is known for {', '.join(missing)}. Does it belong to another model?")
         self.outputs, self.inputs = list(outputs), list(inputs)
         self._steps: list[tuple[Expr, Callable[..., Array], list[Expr]]] = []  # with what each is the last to read
-        largest, needed, with_axis, self._uses_blas = 1, set(outputs), set(outputs), False
+        largest, elements, self._products, needed, with_axis = 1, 0, 0, set(outputs), set(outputs)
         for node in reversed(nodes):
             if node.args:
                 spent = []
@@ -52,15 +53,17 @@ class Evaluator:
                 self._steps.append((node, _function(node), spent))
                 if node.operation.partials is None:
                     with_axis.update(node.args)
+                    if node.operation.core_axes == 2:
+                        self._products = max(self._products, node.size * node.args[0].shape[-1])
                 if node.size > largest:
                     largest = node.size
-                self._uses_blas |= node.size > THREADED_BLAS_SIZE and node.operation.core_axes == 2
+                elements += node.size
         self._steps.reverse()
         # Elementwise functions take a number in half the time of an array that they must broadcast.
         self._constants = {x: x.value[..., None] if x.shape or x in with_axis else x.value for x in nodes if not x.args}
         self._chunk = max(CHUNK_ELEMENTS // largest, MIN_CHUNK) if largest * MIN_CHUNK <= MAX_CHUNK_ELEMENTS else 1
+        self._threads = threads if elements * self._chunk > SHARED_CALL * len(self._steps) else 1
 
-    @np.errstate(all="ignore")
     def __call__(self, *batches: ArrayLike) -> list[Array]:
         count, arrays, results = 1, [], []
         for batch in batches:
@@ -69,13 +72,16 @@ class Evaluator:
         for output in self.outputs:
             check_batch(count, output.shape)
             results.append(np.empty((count, *output.shape)))
-        with one_blas_thread() if self._uses_blas else nullcontext():
-            for start in range(0, count, self._chunk):
-                chunk = slice(start, start + self._chunk)
-                parts = [np.ascontiguousarray(_rolled(x if len(x) == 1 else x[chunk], 1)) for x in arrays]
-                for result, value in zip(results, self.batch_last(*parts), strict=True):
-                    result[chunk] = _rolled(value, value.ndim - 1)
+        with one_blas_thread() if self._products * min(count, self._chunk) > THREADED_BLAS_WORK else nullcontext():
+            in_parallel(partial(self._fill, arrays, results), -(-count // self._chunk), self._threads)
         return results
+
+    @np.errstate(all="ignore")
+    def _fill(self, arrays: list[Array], results: list[Array], number: int) -> None:
+        chunk = slice(number * self._chunk, (number + 1) * self._chunk)
+        parts = [np.ascontiguousarray(_rolled(x if len(x) == 1 else x[chunk], 1)) for x in arrays]
+        for result, value in zip(results, self.batch_last(*parts), strict=True):
+            result[chunk] = _rolled(value, value.ndim - 1)
 
     def batch_last(self, *arrays: Array) -> list[Array]:
         """The outputs, with the batch as the last axis in and out: NumPy's broadcasting then lines shapes up."""
@@ -171,11 +177,11 @@ def check_batch(count: int, shape: tuple[int, ...]) -> None:
         )
 
 
-def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, ArrayLike]) -> list[Array]:
+def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, ArrayLike], threads: int | None = 1) -> list[Array]:
     """The outputs for a batch of values; see `Evaluator`."""
     if len(outputs) == len(values) == 1 and outputs[0] in values:
         return [np.array(values[outputs[0]], dtype=float, order="C")]
-    return Evaluator(outputs, list(values))(*values.values())
+    return Evaluator(outputs, list(values), threads)(*values.values())
 
 
 def evaluate_at(outputs: Sequence[Expr], point: Mapping[Expr, ArrayLike]) -> list[Array]:

@@ -213,6 +213,8 @@ def _cholesky(x: Array) -> Array:
 
 
 def _matmul(a: Array, b: Array) -> Array:
+    if a.shape[-2] == 1:  # an outer product, at which BLAS is slow
+        return a * b
     if a.ndim == b.ndim == 3 and a.shape[-1] == 1:  # one product serves the whole batch
         return (a[..., 0] @ b.reshape(len(b), b.shape[1] * b.shape[2])).reshape(len(a), *b.shape[1:])
     if a.ndim == b.ndim == 3 and b.shape[-1] == 1:

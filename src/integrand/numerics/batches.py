@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import graph as g
 from ..graph import Array, Expr
-from ..runtime.blas import cores, one_blas_thread
+from ..runtime.blas import cores, in_parallel, one_blas_thread
 
 # In array elements.
 COMPILE_WORK = 2e7  # over all points, from which compiling costs less than NumPy does
@@ -30,36 +30,14 @@ def evaluator(outputs: Sequence[Expr], inputs: Sequence[Expr], count: float, thr
     """The quicker way to evaluate about `count` points in all."""
     if pays_to_compile(outputs, inputs, count):
         return compiled(outputs, inputs, threads)
-    return g.Evaluator(outputs, inputs)
+    return g.Evaluator(outputs, inputs, threads)
 
 
 def evaluate(outputs: Sequence[Expr], values: Mapping[Expr, Array], threads: int | None) -> list[Array]:
     """As `graph.evaluate`."""
     if pays_to_compile(outputs, list(values), max(map(len, values.values()), default=1) / ONE_OFF):
         return compiled(outputs, list(values), threads)(*values.values())
-    return g.evaluate(outputs, values)
-
-
-def in_parallel(task: Callable[[int], None], count: int, threads: int | None) -> None:
-    """Run numbered tasks. The caller works too, since waking a thread can take as long as a short task."""
-    pending, helpers = iter(range(count)), min(threads or cores(), count) - 1
-
-    def work() -> None:
-        try:
-            for number in pending:
-                task(number)
-        finally:
-            list(pending)  # after an error or Ctrl-C, no other thread starts another
-
-    if helpers < 1:
-        return work()
-    from concurrent.futures import ThreadPoolExecutor  # which takes as long as a small fit
-
-    with ThreadPoolExecutor(helpers) as pool:
-        others = [pool.submit(work) for _ in range(helpers)]
-        work()
-        for other in others:
-            other.result()
+    return g.evaluate(outputs, values, threads)
 
 
 def compiled(outputs: Sequence[Expr], inputs: Sequence[Expr], threads: int | None) -> Evaluate:

@@ -20,6 +20,7 @@ from ..graph import Array, Expr
 from ..ir.forward import draw
 from ..ir.problem import Unknown
 from ..numerics import batches
+from ..runtime.blas import in_parallel
 from ..runtime.random import stream
 from .solution import OWN_NOISE, Quadrature, Solution
 
@@ -51,7 +52,7 @@ def in_chunks(
         rows = slice(chunk * step, min((chunk + 1) * step, count))
         result[rows] = make(chunk, rows)
 
-    batches.in_parallel(fill, math.ceil(count / step), threads)
+    in_parallel(fill, math.ceil(count / step), threads)
     return result
 
 

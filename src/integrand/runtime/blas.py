@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ContextDecorator, ExitStack, nullcontext
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,28 @@ FEW_UNKNOWNS = 32  # whose matrices are too small for BLAS to start threads
 def cores() -> int:
     """How many this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_parallel(task: Callable[[int], None], count: int, threads: int | None) -> None:
+    """Run numbered tasks. The caller works too, since waking a thread can take as long as a short task."""
+    pending, helpers = iter(range(count)), min(threads or cores(), count) - 1
+
+    def work() -> None:
+        try:
+            for number in pending:
+                task(number)
+        finally:
+            list(pending)  # after an error or Ctrl-C, no other thread starts another
+
+    if helpers < 1:
+        return work()
+    from concurrent.futures import ThreadPoolExecutor  # which takes as long as a small fit
+
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(work) for _ in range(helpers)]
+        work()
+        for other in others:
+            other.result()
 
 
 @lru_cache(maxsize=1)

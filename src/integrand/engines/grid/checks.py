@@ -17,8 +17,8 @@ def faces(values: Array, axis: int) -> Array:
 def emphasise(lattice: Lattice, values: Array) -> Array:
     """The weights, raised where the second moments of `values` lie, if those are dying away at the edges."""
     weights = lattice.weights.ravel()
-    squares = np.square(values - values[weights.argmax()]).T
-    shares = np.where(weights > 0, weights * squares, 0)
+    columns = np.ascontiguousarray(values.T)
+    shares = np.where(weights > 0, weights * np.square(columns - columns[:, weights.argmax(), None]), 0)
     shares = (shares / shares.sum(axis=1, keepdims=True)).reshape(-1, *lattice.log_densities.shape)
     exists = np.ones(len(shares), dtype=bool)
     for k, axis in enumerate(lattice.axes):

@@ -13,8 +13,8 @@ from .axes import Axis, interpolate, locate, log_slope, place, volume
 ROOT = 8  # this root of the density is interpolated: nearly as smooth as the log, and bounded where that plunges
 
 
-def raise_root(root: Array) -> Array:
-    power = np.maximum(root, 0)
+def raise_root(root: Array, out: Array | None = None) -> Array:
+    power = np.maximum(root, 0, out=out)
     for _ in range(ROOT.bit_length() - 1):
         power *= power
     return power

@@ -47,7 +47,8 @@ class Marginal:
         lower, upper = (density[..., start::2].reshape(volumes.size, -1) for start in (0, 1))
         below = np.pad(((lower + upper) * np.diff(edges)).cumsum(axis=1), [(0, 0), (1, 0)])
         table = table.reshape(len(table), volumes.size)
-        return cls(axis, table, edges, below / below[:, -1].sum(), np.clip(tilt(axis, edges, lower, upper), -1, 1))
+        tilts = np.clip(tilt(axis, np.diff(edges), lower, upper), -1, 1)
+        return cls(axis, table, edges, below / below[:, -1].sum(), tilts)
 
     def cdf(self, t: Array) -> Array:
         """At a flat array of values."""
