@@ -198,3 +198,34 @@ def test_a_horseshoe_s_local_scales_have_no_sd(spelling):
         m.observe("y", ig.Poisson(20 * ig.exp(b if spelling == "centred" else 0.1 * local * b)), rng.poisson(20, 30))
     post = m.fit(seed=1)
     assert not np.isfinite(post.std(local)).any() and not np.isinf(post.mean(local)).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "has_mean", "has_sd"), [(1, False, False), (3, True, False), (8, True, True)])
+def test_the_precision_of_many_sampled_effects_has_the_tail_of_its_prior(shape, has_mean, has_sd):
+    """The likelihood stays positive as their sd goes to 0, so its gamma prior gives 1 / sd² the index shape / 2."""
+    rng, m = np.random.default_rng(0), ig.Model()
+    sd = m.param("sd", ig.Gamma(shape, shape))
+    effects = m.param("effects", ig.Normal(m.param("mu", ig.Normal(0, 3)), sd), shape=30)
+    m.observe("y", ig.Binomial(20, ig.expit(effects)), rng.binomial(20, special.expit(rng.normal(size=30))))
+    post = m.fit(seed=1)
+    assert (np.isfinite(post.mean(sd**-2)), np.isfinite(post.std(sd**-2))) == (has_mean, has_sd)
+
+
+@pytest.mark.slow
+def test_a_small_far_mode_is_not_taken_for_a_heavy_tail():
+    m = ig.Model()
+    x = m.param("x", ig.Flat(), shape=13)
+    m.factor("modes", ig.log(0.975 * ig.exp(-0.5 * x[0] ** 2) + 0.025 * ig.exp(-0.5 * (x[0] - 25) ** 2)))
+    m.observe("y", ig.StudentT(30, x[1:], 1), np.zeros(12))
+    post = m.fit(seed=1, method="nuts", init={"x": np.append(25, np.zeros(12))})
+    assert post.mean(x[0]) == pytest.approx(0.025 * 25, abs=4 * post.mcse(x[0]))
+    assert post.std(x[0]) == pytest.approx(np.sqrt(1 + 25**2 * 0.025 * 0.975), rel=0.2)
+
+
+def test_a_rare_indicator_gets_no_caution_about_long_tails():
+    m = ig.Model()
+    p = m.param("p", ig.LogNormal(-6, 0.1))
+    m.observe("y", ig.StudentT(4, p, 1), [0.1, 0.3])
+    m.param("z", ig.Bernoulli(ig.minimum(p, 1)), shape=3)
+    assert "extreme" not in str(m.fit(seed=1, method="nuts"))

@@ -55,7 +55,7 @@ class Posterior(Fit):
         from ..output.summary import Summary
 
         quantities = list(self.quantities(names or self.model.shown()))
-        return Summary(self.estimates, quantities, read_level(level), self.notes())
+        return Summary(self.estimates, self.model, quantities, read_level(level), self.notes())
 
     def __repr__(self) -> str:
         return repr(self.summary())

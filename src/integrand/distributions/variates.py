@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+
 import numpy as np
 
 from ..graph import Array, Shape
 from ..graph.special import scipy_special
+from ..graph.structural import SHORT_AXIS
 from .formulas import FAR_LOG
 
 HUGE_COUNT = 1e15  # NumPy's counts overflow not far above this, and a normal is as good
@@ -61,6 +64,10 @@ def multinomial_draws(rng: np.random.Generator, n: Array, p: Array, size: Shape)
 
 
 def category_draws(rng: np.random.Generator, p: Array, size: Shape) -> Array:
+    if p.shape[-1] <= SHORT_AXIS:
+        *below, whole = accumulate(np.moveaxis(p, -1, 0))
+        u = rng.random(size) * whole
+        return sum((edge <= u for edge in below), np.zeros(size))
     edges = np.cumsum(p, -1)
     u = rng.random(size) * edges[..., -1]
     if p.ndim == 1:

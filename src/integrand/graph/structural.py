@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from operator import methodcaller
 from typing import Any
 
@@ -23,6 +23,7 @@ SMALL_SIDE, LONG_BATCH = 20, 200
 HALVED_SIDE = 60  # above it, a Cholesky factor is differentiated by halves
 FEW_PLACES = 4  # of a scatter; with more, a product of a chunk with their indicators would start BLAS threads
 LONG_CALL = 2000  # numbers, from which the overhead of a call to NumPy hardly matters
+SHORT_AXIS = 7  # NumPy starts a loop for each row, so along an innermost axis this short it is best called by columns
 
 
 def _reduced(axes: tuple[int, ...], shape: Shape) -> Shape:
@@ -46,6 +47,12 @@ def _broadcast(shape: Shape, x: Array) -> Array:
     copy = np.empty(shape, x.dtype)
     copy[...] = x
     return copy
+
+
+def _sum(axes: tuple[int, ...], x: Array) -> Array:
+    if x.size > LONG_CALL and x.shape[-1] == 1 and axes == (x.ndim - 2,) and 1 < x.shape[-2] <= SHORT_AXIS:
+        return reduce(np.add, np.moveaxis(x, -2, 0))
+    return np.add.reduce(x, axes)
 
 
 def _take(x: Array, index: Array) -> Array:
@@ -299,7 +306,7 @@ _view("reshape", lambda shape, x: shape, lambda shape, x: x.reshape(*shape, x.sh
 _view("broadcast", lambda shape, x: shape, _broadcast, lambda g, *_: g)
 _view("transpose", lambda axes, x: tuple(x[axis] for axis in axes), lambda axes, x: x.transpose(*axes, len(axes)),
       lambda g, node, _: arrays.transpose(g, tuple(np.argsort(node.attrs[0]))))
-_linear("sum", _reduced, lambda axes, x: np.add.reduce(x, axes), lambda g, node, _: _spread(g, node),
+_linear("sum", _reduced, _sum, lambda g, node, _: _spread(g, node),
         bounds=intervals.same_sign, values="closed")
 _row("max", _reduced, lambda axes, x: x.max(axes, initial=-np.inf), _max_pullback,
      bounds=intervals.same, values="closed", smoothness="kinked")

@@ -87,7 +87,8 @@ def write_report(posterior: Fit, path: PathLike) -> None:
 
 def _page(posterior: Fit) -> str:
     title = escape((posterior.model.recipe or {}).get("formula") or "Posterior report")
-    table, notes = Summary(posterior.estimates, list(posterior.quantities(posterior.model.shown())), 0.95, []).cells()
+    shown = list(posterior.quantities(posterior.model.shown()))
+    table, notes = Summary(posterior.estimates, posterior.model, shown, 0.95, []).cells()
     found, unchecked = _findings(posterior)
     model, priors = _equations(posterior.model)
     remarks = posterior.notes()

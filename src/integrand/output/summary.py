@@ -12,7 +12,7 @@ import numpy as np
 from .. import graph as g
 from ..engines.mcmc import diagnostics
 from ..graph import Array, Expr
-from ..ir.snapshot import Quantity
+from ..ir.snapshot import Quantity, Snapshot
 from ..queries.estimates import Estimates, Moments
 from ..queries.fit import central_levels
 from ..queries.marginals import ROUNDING
@@ -48,8 +48,9 @@ class Summary:
     """
 
     def __init__(
-        self, estimates: Estimates, quantities: Sequence[Quantity], level: float, notes: Sequence[str]
+        self, estimates: Estimates, model: Snapshot, quantities: Sequence[Quantity], level: float, notes: Sequence[str]
     ) -> None:
+        self._model = model
         self._estimates, self._quantities, self._level, self.notes = estimates, quantities, level, list(notes)
         self._pooler: Pooler | None = None
 
@@ -67,7 +68,7 @@ class Summary:
 
     def _rows(self, estimates: Estimates, quantity: Quantity, places: Array, x: Expr) -> Rows:
         (columns, moments), names = self._columns(estimates, x), [quantity.row_name(place) for place in places]
-        notes = [_why_lacking(quantity.name, names, moments)] if moments.reason else []
+        notes = [_why_lacking(quantity.name, names, moments, self._model)] if moments.reason else []
         if moments.caution:
             notes.append(f"{quantity.name}: {moments.caution}.")
         return Rows(names, columns, notes)
@@ -158,13 +159,13 @@ class Summary:
         return pd.DataFrame.from_dict(self.to_dict(), orient="index")
 
 
-def _why_lacking(quantity: str, rows: list[str], moments: Moments) -> str:
+def _why_lacking(quantity: str, rows: list[str], moments: Moments, model: Snapshot) -> str:
     """It names the rows that lack a moment, or the whole quantity if they all do."""
     lacking = list(compress(rows, ~np.isfinite(np.broadcast_to(np.ravel(moments.sd), len(rows)))))
     whose = lacking if 0 < len(lacking) < len(rows) else [quantity]
     what = "sd" if np.isfinite(moments.mean).all() else "mean or sd"
     verb, each = ("have", "for each, ") if len(whose) > 1 else ("has", "")
-    return f"{listed(whose)} {verb} no {what} to report: {each}{moments.reason}."
+    return f"{listed(whose)} {verb} no {what} to report: {each}{model.renumbered(moments.reason)}."
 
 
 def defined_places(x: Expr) -> Array:

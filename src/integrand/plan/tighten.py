@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,22 +17,44 @@ Bound = tuple[Expr, Array | float, Array | float]  # a variable, and the least a
 
 def event_bounds(event: Expr) -> Iterator[Bound]:
     """The bounds that hold when every element of the event does."""
+    return (bound for part in _conjuncts(event) for bound in _bounds_of(part))
+
+
+def _conjuncts(event: Expr) -> Iterator[Expr]:
     pending = [event]
     while pending:
         node = pending.pop()
         if node.applies(g.logical_and):
             pending += node.args
-        elif node.applies(g.less, g.less_equal):
-            yield from _comparison_bounds(node.args[0], node.args[1], is_strict=node.applies(g.less))
+        else:
+            yield node
 
 
-def _comparison_bounds(smaller: Expr, larger: Expr, is_strict: bool = False) -> Iterator[Bound]:
+def _bounds_of(event: Expr) -> Iterator[Bound]:
+    """Those of a comparison, or of one whose outcomes are data, as in a probit written with latent normals."""
+    holds: Array | bool = True
+    if event.applies(g.equal):
+        outcomes, event = sorted(event.args, key=lambda x: not x.is_constant)
+        if not outcomes.is_constant or not np.isin(outcomes.value, (0, 1)).all():
+            return
+        holds = outcomes.value == 1
+    if event.applies(g.less, g.less_equal):
+        (smaller, larger), is_strict = event.args, event.applies(g.less)
+        yield from _comparison_bounds(smaller, larger, is_strict, holds)
+        if not np.all(holds):
+            yield from _comparison_bounds(larger, smaller, not is_strict, np.logical_not(holds))
+
+
+def _comparison_bounds(
+    smaller: Expr, larger: Expr, is_strict: bool = False, where: Array | bool = True
+) -> Iterator[Bound]:
     for side, limit, sign in ((larger, smaller, 1), (smaller, larger, -1)):
         x = side.args[0] if g.is_fixed_view(side) else side
         if not x.is_variable or not limit.is_constant:
             continue
         (places,) = g.substitute([side], {x: g.wrap(g.positions(x.shape))})
-        elements, least = np.broadcast_arrays(places.value.astype(np.intp), sign * limit.value)
+        least = np.where(where, sign * limit.value, -np.inf)
+        elements, least = np.broadcast_arrays(places.value.astype(np.intp), least)
         if g.kind(x) == "integer":
             least = np.floor(least) + 1 if is_strict else np.ceil(least)
         tightest = np.full(x.size, -np.inf)
@@ -73,4 +96,24 @@ def tighten(problem: Problem) -> tuple[Problem, dict[Expr, Expr]]:
         x: Unknown.declare(x.name, x.shape, support, problem.unknowns[x].is_latent) for x, support in supports.items()
     }
     replacements = {x: unknown.variable for x, unknown in new.items()}
-    return (problem.replaced(replacements, new) if new else problem), replacements
+    if not new:
+        return problem, {}
+    kept = [_without_bounds(factor, supports) for factor in problem.factors]
+    return Problem(problem.unknowns.values(), kept).replaced(replacements, new), replacements
+
+
+def _without_bounds(factor: Factor, supports: dict[Expr, d.Support]) -> Factor:
+    """Less the conditions that the supports now ensure. A variable's own bounds show that only if they are uniform."""
+
+    def is_ensured(x: Expr, low: Array | float, high: Array | float) -> bool:
+        if not isinstance(support := supports.get(x), d.Range):
+            return False
+        least, most = (end.value if end.is_constant else g.bounds(end)[k] for k, end in enumerate(support.ends))
+        return bool(np.all((low <= least) & (most <= high)))
+
+    if factor.distribution is not None or (event := g.guard(factor.value)) is None:
+        return factor
+    found = {part: list(_bounds_of(part)) for part in _conjuncts(event)}
+    ensured = [part for part, bounds in found.items() if bounds and all(is_ensured(*bound) for bound in bounds)]
+    (rest,) = g.substitute([event], dict.fromkeys(ensured, 1))
+    return replace(factor, value=g.where(rest, *factor.value.args[1:])) if ensured else factor

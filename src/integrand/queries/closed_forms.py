@@ -201,7 +201,11 @@ def in_noise(x: Expr, solution: Solution) -> tuple[list[Expr], list[Entries], Ex
     is_small = noise and x.size * sum(y.size for y in noise) <= MAX_COEFFICIENTS
     if not is_small or len(affine_subset([x], noise)) < len(noise):
         return None
-    return noise, coefficients([x], noise, COEFFICIENT_BUDGET)[0], offsets([x], dict.fromkeys(noise, np.zeros(())))[0]
+    try:
+        (parts,) = coefficients([x], noise, COEFFICIENT_BUDGET)
+    except TooLarge:
+        return None
+    return noise, parts, offsets([x], dict.fromkeys(noise, np.zeros(())))[0]
 
 
 def _studentised(parts: list[Entries], size: int, solution: Solution) -> tuple[Expr, Expr] | None:

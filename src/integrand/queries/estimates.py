@@ -30,6 +30,7 @@ HDI_STEPS, HDI_ROUNDS = 101, 3
 SCORES = np.linspace(-24, 24, 193)  # a trapezoid rule in normal scores, for functions of a closed form
 UNSETTLED_SHAPES = (0.7, 0.6)  # Pareto shapes of the draws past which their mean and their sd are not to be trusted
 MANY_DRAWS, DOMINANT_SHARES = 1000, (0.5, 0.9)  # nor are they if one draw in so many holds these shares of their sums
+VISITS, FURTHEST = 3, 1.5  # a Cauchy's twelve largest draws are so close together once in 100,000 samples
 ROUGH_SD = 0.05  # a relative error from which users are told of it
 GRID_GRAIN = 1e-7  # the least probability that a quadrature resolves
 RARE_GRAINS = 10  # an event whose probability is fewer grains than this is rare
@@ -204,14 +205,16 @@ class Estimates:
         found = found or (self._over_one_unknown(x) if is_exact else None)
         mean, sd, error, settled = (*found[:2], np.zeros(x.shape), found[2]) if found else self._from_points(x)
         doubt = np.zeros(x.shape)
-        is_wanted = (error > 0) & (known.exists[1] | (settled[1] & ~known.is_absent[1]))
+        is_bounded = max(map(abs, g.bounds(x))) < HUGE
+        is_label = is_bounded and g.kind(x) != "real"  # a value that is seldom taken makes no long tail
+        is_wanted = (error > 0) & (known.exists[1] | (settled[1] & ~known.is_absent[1])) & (not is_label)
         if is_wanted.any() and (is_long := is_wanted & self._is_long_tailed(x)).any():
             better = self._on_long_tails(x)
             mean, sd, error, doubt = np.where(is_long, better, [mean, sd, error, doubt])
             settled = settled | (is_long & (doubt < ROUGH_SD))
         is_rough = known.exists & ~settled & (error > 0)  # its mcse says how rough
         has = ~known.is_absent & (settled | is_rough) & np.isfinite([mean, mean + sd])
-        if self.source.is_sampled(x) and max(map(abs, g.bounds(x))) > HUGE:
+        if self.source.is_sampled(x) and not is_bounded:
             has &= ~is_outweighed(x, self.event, mean, sd, self.source.draws)
         has[1] &= has[0]
         estimate = Moments(mean, sd, error, caution=_caution(is_rough & has, np.where(has[1], doubt, 0)))
@@ -309,6 +312,7 @@ class Estimates:
                 largest = np.partition(distances, -few, 0)[-few:]
                 settled &= np.isfinite(sd) & ~(largest.sum(0) > DOMINANT_SHARES[0] * distances.sum(0))
                 settled[1] &= ~(np.square(largest).sum(0) > DOMINANT_SHARES[1] * np.square(distances).sum(0))
+                settled |= np.isfinite(sd) & _has_an_end(distances)
             return mean, sd, error, settled
 
     def chains(self, x: Expr, values: Array) -> Array | None:
@@ -317,6 +321,12 @@ class Estimates:
             return None
         length = len(values) // CHAINS
         return values[: CHAINS * length].reshape(CHAINS, length, *x.shape)
+
+
+def _has_an_end(distances: Array) -> Array:
+    """Whether every chain goes about as far as any does, several times. A small, far mode only looks like a tail."""
+    reaches = [np.partition(chain, -VISITS, 0)[-VISITS] for chain in np.array_split(distances, CHAINS)]
+    return np.asarray(distances.max(0) < FURTHEST * np.min(reaches, axis=0))
 
 
 def _over_scores(means: Array, variances: Array | float) -> tuple[Array, Array, Array] | None:

@@ -251,9 +251,9 @@ def _mix(family: d.Univariate, part: Quadrature, shape: g.Shape) -> Mixed | None
     if len(weights) <= 4 * count:
         mixed = Mixed(family.at({part.target.point: points}, shape), weights, shape)
         with np.errstate(over="ignore"):  # a lognormal's moments pass the largest float where its log is wide
-            mean, sd = mixed.family.mean(), mixed.family.std()
-            spread = np.sqrt(mixed.average(np.square(mean - mixed.average(mean))))
-        if np.all(mixed.average(sd < spread / 2) < 1e-4):
+            mean, variance = (x.value for x in mixed.family.moments())
+            between = mixed.average(np.square(mean - mixed.average(mean)))
+        if np.all(mixed.average(variance < between / 4) < 1e-4):
             return _if_valid(mixed)
     if count < LEAST_MIXTURE_POINTS:
         return None

@@ -155,3 +155,19 @@ def test_a_state_space_with_forecasts_is_integrated_out():
 def test_censoring_is_noted_where_truncation_may_have_been_meant(relations, y, note):
     model = ig.from_bugs(f"model {{ m ~ dnorm(0, 1);  for (i in 1:2) {{ {relations} }} }}", {"y": y})
     assert [line.startswith(note) for line in model.notes() if "T(,)" in line] == [True] * bool(note)
+
+
+@pytest.mark.parametrize("outcome", ["y[i] ~ dbern(step(z[i]))", "y[i] ~ dbern(z[i] > 0)", "y[i] ~ dinterval(z[i], 0)"])
+def test_the_signs_of_latent_normals_make_a_probit(outcome):
+    x, y = np.linspace(-2, 2, 40), (np.random.default_rng(0).normal(np.linspace(-2, 2, 40)) > 0).astype(int)
+    program = f"model {{ for (i in 1:40) {{ z[i] ~ dnorm(b * x[i], 1);  {outcome} }}  b ~ dnorm(0, 0.25) }}"
+    post, b = ig.from_bugs(program, {"x": x, "y": y}).fit(seed=1), np.linspace(-2, 6, 2001)
+    density = stats.norm.pdf(b, 0, 2) * stats.norm.cdf(b[:, None] * x * (2 * y - 1)).prod(1)
+    assert post.method == "grid" and post.mean("b") == pytest.approx(np.average(b, weights=density), rel=1e-4)
+    assert np.array_equal(post["z"] > 0, np.tile(y, (4000, 1)))
+    assert not any("priors" in note or "T(,)" in note for note in post.notes())
+
+
+def test_a_note_on_a_missing_mean_counts_elements_from_one():
+    program = "model { for (i in 1:2) { y[i] ~ dnorm(b[i], 1);  b[i] ~ dnorm(0, 1) }  ratio <- b[2] / b[1] }"
+    assert "the density of b[1] is positive at 0" in str(ig.from_bugs(program, {"y": [1, 2]}).fit(seed=1))

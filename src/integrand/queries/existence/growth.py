@@ -86,6 +86,10 @@ def along_heavy_tails(x: Expr, region: Region) -> Iterator[Finding]:
         yield np.full(x.shape, np.nan), ""
 
 
+def _reason(name: str, index: float) -> str:
+    return f"it grows too fast along a tail of {name}, whose probability falls only as a power (of index {index:.3g})"
+
+
 def _followed(
     usual: Mapping[Expr, Array], moved: Mapping[Expr, Array], basic: list[Expr], sample: Sample
 ) -> dict[Expr, Array]:
@@ -139,7 +143,7 @@ def _conditional_tails(basic: list[Expr], sample: Sample, lightest: float) -> It
             indices = np.broadcast_to(indices, x.shape)
             for index, chosen in _moving_together(np.round(indices, 2), lightest):
                 way = partial(_towards, end, x, _afloat(x, usual), chosen)
-                yield Extreme(way, index, f"{x.name} has a tail of index {index:g}")
+                yield Extreme(way, index, _reason(x.name, index))
 
 
 def _power_tails(family: d.Distribution) -> Iterator[tuple[Array, float]]:
@@ -181,5 +185,5 @@ def _engine_tails(
             fastest = growth(partial(way, 0.0)).max()
             is_safe = fastest <= LEAST_GROWTH or ridges.prior_indices[axis, side] > 2 * SLACK * fastest
             if not is_safe and not (index := ridges.index(axis, sign)) >= lightest:
-                reason = f"the posterior of {ridges.owners[axis].name} has a tail of index {index:.3g}"
+                reason = _reason(ridges.owners[axis].name, index)
                 yield Extreme(partial(way, 0.0 if math.isnan(index) else ridges.drift(axis, sign)), index, reason)

@@ -11,7 +11,7 @@ import numpy as np
 from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
-from ...ir.problem import total
+from ...ir.problem import Factor, total
 from ...plan.multipliers import multipliers
 from ...plan.sample import Sample
 from ...runtime.random import stream
@@ -111,14 +111,37 @@ class Region:
         is_end |= isinstance(support, d.Interval) and end == 0 and min(map(abs, g.bounds(x))) < 1e-300
         if not isinstance(support, d.Range) or not is_end:
             return BOUNDED
-        density = self.log_density([x])
-        found = self._along(density, x, end, FAR if end in (0, np.inf, -np.inf) else NEAR)
+        density, distances = self.log_density([x]), FAR if end in (0, np.inf, -np.inf) else NEAR
+        found = self._along(density, x, end, distances)
+        if x.size == 1 and (following := self._with_effects_following(x)) is not None:
+            found = found.heavier(self._along(following, x, end, distances))
         if end == np.inf and x.size > 1:  # local scales, whose coefficients are non-centred or integrated out
             held = self._with_effects_held(x)
             if held is not None or g.mentions([density], g.cholesky):
                 other = self._along(density, x, end, MILD) if held is None else self._along(held, x, end, FAR)
                 return found.heavier(other.where(other.tail_index < np.inf, BOUNDED))
         return found
+
+    def _with_effects_following(self, x: Expr) -> Expr | None:
+        """The density of x if the effects that it scales keep their standard scores, where there are any.
+
+        Their priors then cancel against the Jacobian. So a precision has no mean if its sd's prior reaches 0.
+        """
+        factors = [factor for part in self.solution.parts for factor in part.factors]
+        moved, priors = dict[Expr, Expr](), set[Factor]()
+        for prior in factors:
+            y, family = prior.value, prior.distribution
+            if y not in self._supports or not prior.is_prior_of(y) or prior.weight is not None or not family:
+                continue
+            form = None if family.event_shape or g.bounds(y) != (-np.inf, np.inf) else family.location_scale
+            if form and x in set(g.variables(form.scale)) and y not in prior.parameter_variables:
+                score = self.usual_values((y - form.location) / form.scale)[0]
+                moved[y] = g.substitute([form.location + form.scale * score], moved)[0]
+                priors.add(prior)
+        if not moved or not moved.keys().isdisjoint(g.variables(*moved.values())):
+            return None
+        others = [f.log_density for f in factors if f not in priors and not {x, *moved}.isdisjoint(f.variables)]
+        return g.substitute([total([*others, g.where(self.event, 0, -np.inf)])], moved)[0]
 
     def _with_effects_held(self, x: Expr) -> Expr | None:
         """The density of x if each standard z that it scales shrinks to keep their product, where there are any."""

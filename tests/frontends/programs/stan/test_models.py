@@ -280,3 +280,23 @@ def test_a_comparison_is_an_integer_as_in_stan():
     post = ig.from_stan(program).fit(seed=1)
     np.testing.assert_array_equal(post["is_up"] + post["is_up"], 2 * (post["x"] > 0))
     assert post[post.model["x"] > 0].dtype == bool
+
+
+def test_a_statement_may_begin_with_an_array():
+    program = "parameters { real a; real b; } model { {} { {a, b} ~ normal(3, 2); } { 5 ~ normal(a, 2); } }"
+    post = ig.from_stan(program, {}).fit(seed=1)
+    assert (post.mean("a"), post.mean("b")) == pytest.approx((4, 3), abs=4 * max(post.mcse("a"), 1e-4))
+
+
+@pytest.mark.slow
+def test_an_intercept_beside_a_penalised_recurrence_can_be_summarised():
+    """Following each path from the noise to the intercept would take too many coefficients."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=(30, 13))
+    program = """data { matrix[30, 13] x; vector[30] y; }
+    parameters { real a0; vector[13] z; real<lower=0> t; real<lower=0> s; }
+    transformed parameters { vector[13] a; a[1] = z[1]; for (i in 2:13) a[i] = a[i - 1] + t * z[i]; }
+    model { z ~ normal(0, 1); t ~ cauchy(0, 1); y ~ normal(a0 + x * a, s); }"""
+    post = ig.from_stan(program, {"x": x, "y": rng.normal(x @ rng.normal(size=13))}).fit(seed=1)
+    row = post.summary("a0").to_dict()["a0"]
+    assert row["median"] == pytest.approx(np.median(post["a0"]), abs=0.1 * post["a0"].std())

@@ -132,7 +132,7 @@ def _censor(layout: Layout, parts: list[Part], part: Part, value: Reference, end
             above = Call(place, "+", (Call(place, "floor", (start,)), Number(place, 1)))
         low, high = draw.censoring
         low, high = Call(place, "max", (low, above)) if low else above, Call(place, "min", (high, end)) if high else end
-        return replace(other, relation=replace(draw, censoring=(low, high)))
+        return replace(other, relation=replace(draw, censoring=(low, high), is_recorded=True))
 
     return [*definitions, *map(censored, parts)]
 

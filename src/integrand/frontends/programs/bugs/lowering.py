@@ -43,6 +43,7 @@ class Lowering:
         self.starts: dict[str, Array] = {}
         self.fitted: set[str] = set()  # the arrays with unknowns on which data depend
         self.notes: list[str] = []
+        self.has_data = False  # of any kind: values, intervals or constraints
         self._simplexes: set[Expr] = set()
         self._declared: dict[Part, Unknown] = {}
         self._names: set[str] = set()
@@ -65,6 +66,7 @@ class Lowering:
 
     def _add(self, statement: Statement) -> Expr:
         self.statements[statement.name] = statement
+        self.has_data |= statement.kind in ("observe", "constrain")
         return statement.expression
 
     def _name(self, array: NamedArray, targets: Array, template: str = "{}") -> tuple[str, Labels]:
@@ -82,6 +84,7 @@ class Lowering:
 
     def _draw(self, law: Law, is_predicted: bool) -> None:
         array, is_known = self.layout.array(law.draw.target), law.part.known(self.layout)
+        self.has_data |= law.draw.is_recorded
         if not is_known.any() and not is_predicted:
             self.fitted.add(array.name)
         if law.part in self._declared:
@@ -145,7 +148,8 @@ class Lowering:
         if isinstance(family, d.Univariate) and family.is_constant and low.is_constant and high.is_constant:
             return self._latent(law, array, itself(truncated(family, low, high)))
         name, labels = self._name(array, targets)
-        if not family.is_constant:
+        self.has_data |= not family.is_constant
+        if not family.is_constant and not law.draw.is_recorded:
             self.notes.append(
                 f"The bounds of {name} were read as censoring, as in WinBUGS, so they count as evidence about the "
                 "arguments of its distribution. For truncation, write T(,)."

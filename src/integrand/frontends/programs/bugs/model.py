@@ -46,7 +46,7 @@ def from_bugs(program: PathLike, data: DataLike = None, inits: DataLike = None) 
     notes += [f"The program does not use {listed(unused)}, from the data."] * bool(unused)
     if any(isinstance(relation, Draw) for relation in parsed.data):
         notes.append("The random numbers in the data block are the same for every seed.")
-    if not any(s.kind in ("observe", "constrain") for s in lowered.statements.values()):
+    if not lowered.has_data:
         notes.append("No node is observed, so these are the priors.")
     recipe = {"kind": "bugs", "program": source.text, "shown": _shown(parsed, layout, lowered), "notes": notes}
     model = ProgramModel.from_statements(

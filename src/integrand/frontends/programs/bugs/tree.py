@@ -61,6 +61,7 @@ class Draw:
     distribution: Call
     truncation: Ends = (None, None)
     censoring: Ends = (None, None)
+    is_recorded: bool = False  # whether data on dinterval or dround gave the censoring
 
     @property
     def inputs(self) -> list[Node]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import takewhile
 
 from ..source import Place, Source
 from ..syntax import Call
@@ -189,6 +190,12 @@ class _Parser(ExpressionParser):
         self.scopes.pop()
         return block
 
+    def _opens_an_array(self) -> bool:
+        """As in `{a, b} ~ normal(0, 1);`. A block has a semicolon before it closes, or is empty."""
+        tokens = (self.tokens[place][1] for place in range(self.end, len(self.tokens)))
+        inner = list(takewhile(lambda token: token not in (";", "~"), tokens))
+        return inner.count("}") > inner.count("{") and inner[0] != "}" and self.tokens[self.end + len(inner)][1] == "~"
+
     def _statement(self) -> Statement:
         self.descend()
         place = self.place
@@ -196,7 +203,7 @@ class _Parser(ExpressionParser):
             self.take()
             self._message()
         statement: Statement
-        if self.token == "{":
+        if self.token == "{" and not self._opens_an_array():
             statement = self._block()
         elif self.accept("if"):
             statement = self._if(place)
