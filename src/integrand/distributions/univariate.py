@@ -5,6 +5,7 @@ A probability travels as the pair of its log and the log of its complement, so t
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -170,16 +171,17 @@ class Univariate(Distribution):
 
     def _draw_between(self, rng: np.random.Generator, low: Array, high: Array) -> Array:
         """Plain draws are kept for as long as enough of them land inside, since they cost far less than quantiles."""
-        x, rows = np.full(low.shape, np.nan), np.ones(low.shape, dtype=bool)
-        while self.is_proper and rows.any():
-            tries = self.select(rows).draw(rng, (int(rows.sum()),))
-            is_inside = (low[rows] < tries) & (tries <= high[rows])
-            x[rows] = np.where(is_inside, tries, np.nan)
-            rows = np.asarray(np.isnan(x))
-            if is_inside.mean() < MIN_ACCEPTANCE:
+        x, family, places = np.empty(low.shape), self.select(np.ones(low.shape, bool)), np.arange(low.size)
+        flat, low, high = x.reshape(-1), low.ravel(), high.ravel()
+        while self.is_proper and len(places):
+            flat[places] = tries = family._draw(rng, places.shape, **family._arrays())
+            left = np.flatnonzero(~((low < tries) & (tries <= high)))
+            places, low, high = places[left], low[left], high[left]
+            family = family.map_batch(partial(_rows_of, left))
+            if (len(tries) - len(left)) / len(tries) < MIN_ACCEPTANCE:
                 break
-        if rows.any():
-            x[rows] = self.select(rows)._draw_from_remote(rng, low[rows], high[rows])
+        if len(places):
+            flat[places] = family._draw_from_remote(rng, low, high)
         return x
 
     def _draw_from_remote(self, rng: np.random.Generator, low: Array, high: Array) -> Array:
@@ -246,6 +248,10 @@ class Univariate(Distribution):
         """The ends of the central interval with this probability."""
         outside = (1 - _probabilities(level, "level")) / 2
         return self.ppf(outside), self.ppf(1 - outside)
+
+
+def _rows_of(rows: Array, parameter: Expr, rank: int) -> Expr:
+    return parameter if parameter.ndim <= rank else g.wrap(parameter.value[rows])
 
 
 def _probabilities(value: Value, name: str) -> Array:

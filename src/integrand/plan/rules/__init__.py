@@ -6,6 +6,7 @@ checks and applies each elimination before the rule goes on.
 
 from functools import partial
 
+from .bounded_normals import bounded_normals
 from .conjugate import conjugate_pairs
 from .discrete import lone_arrays
 from .fields import constrained_blocks
@@ -22,6 +23,7 @@ RULES = (
     observed_maps,
     constrained_blocks,
     state_spaces,
+    bounded_normals,
     gaussian_blocks,
     partial(state_spaces, is_last_resort=True),
     covariances,
