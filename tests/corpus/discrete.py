@@ -207,3 +207,37 @@ def indicators_that_must_move_together():
     m.constrain(z.sum() == 10)
     m.observe("y", ig.Normal(z, 1), np.linspace(0, 1, 20))
     return m, [Refusal(ig.UnreliableFitError, "disagree about z")]
+
+
+@case("auto")
+def utilities_behind_choices(rng):
+    """The larger of two normal utilities is chosen, which makes a probit."""
+    x, m = rng.normal(size=(40, 2)), ig.Model()
+    signs = np.sign(rng.normal(x[:, 0] - x[:, 1], np.sqrt(2)))
+    b = m.param("b", ig.Normal(0, 2))
+    utilities = m.param("u", ig.Normal(b * x, 1))
+    m.constrain(signs * (utilities[:, 0] - utilities[:, 1]) > 0)
+
+    def log_density(b):
+        return stats.norm.logcdf(b[:, None] * signs * (x[:, 0] - x[:, 1]) / np.sqrt(2)).sum(1) - b**2 / 8
+
+    return m, [Distributed(b, BruteForce(log_density, np.linspace(-2, 8, 2001))[0])]
+
+
+@case("auto")
+def rounded_effect():
+    """A rounded number moves in Metropolis steps, so its coordinate may not follow its prior's location and scale."""
+    m = ig.Model()
+    x = m.param("x", ig.Normal(m.param("mu", ig.StudentT(5, 10, 3)), m.param("s", ig.Uniform(1, 6))))
+    counts = m.param("k", ig.Poisson(3), 4)
+    m.observe("y", ig.StudentT(4, ig.floor(x) + 0.1 * counts.sum(), 1), [15, 16])
+    mu, s = np.linspace(-60, 80, 700)[:, None], np.linspace(1.025, 5.975, 100)
+
+    def log_density(whole, total):
+        edges = stats.norm.cdf(np.append(whole, whole.max() + 1)[:, None, None], mu, s)
+        prior = (np.diff(edges, axis=0) * stats.t.pdf(mu, 5, 10, 3)).sum((1, 2))[:, None]
+        rows = sum(stats.t.logpdf(y, 4, whole + 0.1 * total) for y in (15, 16))
+        return np.log(prior) + stats.poisson.logpmf(total, 12) + rows
+
+    exact = BruteForce(log_density, np.arange(0, 30), np.arange(60))[0]
+    return m, [Probability(x < [14, 15, 16], exact.cdf([13, 14, 15]))]

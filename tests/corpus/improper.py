@@ -98,3 +98,15 @@ def vague_decay_rate():
         lambda k: stats.norm.logpdf(y, 5 * np.exp(-np.outer(k, t)), 0.1).sum(1), np.linspace(0.3, 0.8, 1001)
     )
     return m, [Distributed(m["x"], exact[0])]
+
+
+@case("auto")
+def flat_population():
+    """Lincoln and Petersen's estimate, with a tail of index 3. In plain log gammas it cancels to a plateau."""
+    program = "parameters { real<lower=66> N; } model { target += lchoose(N - 40, 26) - lchoose(N, 30); }"
+    m = ig.from_stan(program, {})
+
+    def log_density(n):
+        return np.log(n[:, None] - 40 - np.arange(26)).sum(1) - np.log(n[:, None] - np.arange(30)).sum(1)
+
+    return m, [Distributed(m["N"], BruteForce(log_density, np.geomspace(66, 1e7, 20_000))[0])]

@@ -1,11 +1,13 @@
 """Modes that are narrow, distant or many, so that a search can miss them or weigh them wrongly."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import integrand as ig
 
 from . import BruteForce, Distributed, Probability, Refusal, around, case
+
+ROOT_2PI = np.sqrt(2 * np.pi)
 
 
 def padded(m):
@@ -245,3 +247,43 @@ def more_modes_than_can_be_found():
     x = m.param("x", ig.Normal(0, 3), shape=7)
     m.observe("y", ig.Normal(x**2, 0.2), np.arange(4.0, 11))
     return m, [Refusal(ig.UnreliableFitError, "modes")]
+
+
+@case("nuts")
+def floored_difference(rng):
+    """A ballistic accumulator, with the usual floor on each row. As its width goes to 0, rounding makes peaks."""
+    times, m = (0.5 + rng.uniform(0, 1, 80)) / rng.normal(4, 1, 80), ig.Model()
+    gap, width, v = m.param("gap", ig.HalfNormal(1)), m.param("w", ig.HalfNormal(1)), m.param("v", ig.HalfNormal(5))
+
+    def rows(gap, width, v, cdf, exp):
+        low, high = (gap + width - width - times * v) / times, (gap + width - times * v) / times
+        return (-v * cdf(low) + exp(-(low**2) / 2) / ROOT_2PI + v * cdf(high) - exp(-(high**2) / 2) / ROOT_2PI) / width
+
+    densities = rows(gap, width, v, ig.normal_cdf, ig.exp)
+    m.factor("times", ig.log(ig.where(densities < 1e-10, 1e-10, densities)))
+
+    def log_density(gap, width, v):
+        densities = rows(gap[..., None], width[..., None], v[..., None], special.ndtr, np.exp)
+        return np.log(np.maximum(densities, 1e-10)).sum(-1) - (gap**2 + width**2 + v**2 / 25) / 2
+
+    axes = np.linspace(0.02, 2, 70), np.linspace(0.02, 4.5, 70), np.linspace(0.5, 14, 90)
+    return m, [Distributed(v, BruteForce(log_density, *axes)[2])]
+
+
+@case("auto")
+def expanded_half_cauchy(rng):
+    """Gelman's parameter expansion. Where the precision underflows, the effects' marginal density soars."""
+    group, m = np.repeat(np.arange(10), 10), ig.Model()
+    y = rng.normal(0.3 * rng.normal(size=10)[group], 1)
+    xi, precision = m.param("xi", ig.Normal(0, 25)), m.param("precision", ig.Gamma(0.5, 0.5))
+    effects, s = m.param("e", ig.Normal(0, 1 / ig.sqrt(precision)), 10), m.param("s", ig.Uniform(0, 10))
+    m.observe("y", ig.Normal(xi * effects[group], s), y)
+    means = y.reshape(10, 10).mean(1)
+
+    def log_density(sd, s):  # the effects' sd is half-Cauchy
+        within = -np.square(y - means[group]).sum() / (2 * s**2) - 90 * np.log(s)
+        between = stats.norm.logpdf(means, 0, np.sqrt(sd**2 + s**2 / 10)[..., None]).sum(-1)
+        return within + between - np.log1p((sd / 25) ** 2)
+
+    exact = BruteForce(log_density, np.linspace(0.001, 3, 1500), np.linspace(0.6, 1.6, 200))
+    return m, [Distributed(abs(xi) / ig.sqrt(precision), exact[0])]

@@ -229,3 +229,11 @@ def test_a_rare_indicator_gets_no_caution_about_long_tails():
     m.observe("y", ig.StudentT(4, p, 1), [0.1, 0.3])
     m.param("z", ig.Bernoulli(ig.minimum(p, 1)), shape=3)
     assert "extreme" not in str(m.fit(seed=1, method="nuts"))
+
+
+def test_a_mean_that_a_handful_of_draws_make_up_is_withheld():
+    """It is exp(55), and the average of the draws is a hundred million times less."""
+    m = ig.Model()
+    m.param("y", ig.Poisson(ig.exp(m.param("a", ig.Normal(0, 10)) + m.param("b", ig.Normal(0, 10**0.5)))))
+    mean = m.fit(seed=1).mean("y")
+    assert np.isnan(mean) or mean == pytest.approx(np.exp(55))

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from ..runtime.blas import in_parallel, one_blas_thread
 from ..runtime.errors import ModelError
 from .expr import Array, Expr
+from .facts import bounds
 from .node import MAX_ELEMENTS, variable, walk
 
 CHUNK_ELEMENTS = 2**17  # the largest intermediate array of a chunk stays in the cache
@@ -115,6 +116,8 @@ class RoundingErrors(Evaluator):
                 if node.operation.is_elementwise:
                     is_rounded = kind == "real" or (value % 1 != 0) | (np.spacing(np.abs(value)) > 1)
                     shaken[node] = value * (1 - np.finfo(float).eps * is_rounded * self._rng.uniform(0, 2, value.shape))
+                    if bounds(node)[0] > 0:  # an underflow to 0 is a rounding error too: `expanded_half_cauchy`
+                        shaken[node] = np.maximum(shaken[node], np.finfo(float).smallest_subnormal)
             for arg in spent:
                 del usual[arg], shaken[arg]
         return [np.abs(shaken[x] - usual[x]) for x in self.outputs]

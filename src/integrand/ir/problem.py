@@ -137,6 +137,8 @@ class Factor:
 
     def describe(self) -> str:
         family = f"{type(self.distribution).__name__} " if self.distribution else ""
+        if self.role == "term" and self.name.startswith("the "):  # it describes itself
+            return self.name
         role = {"prior": "prior of", "data": "likelihood of", "term": "term"}[self.role]
         return f"the {family}{role} {self.name}"
 

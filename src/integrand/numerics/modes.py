@@ -11,7 +11,6 @@ import numpy as np
 from ..graph import Array
 from ..runtime.frozen import frozen
 from . import starts
-from .density import rounding_error
 from .landmarks import Landmarks
 from .scans import Scanner
 from .settings import Search
@@ -121,7 +120,7 @@ class _Search(Generic[G]):
             for ascent in sorted(ascents, key=lambda ascent: -ascent.log_density):
                 self._record(ascent)
             unasked = [x for x in self.basins if x.is_rounding is None and len(self.basins) > 1]
-            errors = rounding_error(self.target, np.array([x.mode.point for x in unasked]), self.surface.settings)
+            errors = self.surface.rounding_error(np.array([x.mode.point for x in unasked]))
             for basin, error in zip(unasked, errors, strict=True):
                 basin.is_rounding = bool(error > Search.shallow_valley)
             self.basins.sort(key=lambda basin: (basin.is_rounding, -basin.mode.log_mass))

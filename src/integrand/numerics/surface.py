@@ -10,6 +10,7 @@ import numpy as np
 
 from ..graph import Array
 from ..runtime.frozen import frozen
+from .density import rounding_error
 from .gaussian import Gaussian
 from .target import Target
 
@@ -75,6 +76,10 @@ class Surface(ABC, Generic[G]):
     def settings(self) -> list[Array]:
         """The values of the target's settings, as batches of one."""
         return [np.zeros((1, *x.shape)) for x in self.target.settings]
+
+    def rounding_error(self, points: Array) -> Array:
+        """In the log density at each point."""
+        return rounding_error(self.target, points, self.settings)
 
     def further_starts(self) -> Array:
         """Any starts that only this back end can suggest."""

@@ -19,7 +19,7 @@ from ..runtime.blas import one_blas_thread
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from . import batches
-from .density import batched, between_integers, cheapest, integer_ranges
+from .density import batched, between_integers, cheapest, integer_ranges, rounding_error
 from .newton import Batched, Gradient, climb, measure, reaches
 from .settings import Newton, Search
 from .starts import near_the_guess
@@ -93,6 +93,7 @@ class _Density:
     """The log density with integers made continuous, and its shape about the mode."""
 
     def __init__(self, target: Target, mode: Array) -> None:
+        self.target = target
         self.integer, self.low, self.high = integer_ranges(target)
         relaxed = self.integer & (self.integer.sum() <= Search.few_dimensions)  # any more are held at the mode
         self.moving = relaxed | ~self.integer
@@ -182,7 +183,7 @@ def _links(target: Target, mode: Array, axes: Array, sides: Array) -> tuple[Arra
 
 
 def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: Array) -> Ladders:
-    is_power, visited = rates == 0, []
+    is_power, visited, places = rates == 0, [], []
     rungs, log_values = _ladders(density, axes, sides, rates, powers)
     ridges = _first_ridges(density, axes, sides)
     masses, is_light = np.full(rungs.shape, np.nan), np.zeros(len(axes), dtype=bool)
@@ -195,14 +196,20 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
         jacobians = np.where(is_power[rows], log_values[rows, i] / powers[rows], 0)  # to a density of log |x|
         masses[rows, i] = np.where(is_dead | is_noisy, np.nan, ridges.log_densities + log_widths + jacobians)
         visited.append(np.column_stack([ridges.points, ridges.log_densities, masses[rows, i]]))
+        places.append(rows * rungs.shape[1] + i)
         is_saturated = is_dead & ~is_power[rows] & (i >= STEADY_RUNGS)  # zero density so far out may be rounding
         is_light[rows] = (fall > LEGIBLE_FALL) & ~is_saturated
         ridges = ridges[~(is_light[rows] | is_dead | is_noisy)]
         if not len(ridges.numbers):
             break
+    table, own = np.vstack(visited), np.concatenate(places)
+    # Terms that cancel to exactly nothing show no noise, as log gammas of a population of 1e18 do: `flat_population`.
+    doubtful = np.flatnonzero(~is_light[own // rungs.shape[1]] & (table[:, -2] > density.peak - Search.hopeless))
+    lost = doubtful[rounding_error(density.target, table[doubtful, :-2]) > Search.deep_valley]
+    masses.flat[own[lost]] = table[lost, -1] = np.nan
     slopes = -np.diff(masses) / np.diff(log_values)
     indices = [np.inf if light else _limit(x[np.isfinite(x)]) for light, x in zip(is_light, slopes, strict=True)]
-    return Ladders(np.array(indices), np.vstack(visited))
+    return Ladders(np.array(indices), table)
 
 
 def _ladders(density: _Density, axes: Array, sides: Array, rates: Array, powers: Array) -> tuple[Array, Array]:

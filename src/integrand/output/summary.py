@@ -199,9 +199,13 @@ def _format_row(row: dict[str, float]) -> list[str]:
         width = max(abs(row["median"]), 1e-300) if math.isfinite(row["median"]) else 1
     decimals = 2 - math.floor(math.log10(width / 4)) if high != low else 6
 
+    is_skewed = low > 0 and round(row["median"], decimals) == 0  # over several orders of magnitude
+
     def number(value: float) -> str:
         if value == 0 or not math.isfinite(value):
             return f"{value:zg}"
+        if is_skewed:
+            return f"{value:.3g}"
         if -3 <= decimals <= 8 and abs(value) < 1e12 and high != low:
             return f"{value:z.{max(decimals, 0)}f}"
         size = min(abs(value), max(abs(low), abs(high)) or math.inf)  # a mean far outside the interval needs no more

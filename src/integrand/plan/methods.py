@@ -11,6 +11,7 @@ from functools import partial
 from ..engines.protocol import MAX_GRID_DIMENSION, Collapse, Engine, Job, Options, Outcome
 from ..ir.problem import Problem
 from .coordinates import build_target
+from .rules.discrete import is_seen_in_steps
 from .solution import Quadrature
 
 LABELLED_DRAWS = 100
@@ -80,8 +81,10 @@ class Gibbs:
         from . import sampling
         from .gibbs import collapsed_sweep
 
-        if (is_asked := options.method == self.name) or _has_discrete(problem):
-            return Job(0, partial(sampling.by_sweeps, self.name, problem, options, is_asked))
+        has_steps = any(is_seen_in_steps(problem, unknown) for unknown in problem.unknowns.values())
+        is_conditional = options.method == self.name or has_steps
+        if is_conditional or _has_discrete(problem):
+            return Job(0, partial(sampling.by_sweeps, self.name, problem, options, is_conditional))
         derived, cost = collapsed_sweep(problem, options.init)
         return Job(cost, partial(sampling.run_sweeps, self.name, problem, options, derived)) if derived else None
 

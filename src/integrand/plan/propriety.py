@@ -15,7 +15,8 @@ from ..graph.products import Product, factorise
 from ..ir import sufficient
 from ..ir.problem import Factor, Problem, Unknown, typical_values
 from ..ir.statements import broadcasts_to
-from ..numerics.density import integer_ranges
+from ..numerics.density import integer_ranges, rounding_error
+from ..numerics.settings import Search
 from ..numerics.target import Target
 from ..runtime.errors import ImproperPosteriorError, element_name, listed
 from ..runtime.random import stream
@@ -218,8 +219,9 @@ def check_axes(problem: Problem, target: Target) -> None:
         return
     settings = {x: np.zeros((1, *x.shape)) for x in target.settings}
     (density,) = g.evaluate([target.log_density], {target.point: np.concatenate(probes), **settings})
-    for (unknown, place, side, stretch), (near, far) in zip(labels, density.reshape(-1, 2), strict=True):
-        if max(abs(near), abs(far)) < LEGIBLE and far + stretch >= near - 1e-6:
+    for (unknown, place, side, stretch), (near, far), pair in zip(labels, density.reshape(-1, 2), probes, strict=True):
+        is_level = max(abs(near), abs(far)) < LEGIBLE and far + stretch >= near - 1e-6
+        if is_level and rounding_error(target, pair, [*settings.values()]).max() < Search.deep_valley:
             raise diverging_tail(unknown, place, side)
 
 

@@ -154,10 +154,13 @@ class _Solver:
         engines = [x for x in self.engines if x.takes_parts_apart == apart and not x.objection(part)]
         offers = [(engine, job) for engine in engines if (job := engine.prepare(part, self.options))]
         offers.sort(key=lambda offer: offer[1].cost)
+        failed = None
         for engine, job in offers:
             try:
                 outcome = job.run()
             except NoStartError:
+                if failed:
+                    return failed
                 raise _Imprecise if self._losses(part) else _no_start(part) from None
             except GaveUp as failure:
                 if self.is_forced:
@@ -170,6 +173,7 @@ class _Solver:
             self.solution.evaluations += outcome.evaluations
             if isinstance(outcome.part, Sampled) and outcome.part.problems and job is not offers[-1][1]:
                 self.solution.story.append(f'The method "{engine.name}" was tried, and failed its checks.')
+                failed = outcome.part
                 continue
             self.solution.story += outcome.story
             return outcome.part

@@ -24,17 +24,20 @@ def _conjuncts(event: Expr) -> Iterator[Expr]:
     pending = [event]
     while pending:
         node = pending.pop()
-        if node.applies(g.logical_and):
+        if node.applies(g.logical_and, g.multiply):
             pending += node.args
         else:
             yield node
 
 
 def _bounds_of(event: Expr) -> Iterator[Bound]:
-    """Those of a comparison, or of one whose outcomes are data, as in a probit written with latent normals."""
+    """Those of a comparison, or of one whose outcomes are data, as in a probit with latent normals; or of rounding."""
     holds: Array | bool = True
     if event.applies(g.equal):
         outcomes, event = sorted(event.args, key=lambda x: not x.is_constant)
+        if outcomes.is_constant and event.applies(g.floor) and g.kind(outcomes) != "real":
+            yield from _comparison_bounds(outcomes, event.args[0])
+            yield from _comparison_bounds(event.args[0], outcomes + 1, is_strict=True)
         if not outcomes.is_constant or not np.isin(outcomes.value, (0, 1)).all():
             return
         holds = outcomes.value == 1
@@ -49,17 +52,31 @@ def _comparison_bounds(
     smaller: Expr, larger: Expr, is_strict: bool = False, where: Array | bool = True
 ) -> Iterator[Bound]:
     for side, limit, sign in ((larger, smaller, 1), (smaller, larger, -1)):
+        if not limit.is_constant:
+            continue
+        side, shift = _shifted(side)
         x = side.args[0] if g.is_fixed_view(side) else side
-        if not x.is_variable or not limit.is_constant:
+        if not x.is_variable:
             continue
         (places,) = g.substitute([side], {x: g.wrap(g.positions(x.shape))})
-        least = np.where(where, sign * limit.value, -np.inf)
+        least = np.where(where, sign * (limit.value - shift), -np.inf)
         elements, least = np.broadcast_arrays(places.value.astype(np.intp), least)
         if g.kind(x) == "integer":
             least = np.floor(least) + 1 if is_strict else np.ceil(least)
         tightest = np.full(x.size, -np.inf)
         np.maximum.at(tightest, elements.ravel(), least.ravel())
         yield (x, tightest.reshape(x.shape), np.inf) if sign > 0 else (x, -np.inf, -tightest.reshape(x.shape))
+
+
+def _shifted(x: Expr) -> tuple[Expr, Array | float]:
+    """A real expression as another plus numbers. Between whole numbers, rounding in a shift could move a bound."""
+    shift: Array | float = 0.0
+    while x.applies(g.add, g.subtract):
+        a, b = sorted(x.args, key=lambda arg: arg.is_constant and x.applies(g.add))
+        if not b.is_constant or g.kind(a) != "real":
+            break
+        x, shift = a, shift + (b.value if x.applies(g.add) else -b.value)
+    return x, shift
 
 
 def _factor_bounds(factor: Factor) -> Iterator[Bound]:

@@ -30,6 +30,7 @@ HDI_STEPS, HDI_ROUNDS = 101, 3
 SCORES = np.linspace(-24, 24, 193)  # a trapezoid rule in normal scores, for functions of a closed form
 UNSETTLED_SHAPES = (0.7, 0.6)  # Pareto shapes of the draws past which their mean and their sd are not to be trusted
 MANY_DRAWS, DOMINANT_SHARES = 1000, (0.5, 0.9)  # nor are they if one draw in so many holds these shares of their sums
+LEAST_DRAWS = 9  # effective ones, for an estimate of a mean
 VISITS, FURTHEST = 3, 1.5  # a Cauchy's twelve largest draws are so close together once in 100,000 samples
 ROUGH_SD = 0.05  # a relative error from which users are told of it
 GRID_GRAIN = 1e-7  # the least probability that a quadrature resolves
@@ -213,6 +214,9 @@ class Estimates:
             mean, sd, error, doubt = np.where(is_long, better, [mean, sd, error, doubt])
             settled = settled | (is_long & (doubt < ROUGH_SD))
         is_rough = known.exists & ~settled & (error > 0)  # its mcse says how rough
+        if is_rough[0].any():  # unless a handful of draws make up the whole sum, which may then be any amount too low
+            values = self.points(x).values
+            is_rough[0] &= LEAST_DRAWS**0.5 * error < np.abs(values - np.median(values, 0)).mean(0)
         has = ~known.is_absent & (settled | is_rough) & np.isfinite([mean, mean + sd])
         if self.source.is_sampled(x) and not is_bounded:
             has &= ~is_outweighed(x, self.event, mean, sd, self.source.draws)

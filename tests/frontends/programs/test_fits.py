@@ -171,3 +171,29 @@ def test_the_signs_of_latent_normals_make_a_probit(outcome):
 def test_a_note_on_a_missing_mean_counts_elements_from_one():
     program = "model { for (i in 1:2) { y[i] ~ dnorm(b[i], 1);  b[i] ~ dnorm(0, 1) }  ratio <- b[2] / b[1] }"
     assert "the density of b[1] is positive at 0" in str(ig.from_bugs(program, {"y": [1, 2]}).fit(seed=1))
+
+
+@pytest.mark.parametrize(
+    "record",
+    ["one[i] ~ dbern(equals(round(z[i]), y[i]))", "one[i] ~ dbern(step(z[i] - y[i] + 0.5) * step(y[i] + 0.5 - z[i]))"],
+)
+def test_rounding_by_the_ones_trick_is_read_as_intervals(record):
+    y, mu = np.round(np.random.default_rng(0).normal(1, 0.5, 30)), np.linspace(0, 2, 2001)
+    program = f"model {{ for (i in 1:30) {{ z[i] ~ dnorm(mu, 4);  {record} }}  mu ~ dnorm(0, 1) }}"
+    post = ig.from_bugs(program, {"y": y, "one": np.ones(30)}).fit(seed=1)
+    masses = stats.norm.cdf(y + 0.5, mu[:, None], 0.5) - stats.norm.cdf(y - 0.5, mu[:, None], 0.5)
+    assert post.mean("mu") == pytest.approx(np.average(mu, weights=stats.norm.pdf(mu) * masses.prod(1)), rel=1e-5)
+
+
+def test_the_deviance_has_a_mean_where_an_indicator_picks_the_likelihood():
+    program = """model { M ~ dbern(0.5);  rate ~ dgamma(2, 1);  p ~ dbeta(1, 1)
+      for (i in 1:20) { one[i] ~ dbern((M * dpois(y[i], rate) + (1 - M) * p * pow(1 - p, y[i])) / 10) } }"""
+    post = ig.from_bugs(program, {"y": np.arange(20) % 6 // 2 + (np.arange(20) == 7) * 5, "one": np.ones(20)}).fit(
+        seed=1
+    )
+    assert post.mean("deviance") == pytest.approx(post["deviance"].mean(), abs=0.15)
+
+
+def test_a_median_far_below_its_interval_s_width_keeps_its_digits():
+    post = ig.from_bugs("model { x ~ dlnorm(0, 0.04) }", {}).fit(seed=1)
+    assert str(post).splitlines()[1].split()[1:3] == ["1", f"{stats.lognorm.ppf(0.025, 5):.3g}"]

@@ -57,6 +57,8 @@ def review(problem: Problem, lattice: Lattice, spacings: tuple[Spacing, ...]) ->
 
     error = Gates.negligible + 1e-14 * abs(lattice.peak) + step_errors.sum() + 2 * left_out.sum()
     error += sum(placing.unresolved_mass for placing in placings.values())
+    if error > Gates.tolerance and 2 * step_errors.sum() > error and coarseness.max() <= 1:
+        coarseness /= 0.9 * coarseness.max()  # each axis meets its goals, but together they pass the tolerance
     hides_mass = any(placing.is_open for placing in placings.values())
     return Review(lattice, float(error), hides_mass, placings, emphasis, coarseness, growth, walled)
 

@@ -17,7 +17,7 @@ from ...numerics.target import Target
 from ...runtime.errors import listed
 from ...runtime.frozen import frozen
 from ..coordinates import build_target
-from ..rules.discrete import bounded_by, integer_ends
+from ..rules.discrete import bounded_by, integer_ends, is_seen_in_steps
 from ..rules.reach import Reach, summands
 from .components import are_independent, by_component
 from .conditionals import as_variates, full_conditionals
@@ -45,12 +45,11 @@ def derive_sweep(
     exact = list(full_conditionals(problem, own if is_conditional else discrete))
     drawn = {unknown.variable for step in exact for unknown in step.unknowns}
     left = [problem.unknowns[x] for x in own if x not in drawn]
-    walking = [
-        u for u in left if u.is_discrete or _is_rounded(problem, u) or (is_conditional and _suits_walk(problem, u))
-    ]
+    walking = [u for u in left if _must_walk(problem, u) or (is_conditional and _suits_walk(problem, u))]
     smooth = [unknown for unknown in left if unknown not in walking]
-    centre = not is_conditional and _may_centre(problem, set(discrete))
-    target = build_target(problem, centre, init)
+    stepping = {*discrete, *(unknown.variable for unknown in walking)}
+    centre = not is_conditional and _may_centre(problem, stepping)
+    target = build_target(problem, centre, init, stepping)
     writer = _Writer(problem, target)
     latent_draws = [writer.latent_draw(z, *pair) for z, pair in latents.items()]
     draws, walks = [writer.draw(step) for step in exact], [writer.walk(unknown) for unknown in walking]
@@ -60,7 +59,7 @@ def derive_sweep(
     story += [f"{_names(smooth)}: a NUTS trajectory, given the rest."] if smooth else []
     spans = [writer.spans[unknown.variable] for unknown in smooth]
     places = np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in spans)])
-    starts = tuple(build_target(problem, centre, mode).starts[0] for mode in modes[:CHAINS])
+    starts = tuple(build_target(problem, centre, mode, stepping).starts[0] for mode in modes[:CHAINS])
     return Derived(
         Sweep(
             target,
@@ -91,6 +90,10 @@ def _suits_walk(problem: Problem, unknown: Unknown) -> bool:
     return are_independent([factor.pointwise for factor in problem.touching(x)], x)
 
 
+def _must_walk(problem: Problem, unknown: Unknown) -> bool:
+    return unknown.is_discrete or _is_rounded(problem, unknown) or is_seen_in_steps(problem, unknown)
+
+
 def _is_rounded(problem: Problem, unknown: Unknown) -> bool:
     """Whether the density sees a number rounded, as in population models. Trajectories would stall at each step."""
     x = unknown.variable
@@ -101,11 +104,11 @@ def _is_rounded(problem: Problem, unknown: Unknown) -> bool:
     return any(node.applies(g.floor) for node in g.dependents(densities, [x]))
 
 
-def _may_centre(problem: Problem, discrete: set[Expr]) -> bool:
-    """Effects must keep their values while discrete unknowns move, so their coordinates cannot depend on those."""
-    priors = [factor for factor in problem.factors if factor.role == "prior" and factor.value not in discrete]
+def _may_centre(problem: Problem, stepping: set[Expr]) -> bool:
+    """Effects must keep their values while other steps move these, so their coordinates cannot depend on them."""
+    priors = [factor for factor in problem.factors if factor.role == "prior" and factor.value not in stepping]
     is_reordered = any(isinstance(prior.distribution, d.StickBreaking) for prior in priors)
-    return not is_reordered and all(discrete.isdisjoint(prior.variables) for prior in priors)
+    return not is_reordered and all(stepping.isdisjoint(prior.variables) for prior in priors)
 
 
 class _Writer:

@@ -239,12 +239,28 @@ def moves_a_wall(problem: Problem, unknown: Unknown) -> bool:
     return unknown.dimension == 1 and any(not problem.unknowns[y].is_discrete for f in walls for y in f.variables)
 
 
+def is_seen_in_steps(problem: Problem, unknown: Unknown) -> bool:
+    """Whether the data see a long array only through comparisons, as they do the utilities of a multinomial probit.
+
+    No gradient then shows where the walls are, and a trajectory meets one at once: `utilities_behind_choices`.
+    """
+    x = unknown.variable
+    if x.size <= ALWAYS_TIED or not isinstance(unknown.support, d.Interval) or bounded_by(problem, x):
+        return False
+    inputs = [y for factor in problem.touching(x) if not factor.is_prior_of(x) for y in factor.inputs]
+    jumps = {node for node in g.dependents(inputs, [x]) if node.args and node.operation.smoothness == "jumps"}
+    return bool(jumps) and x not in set(g.walk(inputs, known=jumps))
+
+
 def ties_discrete(step: Elimination, problem: Problem) -> Declined | None:
-    """Refuse to integrate out what many discrete elements share, while they can still be updated side by side."""
+    """Refuse to integrate out what many elements that move in steps share, while they can move side by side."""
     leaving = {unknown.variable for unknown in step.unknowns}
     gain = sum(x.size for x in leaving)
     for x in {x: None for factor in step.marginal for x in factor.variables if x not in leaving}:
-        if problem.unknowns[x].is_discrete and x.size > np.clip(gain, ALWAYS_TIED, FEW_TIED):
+        unknown = problem.unknowns[x]
+        if x.size > np.clip(gain, ALWAYS_TIED, FEW_TIED) and (
+            unknown.is_discrete or is_seen_in_steps(problem, unknown)
+        ):
             before, after = (
                 Reach(x, summands([factor.pointwise for factor in factors], x)[0]).colour_count
                 for factors in (problem.touching(x), step.marginal)

@@ -52,7 +52,9 @@ class Ridges:
     def heavy_rungs(self) -> Array:
         """Those of `Ladders`, if the prior of some real unknown leaves its variance in doubt."""
         is_doubtful = self.is_real & (self.prior_indices.min(1) <= 2)
-        return self._ladders.rungs if is_doubtful.any() else np.empty((0, len(self.mode) + 2))
+        rungs = self._ladders.rungs if is_doubtful.any() else np.empty((0, len(self.mode) + 2))
+        whole = rungs[:, np.flatnonzero([unknown.is_discrete for unknown in self.owners])]
+        return rungs[(whole == np.round(whole)).all(1)]  # ladders also pass between whole numbers
 
     @cached_property
     def _ladders(self) -> Ladders:

@@ -300,3 +300,17 @@ def test_an_intercept_beside_a_penalised_recurrence_can_be_summarised():
     post = ig.from_stan(program, {"x": x, "y": rng.normal(x @ rng.normal(size=13))}).fit(seed=1)
     row = post.summary("a0").to_dict()["a0"]
     assert row["median"] == pytest.approx(np.median(post["a0"]), abs=0.1 * post["a0"].std())
+
+
+def test_an_empty_parameter_has_empty_draws(tmp_path):
+    program = "data { int n; } parameters { real a; vector[3] b[n]; } model { a ~ normal(0, 1); }"
+    post = ig.from_stan(program, {"n": 0}).fit(seed=1)
+    post.save(tmp_path / "fit")
+    assert post["b"].shape == ig.load(tmp_path / "fit")["b"].shape == (4000, 0, 3)
+
+
+def test_a_search_through_data_leaves_generated_quantities_as_expressions():
+    program = """data { int y[3, 12]; } parameters { real a; } model { a ~ normal(0, 1); }
+    generated quantities { vector[3] b; for (i in 1:3) { int k = 1; while (y[i, k] == 0) k += 1; b[i] = k * a; } }"""
+    post = ig.from_stan(program, {"y": np.arange(12) >= [[0], [5], [11]] * np.ones(1)}).fit(seed=1)
+    assert post.std("b") == pytest.approx([1, 6, 12], rel=1e-12)

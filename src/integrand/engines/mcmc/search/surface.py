@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .... import graph as g
 from ....graph import Array
 from ....graph.patterns import ode_solves
 from ....numerics.gaussian import EPSILON
@@ -67,6 +68,15 @@ class Compiled(Surface[Metric]):
     @property
     def settings(self) -> list[Array]:
         return self.centring.settings
+
+    def rounding_error(self, points: Array) -> Array:
+        """Generated code rounds in its own way, and may take a branch that NumPy does not: `floored_difference`."""
+        if not len(points):
+            return np.zeros(0)
+        target = self.target
+        (plain,) = g.Evaluator([target.log_density], [target.point, *target.settings])(points, *self.settings)
+        gaps = np.nan_to_num(self(points) - plain, posinf=0)
+        return np.maximum(super().rounding_error(points), gaps * (gaps > Search.deep_valley))
 
     def first_mode(self, start: Array) -> Mode[Metric]:
         pool, metric = self.pool, Metric.diagonal(start, self.target.scales)

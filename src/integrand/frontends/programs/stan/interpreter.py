@@ -183,10 +183,11 @@ class Interpreter(Evaluator):
     def _while(self, loop: t.While, batch: Batch) -> None:
         """Where unknowns may end it, it is written out for as long as the data allow."""
         live: Batch | None = batch
-        guarded = 0
+        guarded, changed = 0, [self.variables[name] for name in t.changed_by(loop) if name in self.variables]
         while live:
-            self.spend(WHILE_COST * self.iteration_cost)
             guarded += live.guard(batch) is not None
+            is_search = not guarded and all(x.type == INT for x in changed)  # through data, so it leaves no nodes
+            self.spend(WHILE_COST * (1 if is_search else self.iteration_cost))
             if guarded and self.trace:  # written out, the steps may each know how long it is
                 raise Irregular
             if guarded > MAX_GUARDED:

@@ -54,6 +54,8 @@ class StanModel(ProgramModel):
         """The statement with this name, or a `ModelError` that says why there is none."""
         if isinstance(name, str) and name not in self and name in self.recipe["left_out"]:
             raise ModelError(f"{name} was not computed. {self.recipe['left_out'][name]}")
+        if isinstance(name, str) and name not in self and (shape := self.recipe.get("empty", {}).get(name)):
+            return Statement(name, "derive", g.wrap(np.zeros(shape)))
         return super().statement(name)
 
 
@@ -87,6 +89,7 @@ def from_stan(program: PathLike, data: DataLike = None, inits: DataLike = None) 
             if name in parameters or (x.size <= SHOWN_ELEMENTS and not x.is_constant)
         ],
         "left_out": reading.left_out,
+        "empty": reading.empty,
         "notes": reading.notes,
         "statements": len(made),
     }
@@ -126,6 +129,7 @@ class _Reading:
         self.left_out = {name: str(unavailable[name]) for name in names if name not in outputs}
         self.notes += [f"{name} was not computed. {why.splitlines()[0]}" for name, why in self.left_out.items()]
         self.outputs = {name: x for name, x in outputs.items() if x.size}
+        self.empty = {name: [*x.shape] for name, x in outputs.items() if not x.size}
         self.branching = branching_of(program)
         recovery = Recovery(parameters, terms, {*outputs}, self.branching)
         self.statements = recovery.statements

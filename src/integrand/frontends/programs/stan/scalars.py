@@ -28,7 +28,8 @@ def log_diff_exp(a: Expr, b: Expr) -> Expr:
 
 
 def _log_choose(n: Expr, k: Expr) -> Expr:
-    return g.lgamma(n + 1) - g.lgamma(k + 1) - g.lgamma(n - k + 1)
+    """The log gammas cancel for a vast n, so they serve only just outside 0 <= k <= n, which Stan allows too."""
+    return g.where((k >= 0) & (k <= n), g.log_choose(n, k), g.lgamma(n + 1) - g.lgamma(k + 1) - g.lgamma(n - k + 1))
 
 
 def _gamma(x: Expr) -> Expr:
