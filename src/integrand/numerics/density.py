@@ -11,6 +11,7 @@ from ..graph import Array
 from ..graph.evaluation import RoundingErrors
 from ..runtime.random import stream
 from . import batches
+from .settings import Search
 from .target import Target
 
 LogDensity = Callable[[Array], Array]  # (count, dimension) -> (count,)
@@ -45,7 +46,12 @@ def rounding_error(target: Target, points: Array, settings: Sequence[Array] = ()
         return np.zeros(0)
     errors = RoundingErrors([target.log_density], [target.point, *target.settings], stream(0, "probes"))
     (moves,) = errors(np.tile(points, (SHAKES, 1)), *settings)
-    return np.nan_to_num(moves, posinf=0).reshape(SHAKES, -1).max(axis=0)
+    return np.nan_to_num(moves).reshape(SHAKES, -1).max(axis=0)
+
+
+def is_noise(target: Target, points: Array, log_densities: Array) -> Array:
+    """Where a log density has overflowed, or has no digit before its point."""
+    return np.isposinf(log_densities) | (rounding_error(target, points) > Search.deep_valley)
 
 
 def is_extreme(values: Array) -> Array:

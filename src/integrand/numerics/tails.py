@@ -19,7 +19,7 @@ from ..runtime.blas import one_blas_thread
 from ..runtime.frozen import frozen
 from ..runtime.random import stream
 from . import batches
-from .density import batched, between_integers, cheapest, integer_ranges, rounding_error
+from .density import batched, between_integers, cheapest, integer_ranges, is_noise
 from .newton import Batched, Gradient, climb, measure, reaches
 from .settings import Newton, Search
 from .starts import near_the_guess
@@ -81,7 +81,7 @@ def follow_tails(target: Target, coordinates: Sequence[int], mode: Array) -> Lad
     if len(axes):
         with np.errstate(all="ignore"), one_blas_thread() if len(mode) > Search.few_dimensions else nullcontext():
             density = _Density(target, np.asarray(mode, dtype=float))
-            rates, powers = _links(target, density.mode, axes, sides)
+            rates, powers = links(target, density.mode, axes, sides)
             open_ended = np.isinf(np.where(sides < 0, density.low[axes], density.high[axes]))
             followed = open_ended & ((rates > 0) | (not density.looks_log_concave()))
             if followed.any():
@@ -164,7 +164,7 @@ def _gradient(target: Target) -> Gradient:
     return evaluate
 
 
-def _links(target: Target, mode: Array, axes: Array, sides: Array) -> tuple[Array, Array]:
+def links(target: Target, mode: Array, axes: Array, sides: Array) -> tuple[Array, Array]:
     """Far out on each side the value, or its nearness to a bound, is exp(rate |x|), or else |x|^power (rate 0)."""
     points = np.tile(mode, (len(axes), 5, 1))
     points[np.arange(len(axes)), :, axes] = sides[:, None] * [10, 11, 12, 1e4, 1e5]
@@ -205,7 +205,7 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
     table, own = np.vstack(visited), np.concatenate(places)
     # Terms that cancel to exactly nothing show no noise, as log gammas of a population of 1e18 do: `flat_population`.
     doubtful = np.flatnonzero(~is_light[own // rungs.shape[1]] & (table[:, -2] > density.peak - Search.hopeless))
-    lost = doubtful[rounding_error(density.target, table[doubtful, :-2]) > Search.deep_valley]
+    lost = doubtful[is_noise(density.target, table[doubtful, :-2], table[doubtful, -2])]
     masses.flat[own[lost]] = table[lost, -1] = np.nan
     slopes = -np.diff(masses) / np.diff(log_values)
     indices = [np.inf if light else _limit(x[np.isfinite(x)]) for light, x in zip(is_light, slopes, strict=True)]

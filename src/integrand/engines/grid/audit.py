@@ -54,7 +54,7 @@ class Witnesses:
         shares = np.sqrt(self.weights) / np.sqrt(self.weights).sum()
         centre = shares @ self.points
         scale = np.maximum(np.sqrt(shares @ (self.points - centre) ** 2), least_scale)
-        return Mode(Gaussian.from_basis(centre, np.diag(scale)), float(shares @ self.log_densities), False)
+        return Mode(Gaussian.diagonal(centre, scale), float(shares @ self.log_densities), False)
 
 
 def overlooked(lattice: Lattice, earlier: Lattice) -> Witnesses:
@@ -77,7 +77,7 @@ def census(
     log_densities = density(points)
     found = Witnesses(points, log_densities, np.exp(log_densities - grid.log_integral) / proposal / count)
     found = found[found.weights > floor].missed_by(grid.lattices)
-    return found[rounding_error(target, found.points) < Search.shallow_valley]
+    return found[(rounding_error(target, found.points) < Search.shallow_valley) & (found.log_densities < np.inf)]
 
 
 @np.errstate(all="ignore")

@@ -20,7 +20,7 @@ from ...numerics.target import Target
 from .audit import census
 from .lattice import Lattice
 from .layout import Layout, Spacing, normal_guide
-from .problem import GridFailure, Problem
+from .problem import GridFailure, Problem, Wary
 from .refine import refinements
 from .result import Grid
 from .review import Review
@@ -39,25 +39,34 @@ def integrate(
         raise GridFailure(f"A grid handles 1 to {most} dimensions, and there are {target.dimension}.")
     with np.errstate(all="ignore"):
         problem = Problem(target, log_density, budget, threads)
-        listed = _listed(problem)
-        modes = grid_modes(problem, listed)
-        searched = problem.highest
         try:
-            grid = _summed(problem, modes, listed)
+            return _searched_and_summed(problem)
         except GridFailure:
-            if problem.highest < searched + Search.deep_valley:
+            if log_density or not problem.has_met_noise():
                 raise
-        else:
-            if problem.highest < searched + Search.deep_valley or listed.any():  # the search holds those still
-                return _completed(problem, grid, modes, listed)
-        problem.target = replace(target, given=problem.highest_point)  # the lattice met a mode that the search missed
-        try:
-            modes = grid_modes(problem, listed)
-            return _completed(problem, _summed(problem, modes, listed), modes, listed)
-        except GridFailure as failure:
-            values = g.evaluate_at([block.value for block in target.blocks], {target.point: problem.highest_point})
-            failure.missed = {block.name: value for block, value in zip(target.blocks, values, strict=True)}
+        return _searched_and_summed(Wary(target, None, budget, threads))
+
+
+def _searched_and_summed(problem: Problem) -> Grid:
+    target, listed = problem.target, _listed(problem)
+    modes = grid_modes(problem, listed)
+    searched = problem.highest
+    try:
+        grid = _summed(problem, modes, listed)
+    except GridFailure:
+        if not searched + Search.deep_valley <= problem.highest < math.inf:
             raise
+    else:
+        if problem.highest < searched + Search.deep_valley or listed.any():  # the search holds those still
+            return _completed(problem, grid, modes, listed)
+    problem.target = replace(target, given=problem.highest_point)  # the lattice met a mode that the search missed
+    try:
+        modes = grid_modes(problem, listed)
+        return _completed(problem, _summed(problem, modes, listed), modes, listed)
+    except GridFailure as failure:
+        values = g.evaluate_at([block.value for block in target.blocks], {target.point: problem.highest_point})
+        failure.missed = {block.name: value for block, value in zip(target.blocks, values, strict=True)}
+        raise
 
 
 def _completed(problem: Problem, grid: Grid, modes: list[Mode[Gaussian]], listed: Array) -> Grid:
@@ -68,7 +77,7 @@ def _completed(problem: Problem, grid: Grid, modes: list[Mode[Gaussian]], listed
     audit = partial(census, problem.target, problem, floor=Gates.negligible / Budgets.witnesses)
     missed = audit(grid)
     for _ in range(2):
-        if missed.mass < Gates.goal:
+        if not Gates.goal < missed.mass < math.inf:
             break
         try:
             modes = [*modes, missed.as_mode(modes[0].gaussian.scale)]

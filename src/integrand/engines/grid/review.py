@@ -53,6 +53,8 @@ def review(problem: Problem, lattice: Lattice, spacings: tuple[Spacing, ...]) ->
     walled = np.array([spacing.walled or _has_wall(lattice, k) for k, spacing in enumerate(spacings)])
     if walled.any() and lattice.weights.ravel() @ is_extreme(values).any(axis=1) > Gates.negligible:
         raise _runaway(problem, lattice.order[walled.argmax()])
+    if walled.any() and problem.is_wary:
+        raise GridFailure("There is mass where rounding error swamps the density.")
     placings = {k: fit_lines(lattice, k) for k, axis in enumerate(lattice.axes) if not axis.integer}
 
     error = Gates.negligible + 1e-14 * abs(lattice.peak) + step_errors.sum() + 2 * left_out.sum()

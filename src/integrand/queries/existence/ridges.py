@@ -12,7 +12,7 @@ from ... import distributions as d
 from ... import graph as g
 from ...graph import Array, Expr
 from ...numerics.density import batched
-from ...numerics.tails import Ladders, follow_tails
+from ...numerics.tails import Ladders, follow_tails, links
 from ...numerics.target import Target
 from ...plan.coordinates import build_target, to_point
 from ...plan.propriety import MAX_RIDGE_DIMENSION
@@ -98,7 +98,10 @@ class Ridges:
     def _pushed(self, usual: Array, axis: int, sign: int, drift: Array | float, scale: float) -> Array:
         points = np.where(self.is_real, usual * scale**drift, usual + drift * math.log(scale))
         moved = np.round(scale * (1 + np.abs(usual[:, axis]))) if self.is_real[axis] else math.log(scale)
-        points[:, axis] = usual[:, axis] + sign * moved
+        starts = usual[:, axis]
+        if np.isfinite(g.bounds(self.owners[axis].variable)).all():  # crossing a wide range is not yet nearing its end
+            starts = sign * np.maximum(sign * starts, 0)
+        points[:, axis] = starts + sign * moved
         return points
 
     def _slopes(self, axis: int, sign: int) -> Array:
@@ -115,6 +118,8 @@ class Ridges:
     def far_values(self, count: int, axis: int, sign: int, drift: Array | float, scale: float) -> dict[Expr, Array]:
         """Typical values, but with one `scale` times further into a tail and the others drifting with it."""
         usual = stream(0, "probes").choice(self.points, count, p=self.weights)
+        rates, powers = links(self.target, self.mode, np.array([axis]), np.array([sign]))
+        scale **= 1 / (rates[0] or powers[0])  # a variance is the square of what its coordinate is the log of
         return dict(zip(self.variables, self._values(self._pushed(usual, axis, sign, drift, scale)), strict=True))
 
     @cached_property
