@@ -287,3 +287,19 @@ def coefficients_piled_at_zero():
 
     exact = BruteForce(log_density, *[np.linspace(0.0025, 1.1975, 240)] * 3)
     return m, [Distributed(b[k] ** (1 / 6), exact[k]) for k in range(3)]
+
+
+@case("auto")
+def years_in_a_box(rng):
+    """The intercept's posterior is wider than its uniform prior, whose ends therefore cut the ridge."""
+    years, m = np.arange(2001.0, 2016), ig.Model()
+    y = rng.normal(0.2 * (years - 2008), 4)
+    a, b = m.param("a", ig.Uniform(-1000, 1000)), m.param("b", ig.Uniform(-1000, 1000))
+    m.observe("y", ig.StudentT(20, a + b * years, 4), y)
+
+    def log_density(a, middle):  # the line's height in 2008, which fixes b given a
+        line = a[..., None] + (middle - a)[..., None] / 2008 * years
+        return stats.t.logpdf(y, 20, line, 4).sum(-1)
+
+    exact = BruteForce(log_density, np.linspace(-999, 999, 1000), np.linspace(-12, 12, 200))
+    return m, [Distributed(a, exact[0]), Distributed(a + 2008 * b, exact[1])]

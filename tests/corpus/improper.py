@@ -5,7 +5,7 @@ from scipy import stats
 
 import integrand as ig
 
-from . import BruteForce, Distributed, Refusal, case
+from . import BruteForce, Distributed, Mean, Probability, Refusal, around, case
 
 
 def improper(pattern):
@@ -110,3 +110,33 @@ def flat_population():
         return np.log(n[:, None] - 40 - np.arange(26)).sum(1) - np.log(n[:, None] - np.arange(30)).sum(1)
 
     return m, [Distributed(m["N"], BruteForce(log_density, np.geomspace(66, 1e7, 20_000))[0])]
+
+
+@case("auto")
+def log_gammas_by_hand():
+    """Ewens's formula under a flat prior. Past 1e17 the log gammas cancel to a plateau above the mode."""
+    program = "parameters { real<lower=0> a; } model { target += 8 * log(a) + lgamma(a) - lgamma(a + 30); }"
+    m = ig.from_stan(program, {})
+    exact = BruteForce(
+        lambda a: 8 * np.log(a) - np.log(a[:, None] + np.arange(30)).sum(1), np.geomspace(0.01, 300, 4000)
+    )
+    return m, [Distributed(m["a"], exact[0]), Mean(m["a"], exact.expect(lambda a: a))]
+
+
+@case(may_refuse=("auto",))
+def saturation_curve():
+    """Vague gammas put a quarter of the mass on plateaus where a parameter underflows, far below the mode."""
+    x, y, m = np.array([1, 2, 4, 6, 9, 13, 20]), [2.06, 2.74, 4.71, 5.9, 7.37, 8.22, 7.67], ig.Model()
+    top, half, precision = (m.param(name, ig.Gamma(0.001, 0.001)) for name in ("top", "half", "precision"))
+    m.observe("y", ig.Normal(top * x / (half + x), 1 / ig.sqrt(precision)), y)
+
+    def log_density(u, v):  # of the logs, with the precision integrated out
+        squares = np.square(y - np.exp(u)[..., None] * x / (np.exp(v)[..., None] + x)).sum(-1)
+        return 0.001 * (u + v - np.exp(u) - np.exp(v)) - 3.501 * np.log(0.001 + squares / 2)
+
+    logs = around(2, 0.3, 2e4, 2001)
+    exact = BruteForce(log_density, logs[logs < 12], logs[logs < 12])
+    return m, [
+        Probability(top < 0.01, exact[0].cdf(np.log(0.01))),
+        Probability(half < 0.01, exact[1].cdf(np.log(0.01))),
+    ]

@@ -59,3 +59,11 @@ def test_a_flat_intercept_beside_effects_with_a_flat_mean_is_redundant(family):
     m.observe("y", family(m.param("intercept", ig.Flat()) + effects), [3, 1, 4, 1, 5])
     with pytest.raises(ig.ImproperPosteriorError, match=r"along \(mean, intercept\)"):
         m.fit(seed=1)
+
+
+def test_a_floor_under_a_rate_leaves_flat_coefficients_improper():
+    m, x = ig.Model(), np.arange(12)
+    rate = ig.maximum(m.param("a", ig.Flat()) + m.param("b", ig.Flat()) * x, 1e-3)
+    m.observe("y", ig.Poisson(rate), np.random.default_rng(0).poisson(1 + x / 2))
+    with pytest.raises(ig.ImproperPosteriorError):
+        m.fit(seed=1)

@@ -237,3 +237,22 @@ def test_a_mean_that_a_handful_of_draws_make_up_is_withheld():
     m.param("y", ig.Poisson(ig.exp(m.param("a", ig.Normal(0, 10)) + m.param("b", ig.Normal(0, 10**0.5)))))
     mean = m.fit(seed=1).mean("y")
     assert np.isnan(mean) or mean == pytest.approx(np.exp(55))
+
+
+def test_a_scale_with_a_wide_range_has_no_tail_at_its_upper_end():
+    """Given the scales the mean is normal, with a variance of (1 / 4 + (xi sd)²) / 6."""
+    rng, m, group = np.random.default_rng(0), ig.Model(), np.arange(24) // 4
+    xi, sd = m.param("xi", ig.Uniform(0, 100)), m.param("sd", ig.Uniform(0, 100))
+    effects = m.param("e", ig.Normal(0, sd), 6)
+    m.observe(
+        "y", ig.Normal(m.param("mean", ig.Flat()) + xi * effects[group], 1), rng.normal(rng.normal(size=6)[group])
+    )
+    post = m.fit(seed=1)
+    assert post.std("mean") ** 2 == pytest.approx(post.mean((0.25 + (xi * sd) ** 2) / 6), rel=0.05)
+
+
+def test_a_covariance_on_a_grid_has_the_sd_of_its_inverse_wishart():
+    y = np.random.default_rng(0).normal(size=(9, 2))
+    program = "data { vector[2] y[9]; } parameters { cov_matrix[2] S; } model { y ~ multi_normal([0, 0], S); }"
+    post = ig.from_stan(program, {"y": y}).fit(seed=1, method="grid")
+    assert post.std("S[1, 1]") == pytest.approx(stats.invwishart(6, y.T @ y).var()[0, 0] ** 0.5, rel=0.02)

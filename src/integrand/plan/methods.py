@@ -10,6 +10,7 @@ from functools import partial
 
 from ..engines.protocol import MAX_GRID_DIMENSION, Collapse, Engine, Job, Options, Outcome
 from ..ir.problem import Problem
+from .boxes import ridge_in_a_box
 from .coordinates import build_target
 from .rules.discrete import is_seen_in_steps
 from .solution import Quadrature
@@ -28,7 +29,9 @@ class Grid:
             return None
         return f"handles {MAX_GRID_DIMENSION} dimensions at most, but {problem.dimension} are left in {problem.names}"
 
-    def prepare(self, problem: Problem, options: Options) -> Job:
+    def prepare(self, problem: Problem, options: Options) -> Job | None:
+        if options.method != self.name and ridge_in_a_box(problem):  # the sampler has straighter coordinates for them
+            return None
         return Job(0, partial(self._run, problem, options))  # draws come from the interpolant
 
     def _run(self, problem: Problem, options: Options) -> Outcome:

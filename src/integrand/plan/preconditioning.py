@@ -22,6 +22,7 @@ from ..numerics import batches
 from ..numerics.target import Target
 from ..runtime.blas import one_blas_thread
 from ..runtime.errors import listed
+from .boxes import sheared
 from .chains import find_chains
 from .coordinates import Hints, build_target
 from .measurement import measurements
@@ -68,10 +69,15 @@ def preconditioned_target(problem: Problem, init: Mapping[str, Array]) -> tuple[
 
 def _with_effects(problem: Problem, init: Mapping[str, Array]) -> tuple[Target, list[str]]:
     restated, unscaled = as_effects(problem)
+    restated, straightened = sheared(restated)
     restated, rotated, nested = swept(restated)
-    definitions = rotated | dict(zip(unscaled, g.substitute([*unscaled.values()], rotated), strict=True))
+    definitions = _composed(_composed(unscaled, straightened), rotated)
     story = [f"Sampled intercepts plus mean effects, which the data fix, in {listed(x.name for x in rotated)}."]
     return _with_knees(restated, _declared(problem, restated, definitions, init, nested)), story * bool(rotated)
+
+
+def _composed(earlier: dict[Expr, Expr], later: dict[Expr, Expr]) -> dict[Expr, Expr]:
+    return later | dict(zip(earlier, g.substitute([*earlier.values()], later), strict=True))
 
 
 def _with_knees(problem: Problem, target: Target) -> Target:

@@ -74,6 +74,11 @@ def check_structure(problem: Problem) -> list[str]:
     return [f"the coefficients of {names} have full rank", "no direction separates the data and escapes every term"]
 
 
+def design_of(problem: Problem, factors: list[Factor], columns: list[Expr]) -> Array:
+    """The Jacobian of the linear predictors through which the factors see these unknowns. May raise `TooLarge`."""
+    return _design([x for factor in factors for x, _ in _predictors(factor, columns)], columns, problem)[0]
+
+
 def _about_their_means(problem: Problem, flat: list[Expr]) -> Problem:
     """With effects measured from any flat mean of theirs. They follow it at no cost, so only data can hold it."""
     for x, unknown in list(problem.unknowns.items()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import permutations
@@ -41,10 +42,12 @@ def integrate(
         problem = Problem(target, log_density, budget, threads)
         try:
             return _searched_and_summed(problem)
-        except GridFailure:
-            if log_density or not problem.has_met_noise():
-                raise
-        return _searched_and_summed(Wary(target, None, budget, threads))
+        except GridFailure as failure:
+            if log_density is None and problem.has_met_noise():
+                failure.missed = {}
+                with suppress(GridFailure):
+                    return _searched_and_summed(Wary(target, None, budget, threads))
+            raise
 
 
 def _searched_and_summed(problem: Problem) -> Grid:

@@ -94,6 +94,9 @@ class Tails:
     far = 4.0
     variance = 0.3  # that the far part adds, from which a tail is long; an exponential tail adds about 0.2
 
+    deepest = 40.0  # the fall in log density to which a ridge is followed; vague priors can make up for so much
+    plateau = 2e-4  # Laplace's method finds a hundredth of the mass that vague gammas leave there: `saturation_curve`
+
     # Budgets.
     stay = 1.5  # draws in a row in a long tail, on average, past which a cheap run is made longer: `measurement_error`
     most = 12  # tails that are examined, and regions that are added along them: `asymptote_barely_seen`

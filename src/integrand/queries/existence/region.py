@@ -113,7 +113,7 @@ class Region:
             return BOUNDED
         density, distances = self.log_density([x]), FAR if end in (0, np.inf, -np.inf) else NEAR
         found = self._along(density, x, end, distances)
-        if x.size == 1 and (following := self._with_effects_following(x)) is not None:
+        if x.size == 1 and (following := self._with_effects_following(x, end)) is not None:
             found = found.heavier(self._along(following, x, end, distances))
         if end == np.inf and x.size > 1:  # local scales, whose coefficients are non-centred or integrated out
             held = self._with_effects_held(x)
@@ -122,7 +122,7 @@ class Region:
                 return found.heavier(other.where(other.tail_index < np.inf, BOUNDED))
         return found
 
-    def _with_effects_following(self, x: Expr) -> Expr | None:
+    def _with_effects_following(self, x: Expr, end: float) -> Expr | None:
         """The density of x if the effects that it scales keep their standard scores, where there are any.
 
         Their priors then cancel against the Jacobian. So a precision has no mean if its sd's prior reaches 0.
@@ -135,7 +135,10 @@ class Region:
                 continue
             form = None if family.event_shape or g.bounds(y) != (-np.inf, np.inf) else family.location_scale
             if form and x in set(g.variables(form.scale)) and y not in prior.parameter_variables:
-                score = self.usual_values((y - form.location) / form.scale)[0]
+                draws, scores = self.sample.evaluate(x, (y - form.location) / form.scale)
+                score = scores[
+                    draws.argmax() if end > draws.max() else draws.argmin()
+                ]  # if any is on a plateau, this is
                 moved[y] = g.substitute([form.location + form.scale * score], moved)[0]
                 priors.add(prior)
         if not moved or not moved.keys().isdisjoint(g.variables(*moved.values())):

@@ -43,12 +43,13 @@ def missed_ridges(
     ladders = {tail: list(_ladder(pool, known, top, tail)) for tail, top in tops.items()}
     # The volume about a ridge is dear to measure. Where it shrinks, as it must to hide a tail, these shares err high.
     rough = {tail: _shares([x.log_density - tops[tail].log_density for x in ladders[tail]]) for tail in tops}
-    if not any(_is_long(tail, shares) and is_missed(tail, shares) for tail, shares in rough.items()):
+    level = {tail for tail, ladder in ladders.items() if _is_level(ladder)}  # on a plateau the volume can grow instead
+    if not level and not any(_is_long(tail, shares) and is_missed(tail, shares) for tail, shares in rough.items()):
         return [], []
-    for tail in (tail for tail in ladders if _is_long(tail, rough[tail])):
+    for tail in (tail for tail in ladders if tail in level or _is_long(tail, rough[tail])):
         marginals = _marginals(known, tail, _measured(pool, metric, [tops[tail], *ladders[tail]], rng))
         shares = _shares(list(marginals.values()))
-        if _is_long(tail, shares):
+        if _is_long(tail, shares) or (tail in level and shares[1:][np.diff(shares) > 0].sum() > Tails.plateau):
             names += [tail.name] * is_missed(tail, shares)
             rungs += [x for x in zip(marginals, shares, strict=True) if x[1] * Gates.full_draws > Gates.rare]
     kept: list[tuple[Mode[Metric], float]] = []
@@ -95,6 +96,11 @@ def _ladder(pool: Pool, known: Sequence[Metric], top: Climb, tail: Tail) -> Iter
         point, direction = climb.point, climb.point - point
 
 
+def _is_level(ladder: Sequence[Climb]) -> bool:
+    """Whether the density is anywhere so flat that a rung, being twice as wide, holds more than the one before."""
+    return bool(np.any(np.abs(np.diff([x.log_density for x in ladder])) < math.log(2) / 2))
+
+
 def _marginals(known: Sequence[Metric], tail: Tail, modes: Iterator[Mode[Metric]]) -> dict[Mode[Metric], float]:
     """The log marginal density at each rung over that at the top, which comes first.
 
@@ -112,7 +118,7 @@ def _marginals(known: Sequence[Metric], tail: Tail, modes: Iterator[Mode[Metric]
 def _has_ended(known: Sequence[Metric], tail: Tail, distance: float, fall: float) -> bool:
     """Whether the density has fallen far, and no known mode lies beyond."""
     last_mode = max((x.centre[tail.coordinate] - tail.median) / tail.width for x in known)
-    return not fall < (Search.sampled_resolution + math.log(distance) if distance > last_mode else np.inf)
+    return not fall < (Tails.deepest if distance > last_mode else np.inf)
 
 
 def _measured(pool: Pool, metric: Metric, climbs: Sequence[Climb], rng: np.random.Generator) -> Iterator[Mode[Metric]]:
