@@ -147,7 +147,12 @@ class _Course:
         with sampler.rival(figures) as rival:
             if rival is None:
                 return None
-            other = _Course(rival, self.draws, min(self.share, Warping.share))
+            rival.pool.allowance = (Budgets.overrun + 1) * self.budget
+            try:
+                other = _Course(rival, self.draws, min(self.share, Warping.share))
+            except OverBudget:
+                self.elsewhere += int(rival.pool.allowance)  # the count at which it was stopped depends on the clock
+                return None
             other.story = [*self.story, _made_again(sampler.pool.attempt, figures)]
             other.elsewhere = self.elsewhere + sampler.pool.evaluations
             chains = other.finished() if other.chains.diagnostics.shortfall < max(figures.shortfall / 2, 1) else None
