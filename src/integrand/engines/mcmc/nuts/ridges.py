@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ....numerics.surface import Mode
 from ..adaptation.metric import Metric
 from ..pool import Pool
 from ..search.curvature import Climb, ascend, measured
+from ..search.surface import Compiled
 from ..settings import Gates, Nuts, Tails
 from ..tails import Tail
 
@@ -27,7 +29,7 @@ DISTANCES = Tails.far * math.sqrt(2) * 2.0 ** np.arange(-1, math.log2(Search.ray
 
 
 def missed_ridges(
-    pool: Pool, known: Sequence[Metric], tails: Sequence[Tail], is_trusted: bool, rng: np.random.Generator
+    surface: Compiled, known: Sequence[Metric], tails: Sequence[Tail], is_trusted: bool
 ) -> tuple[list[str], list[tuple[Mode[Metric], float]]]:
     """The unknowns with a long tail that the chains enter less often than its mass asks, and the rungs along those.
 
@@ -38,7 +40,7 @@ def missed_ridges(
     def is_missed(tail: Tail, shares: Array) -> bool:
         return not is_trusted or bool(shares[1:].sum() > Tails.stay * tail.entries + 1 / tail.distances.size)
 
-    metric, names, rungs = known[0], [], []
+    pool, metric, names, rungs = surface.pool, known[0], [], []
     tops = _tops(pool, metric, tails)
     ladders = {tail: list(_ladder(pool, known, top, tail)) for tail, top in tops.items()}
     # The volume about a ridge is dear to measure. Where it shrinks, as it must to hide a tail, these shares err high.
@@ -47,7 +49,9 @@ def missed_ridges(
     if not level and not any(_is_long(tail, shares) and is_missed(tail, shares) for tail, shares in rough.items()):
         return [], []
     for tail in (tail for tail in ladders if tail in level or _is_long(tail, rough[tail])):
-        marginals = _marginals(known, tail, _measured(pool, metric, [tops[tail], *ladders[tail]], rng))
+        errors = surface.rounding_error(np.array([x.point for x in ladders[tail]]))
+        legible = list(compress(ladders[tail], np.cumprod(errors < Search.deep_valley)))
+        marginals = _marginals(known, tail, _measured(pool, metric, [tops[tail], *legible], surface.rng))
         shares = _shares(list(marginals.values()))
         if _is_long(tail, shares) or (tail in level and shares[1:][np.diff(shares) > 0].sum() > Tails.plateau):
             names += [tail.name] * is_missed(tail, shares)

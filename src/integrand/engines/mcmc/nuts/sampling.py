@@ -28,7 +28,7 @@ from ..hamiltonian.chain import Schedule, Trace
 from ..hamiltonian.running import Region, masses, named_statistics, run
 from ..hamiltonian.trajectory import AT_WALL, LOG_DENSITY, MODE
 from ..pool import Pool, open_pool
-from ..search.surface import survey
+from ..search.surface import Compiled, survey
 from ..settings import CHAINS, Budgets, Costs, Gates, Nuts, Tails, Warmup
 from ..tails import likeliest_tails
 from . import faults
@@ -187,7 +187,8 @@ class NoUTurn(Sampler):
         bulk = self.regions[0]
         if len(self.regions) > len(self.modes) or self.pool.dimension > Tails.dimension:
             return None
-        names, rungs = missed_ridges(self.pool, [x.metric for x in self.modes], self.tails, is_trusted, self.rng)
+        surface = Compiled(self.target, self.pool, self.centring, self.rng)
+        names, rungs = missed_ridges(surface, [x.metric for x in self.modes], self.tails, is_trusted)
         for mode, share in rungs:
             self.regions.append(replace(settle_in(self.pool, mode, self.rng), log_mass=bulk.log_mass + math.log(share)))
         return (
