@@ -283,7 +283,7 @@ def test_a_comparison_is_an_integer_as_in_stan():
 
 
 def test_a_statement_may_begin_with_an_array():
-    program = "parameters { real a; real b; } model { {} { {a, b} ~ normal(3, 2); } { 5 ~ normal(a, 2); } }"
+    program = "parameters { real a; real b; } model { {} { {a, b} ~ normal(3, 2); } { {} } 5 ~ normal(a, 2); }"
     post = ig.from_stan(program, {}).fit(seed=1)
     assert (post.mean("a"), post.mean("b")) == pytest.approx((4, 3), abs=4 * max(post.mcse("a"), 1e-4))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import takewhile
 
 from ..source import Place, Source
 from ..syntax import Call
@@ -191,10 +190,16 @@ class _Parser(ExpressionParser):
         return block
 
     def _opens_an_array(self) -> bool:
-        """As in `{a, b} ~ normal(0, 1);`. A block has a semicolon before it closes, or is empty."""
-        tokens = (self.tokens[place][1] for place in range(self.end, len(self.tokens)))
-        inner = list(takewhile(lambda token: token not in (";", "~"), tokens))
-        return inner.count("}") > inner.count("{") and inner[0] != "}" and self.tokens[self.end + len(inner)][1] == "~"
+        """As in `{a, b} ~ normal(0, 1);`. A block has a semicolon or an empty pair of braces before it closes."""
+        depth, before = 1, "{"
+        for place in range(self.end, len(self.tokens)):
+            token = self.tokens[place][1]
+            if token == ";" or (before, token) == ("{", "}"):
+                return False
+            depth, before = depth + (token == "{") - (token == "}"), token
+            if not depth:
+                return True
+        return False
 
     def _statement(self) -> Statement:
         self.descend()
