@@ -5,7 +5,7 @@ from scipy import stats
 
 import integrand as ig
 
-from . import BruteForce, Distributed, Mean, Probability, Refusal, around, case
+from . import BruteForce, Distributed, Mean, Probability, Refusal, Sd, around, case
 
 
 def improper(pattern):
@@ -121,6 +121,18 @@ def log_gammas_by_hand():
         lambda a: 8 * np.log(a) - np.log(a[:, None] + np.arange(30)).sum(1), np.geomspace(0.01, 300, 4000)
     )
     return m, [Distributed(m["a"], exact[0]), Mean(m["a"], exact.expect(lambda a: a))]
+
+
+@case("auto")
+def log_gammas_with_a_tail():
+    """Of index 3, so the moments are sought far out, where one point of the plateau would outweigh the rest."""
+    program = "parameters { real<lower=0> a; } model { target += 26 * log(a) + lgamma(a) - lgamma(a + 30); }"
+    m = ig.from_stan(program, {})
+    exact = BruteForce(
+        lambda a: 26 * np.log(a) - np.log(a[:, None] + np.arange(30)).sum(1), np.geomspace(1, 1e10, 20_000)
+    )
+    mean = exact.expect(lambda a: a)
+    return m, [Mean(m["a"], mean), Sd(m["a"], np.sqrt(exact.expect(lambda a: (a - mean) ** 2)))]
 
 
 @case(may_refuse=("auto",))

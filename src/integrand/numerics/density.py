@@ -18,6 +18,7 @@ LogDensity = Callable[[Array], Array]  # (count, dimension) -> (count,)
 
 FLOAT_EDGE = np.cbrt(np.finfo(float).max)  # the cube of anything larger overflows
 SHAKES = 3  # tries at each point, since rounding errors may cancel by chance
+SHAKE_ROUNDS = 5  # each misses an exact cancellation about once in a hundred points
 
 
 def batched(target: Target, log_density: LogDensity | None = None) -> LogDensity:
@@ -45,8 +46,14 @@ def rounding_error(target: Target, points: Array, settings: Sequence[Array] = ()
     if not len(points):
         return np.zeros(0)
     errors = RoundingErrors([target.log_density], [target.point, *target.settings], stream(0, "probes"))
-    (moves,) = errors(np.tile(points, (SHAKES, 1)), *settings)
-    return np.nan_to_num(moves).reshape(SHAKES, -1).max(axis=0)
+    worst, asked = np.zeros(len(points)), np.ones(len(points), dtype=bool)
+    for _ in range(SHAKE_ROUNDS):
+        (moves,) = errors(np.tile(points[asked], (SHAKES, 1)), *settings)
+        worst[asked] = np.maximum(worst[asked], np.nan_to_num(moves).reshape(SHAKES, -1).max(axis=0))
+        # Where a formula cancels at all, so may the shakes of a few points among many: `log_gammas_with_a_tail`.
+        if (asked := worst <= Search.deep_valley).all() or not asked.any():
+            break
+    return worst
 
 
 def is_noise(target: Target, points: Array, log_densities: Array) -> Array:

@@ -203,7 +203,7 @@ def _follow(density: _Density, axes: Array, sides: Array, rates: Array, powers: 
         if not len(ridges.numbers):
             break
     table, own = np.vstack(visited), np.concatenate(places)
-    # Terms that cancel to exactly nothing show no noise, as log gammas of a population of 1e18 do: `flat_population`.
+    # Terms that cancel to exactly nothing show no noise, and would hide the index of `log_gammas_with_a_tail`.
     doubtful = np.flatnonzero(~is_light[own // rungs.shape[1]] & (table[:, -2] > density.peak - Search.hopeless))
     lost = doubtful[is_noise(density.target, table[doubtful, :-2], table[doubtful, -2])]
     masses.flat[own[lost]] = table[lost, -1] = np.nan
