@@ -112,25 +112,24 @@ def flat_population():
     return m, [Distributed(m["N"], BruteForce(log_density, np.geomspace(66, 1e7, 20_000))[0])]
 
 
+def ewens(kinds, nodes):
+    """Ewens's formula for so many kinds in a sample of 30, under a flat prior."""
+    program = f"parameters {{ real<lower=0> a; }} model {{ target += {kinds} * log(a) + lgamma(a) - lgamma(a + 30); }}"
+    exact = BruteForce(lambda a: kinds * np.log(a) - np.log(a[:, None] + np.arange(30)).sum(1), nodes)
+    return ig.from_stan(program, {}), exact
+
+
 @case("auto")
 def log_gammas_by_hand():
-    """Ewens's formula under a flat prior. Past 1e17 the log gammas cancel to a plateau above the mode."""
-    program = "parameters { real<lower=0> a; } model { target += 8 * log(a) + lgamma(a) - lgamma(a + 30); }"
-    m = ig.from_stan(program, {})
-    exact = BruteForce(
-        lambda a: 8 * np.log(a) - np.log(a[:, None] + np.arange(30)).sum(1), np.geomspace(0.01, 300, 4000)
-    )
+    """Past 1e17 the log gammas cancel to a plateau above the mode."""
+    m, exact = ewens(8, np.geomspace(0.01, 300, 4000))
     return m, [Distributed(m["a"], exact[0]), Mean(m["a"], exact.expect(lambda a: a))]
 
 
 @case("auto")
 def log_gammas_with_a_tail():
     """Of index 3, so the moments are sought far out, where one point of the plateau would outweigh the rest."""
-    program = "parameters { real<lower=0> a; } model { target += 26 * log(a) + lgamma(a) - lgamma(a + 30); }"
-    m = ig.from_stan(program, {})
-    exact = BruteForce(
-        lambda a: 26 * np.log(a) - np.log(a[:, None] + np.arange(30)).sum(1), np.geomspace(1, 1e10, 20_000)
-    )
+    m, exact = ewens(26, np.geomspace(1, 1e10, 20_000))
     mean = exact.expect(lambda a: a)
     return m, [Mean(m["a"], mean), Sd(m["a"], np.sqrt(exact.expect(lambda a: (a - mean) ** 2)))]
 

@@ -93,8 +93,8 @@ class Wary(Problem):
 
     is_wary = True
 
-    def __init__(self, target: Target, log_density: None, budget: int | None, threads: int | None) -> None:
-        super().__init__(target, log_density, budget, threads)
+    def __init__(self, target: Target, budget: int | None, threads: int | None) -> None:
+        super().__init__(target, None, budget, threads)
         self.budget //= 2 * SHAKES
 
     def _log_densities(self, points: Array) -> Array:

@@ -46,7 +46,7 @@ def integrate(
             if log_density is None and problem.has_met_noise():
                 failure.missed = {}
                 with suppress(GridFailure):
-                    return _searched_and_summed(Wary(target, None, budget, threads))
+                    return _searched_and_summed(Wary(target, budget, threads))
             raise
 
 

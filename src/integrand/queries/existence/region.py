@@ -136,10 +136,8 @@ class Region:
             form = None if family.event_shape or g.bounds(y) != (-np.inf, np.inf) else family.location_scale
             if form and x in set(g.variables(form.scale)) and y not in prior.parameter_variables:
                 draws, scores = self.sample.evaluate(x, (y - form.location) / form.scale)
-                score = scores[
-                    draws.argmax() if end > draws.max() else draws.argmin()
-                ]  # if any is on a plateau, this is
-                moved[y] = g.substitute([form.location + form.scale * score], moved)[0]
+                nearest = draws.argmax() if end > draws.max() else draws.argmin()  # if any is on a plateau, this is
+                moved[y] = g.substitute([form.location + form.scale * scores[nearest]], moved)[0]
                 priors.add(prior)
         if not moved or not moved.keys().isdisjoint(g.variables(*moved.values())):
             return None
